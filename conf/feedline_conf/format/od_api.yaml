@@ -1,0 +1,2 @@
+name: od_api
+label_map: null

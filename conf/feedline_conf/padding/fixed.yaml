@@ -1,0 +1,3 @@
+name: fixed
+max_instances: 100
+overflow: clip

@@ -1,0 +1,77 @@
+"""The public names. Use them as `feedline.NAME`: the modules behind them are free to change."""
+
+from feedline.config.compose import compose, install_configs
+from feedline.config.options import derived
+from feedline.config.settings import Fraction, Size
+from feedline.data.conversion import Conversion
+from feedline.data.protos import serialize
+from feedline.data.record import Record
+from feedline.engine.pipeline import Pipeline, load
+from feedline.engine.survey import Survey
+from feedline.engine.tally import Counts
+from feedline.errors import ConfigError, DataError, Error, RecordError, unknown
+from feedline.example.example import Example
+from feedline.example.field import Classes, Field, Length, Text
+from feedline.example.planar import Boxes, Keypoints, Planar
+from feedline.example.raster import Image, Masks
+from feedline.geometry.source import boxes_to_source, points_to_source
+from feedline.geometry.transform import Transform
+from feedline.geometry.view import View
+from feedline.panels import Panels
+from feedline.pixels.color import to_uint8
+from feedline.plugin.build import Steps
+from feedline.plugin.hooks import hookimpl, plugins_in
+from feedline.plugin.kinds import Augmentation, Format, Importer, Model, Padding, Target, Tensors
+from feedline.plugin.registry import register
+from feedline.rng import Rng
+from feedline.tensors import check, pad_or_clip
+
+__all__ = [
+    "Augmentation",
+    "Boxes",
+    "Classes",
+    "ConfigError",
+    "Conversion",
+    "Counts",
+    "DataError",
+    "Error",
+    "Example",
+    "Field",
+    "Format",
+    "Fraction",
+    "Image",
+    "Importer",
+    "Keypoints",
+    "Length",
+    "Masks",
+    "Model",
+    "Padding",
+    "Panels",
+    "Pipeline",
+    "Planar",
+    "Record",
+    "RecordError",
+    "Rng",
+    "Size",
+    "Steps",
+    "Survey",
+    "Target",
+    "Tensors",
+    "Text",
+    "Transform",
+    "View",
+    "boxes_to_source",
+    "check",
+    "compose",
+    "derived",
+    "hookimpl",
+    "install_configs",
+    "load",
+    "pad_or_clip",
+    "plugins_in",
+    "points_to_source",
+    "register",
+    "serialize",
+    "to_uint8",
+    "unknown",
+]

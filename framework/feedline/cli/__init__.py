@@ -1,0 +1,58 @@
+"""The `feedline` command. Each subcommand is the `main(arguments)` of the module of its name."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+import os
+import sys
+
+from feedline.errors import Error, unknown
+
+COMMANDS = {
+    "train": ("[experiment=NAME] [key=value ...]", "train the reference model"),
+    "preview": ("[experiment=NAME] [key=value ...]", "draw batches with their labels into a PNG"),
+    "check": ("[experiment=NAME] [key=value ...]", "read everything, and list each bad record"),
+    "bench": ("[experiment=NAME] [key=value ...]", "measure speed, and name the bottleneck"),
+    "matrix": ("[experiment=NAME] [key=value ...]", "try combinations of plugins on sample records"),
+    "inspect": ("FILES", "show what records hold, and a config to start from"),
+    "convert": ("KIND SOURCE OUT_DIR", "write a dataset as records"),
+    "plugins": ("[NAME]", "list the installed plugins, or one's options"),
+    "new-plugin": ("DIR", "start a plugin package"),
+}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help", "help"):
+        print("usage: feedline COMMAND ...\n")
+        print("\n".join(f"  {f'{name} {usage}':<44}{purpose}" for name, (usage, purpose) in COMMANDS.items()))
+        print("\n`feedline COMMAND --help` says more.")
+        return 0
+    if command not in COMMANDS:
+        print(f"feedline: {unknown('command', command, COMMANDS)}", file=sys.stderr)
+        return 2
+    _set_up_logging()
+    import tensorflow as tf
+
+    from feedline.terminal import printable
+
+    try:
+        return importlib.import_module(f"feedline.cli.{command.replace('-', '_')}").main(rest) or 0
+    except (Error, OSError) as error:
+        message = str(error)
+    except tf.errors.OpError as error:
+        from feedline.engine.guard import failure_in
+
+        message = failure_in(error) or error.message
+    except KeyboardInterrupt:
+        return 130
+    print(f"feedline: {printable(message)}", file=sys.stderr)
+    return 1
+
+
+def _set_up_logging() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    log = logging.getLogger("feedline")
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [logging.StreamHandler()], False

@@ -1,0 +1,50 @@
+"""`feedline convert`."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+
+from feedline.config.options import build_options, option_fields
+from feedline.config.reference import option_docs, summary
+from feedline.data.conversion import write_conversion
+from feedline.errors import ConfigError, DataError
+from feedline.plugin.registry import registry
+from feedline.terminal import printable
+
+
+def main(arguments: list[str]) -> None:
+    given = vars(_parser().parse_args(arguments))
+    kind, source, out, shards = (given.pop(key) for key in ("kind", "source", "out_dir", "shards"))
+    if not source.exists():
+        raise DataError(f"{source} does not exist.")
+    if shards is not None and shards < 1:
+        raise ConfigError("must be 1 or more.", "--shards")
+    importer = build_options(registry().find("importer", kind), given)
+    conversion = importer(source)  # type: ignore[operator]
+    paths = write_conversion(conversion, out, shards=shards)
+    print(printable(f"Wrote {conversion.count} records in {len(paths)} shard(s) to {out}."))
+    for note, count in conversion.notes.items():
+        print(printable(f"  {note}: {count}"))
+    overrides = [override.replace("{out}", str(out)) for override in ("data.files={out}", *conversion.overrides)]
+    print(printable(f"Train on them with:\n  {shlex.join(['feedline', 'train', *overrides])}"))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("feedline convert", description="Write a dataset as sharded records.")
+    kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")
+    for name, cls in sorted(registry().plugins["importer"].items()):
+        command = kinds.add_parser(name, help=summary(cls).replace("%", "%%"), description=summary(cls))
+        command.add_argument("source", type=Path, metavar="SOURCE")
+        command.add_argument("out_dir", type=Path, metavar="OUT_DIR", help="a new or empty folder")
+        command.add_argument("--shards", type=int, help="how many files to write")
+        docs = option_docs(cls)
+        for option, field in option_fields(cls).items():
+            command.add_argument(
+                f"--{option.replace('_', '-')}",
+                action=argparse.BooleanOptionalAction if isinstance(field.default, bool) else "store",
+                default=argparse.SUPPRESS,
+                help=docs.get(option, "").replace("%", "%%"),
+            )
+    return parser

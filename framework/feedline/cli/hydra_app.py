@@ -1,0 +1,63 @@
+"""Running a command as a Hydra application."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+from unittest import mock
+
+import hydra
+from omegaconf import DictConfig
+
+from feedline.cli import COMMANDS
+from feedline.config.compose import CONFIG_MODULE, CONFIG_NAME, config_errors, install_configs, plain_override, to_plain
+from feedline.config.options import build_options
+from feedline.errors import under_key
+
+Options = TypeVar("Options")
+_FLAGS_WITH_VALUE = {
+    "--cfg",
+    "-c",
+    "--package",
+    "-p",
+    "--config-path",
+    "-cp",
+    "--config-name",
+    "-cn",
+    "--config-dir",
+    "-cd",
+}
+
+
+def run(command: str, arguments: list[str], task: Callable[[dict[str, Any]], int | None], folder: bool = False) -> int:
+    """Call `task` with each composed config; `--multirun` gives several. With `folder`, each has a run folder."""
+    sweep = "-m" in arguments or "--multirun" in arguments
+    flags, overrides = [], ["hydra/job_logging=none", f"hydra.help.app_name=feedline {command}"]
+    overrides.append(f"hydra.help.header='feedline {command}: {COMMANDS[command][1]}'")
+    if not folder:
+        overrides += ["hydra.run.dir=.", "hydra.output_subdir=null"]
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        if argument.startswith("-") or before in _FLAGS_WITH_VALUE or before in ("--info", "-i"):
+            flags.append(argument)
+        else:
+            overrides.append(plain_override(argument, sweep))
+    statuses = [0]
+
+    @hydra.main(f"pkg://{CONFIG_MODULE}", CONFIG_NAME, version_base="1.3")
+    def application(config: DictConfig) -> None:
+        statuses.append(task(to_plain(config)) or 0)
+
+    install_configs()
+    # Hydra reads `sys.argv`, and prints errors itself unless it is told to raise them.
+    argv = [f"feedline {command}", *overrides, *flags]
+    with mock.patch.object(sys, "argv", argv), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"), config_errors():
+        application()
+    return max(statuses)
+
+
+def command_options(cls: type[Options], config: dict[str, Any], key: str) -> Options:
+    """A command's own options, from its node of the config."""
+    with under_key(key):
+        return build_options(cls, config.get(key) or {})

@@ -1,0 +1,1 @@
+"""Configs: composed by Hydra, then checked against dataclasses."""

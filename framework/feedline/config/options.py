@@ -1,0 +1,72 @@
+"""From plain dicts to checked dataclasses."""
+
+from __future__ import annotations
+
+import dataclasses
+import typing
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import pydantic
+
+from feedline.errors import ConfigError, under_key, unknown
+
+Options = TypeVar("Options")
+
+
+def derived(default: Any = None) -> Any:
+    """Declares a plugin's field that `prepare` fills in and that no config can set."""
+    return dataclasses.field(default=default, repr=False, kw_only=True, metadata={"derived": True})
+
+
+def option_fields(cls: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(cls) if field.init and "derived" not in field.metadata}
+
+
+def build_options(cls: type[Options], given: object) -> Options:
+    """An instance of a dataclass, or a ConfigError with the key and the nearest valid choices."""
+    if not isinstance(given, Mapping):
+        raise ConfigError(f"takes options by name ({', '.join(option_fields(cls)) or 'it has none'}), not {given!r}.")
+    fields, hints, values = option_fields(cls), typing.get_type_hints(cls, include_extras=True), {}
+    for name, value in given.items():
+        with under_key(str(name)):
+            if name not in fields:
+                raise ConfigError(unknown("key", name, fields))
+            values[name] = _validate(hints[name], value)
+    for name, field in fields.items():
+        if name not in values and field.default is field.default_factory is dataclasses.MISSING:
+            raise ConfigError("has no default, so it must be set.", name)
+    try:
+        return cls(**values)
+    except ValueError as error:
+        raise ConfigError(str(error)) from error
+
+
+def _validate(hint: Any, value: object) -> Any:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return value if isinstance(value, hint) else build_options(hint, value)
+    if origin is dict and dataclasses.is_dataclass(arguments[1]) and isinstance(value, Mapping):
+        entries = {}
+        for name, entry in value.items():
+            with under_key(str(name)):
+                if entry is not None:  # null removes an entry
+                    entries[str(name)] = _validate(arguments[1], entry)
+        return entries
+    if origin is typing.Literal and value not in arguments:
+        raise ConfigError(unknown("value", value, arguments))
+    if isinstance(value, float) and value != value:
+        raise ConfigError("must be a number, not NaN.")
+    try:
+        config = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+        return pydantic.TypeAdapter(hint, config=config).validate_python(value)
+    except pydantic.ValidationError as error:
+        reasons = dict.fromkeys(_reason(detail) for detail in error.errors())
+        raise ConfigError(f"cannot be {value!r}: {'; or '.join(reasons)}.") from None
+
+
+def _reason(detail: Any) -> str:
+    reason = "an entry is missing" if detail["type"] == "missing" else detail["msg"].removeprefix("Value error, ")
+    reason = reason[0].lower() + reason[1:].replace("valid tuple", "list")
+    named = detail["type"] in ("missing", "unexpected_keyword_argument") and detail["loc"]
+    return f"{reason} (at {detail['loc'][-1]!r})" if named else reason

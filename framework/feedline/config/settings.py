@@ -1,0 +1,170 @@
+"""The engine's config keys and their defaults. Each docstring is that key's reference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from feedline.errors import ConfigError
+
+Size = tuple[PositiveInt, PositiveInt]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Level = Annotated[int, Field(ge=0, le=255)]
+
+
+@dataclass(frozen=True)
+class Share:
+    """One dataset of a mix."""
+
+    files: str | list[str] | None = None
+    """As `data.files`."""
+    weight: PositiveFloat = 1.0
+    """Its share of the training rows, relative to the other weights."""
+    format: dict[str, Any] | None = None
+    """Its format and options. Unset: the config's `format`."""
+
+
+@dataclass(frozen=True)
+class Data:
+    files: str | list[str] | None = None
+    """A path, folder, glob or `name@N` shard spec, or a list of them. Unset: generated demo data."""
+    mix: dict[str, Share] = field(default_factory=dict)
+    """Several datasets by name, in place of `files`. Training draws them by weight; evaluation reads them in turn."""
+    split: Literal["all", "train", "validation"] = "all"
+    """Which side of the split to read. A record's side depends only on its source id, or without one its bytes."""
+    validation_fraction: Fraction = 0.1
+    """The share of records on the validation side."""
+    image_dir: str | None = None
+    """Where images are found by file name, for records that hold no image bytes."""
+    read: Literal["auto", "random", "stream"] = "auto"
+    """`random` reads records at their offsets. `stream` reads files front to back. `auto` streams compressed files."""
+    stream_buffer_mb: PositiveFloat = 256
+    """The size of the shuffle buffer of encoded records when streaming."""
+    demo_records: PositiveInt = 128
+    """How many demo records to generate."""
+
+    def __post_init__(self) -> None:
+        if self.mix and self.files is not None:
+            raise ConfigError("cannot be set beside `data.mix`. Make these files one more entry of the mix.", "files")
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: NonNegativeInt = 0
+    """This process's number, from 0."""
+    count: PositiveInt = 1
+    """How many processes share the rows."""
+
+    def __post_init__(self) -> None:
+        if self.index >= self.count:
+            raise ConfigError(f"must be below `shard.count` ({self.count}), but is {self.index}.", "index")
+
+
+@dataclass(frozen=True)
+class Pixels:
+    fill: tuple[Level, Level, Level] = (0, 0, 0)
+    """The RGB colour of canvas that shows no picture."""
+    antialias: bool = True
+    """Average whole blocks of pixels first when shrinking by a factor of 2 or more."""
+    sampling: Literal["half_pixel", "tf1", "aligned_corners"] = "half_pixel"
+    """Where samples are taken. The last two match TensorFlow 1's resize and `crop_and_resize`. Labels never change."""
+    accurate_jpeg: bool = True
+    """Decode JPEG as Pillow and OpenCV do. False takes TensorFlow's faster default, and the `graph` renderer."""
+    cache_gb: NonNegativeFloat = 0
+    """Memory for decoded images, which later epochs then reuse with the same results."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    bad_records: NonNegativeInt = 100
+    """How many different records `on_bad_record=skip` may skip before it fails."""
+    record_bytes: PositiveInt = 2**29
+    """The largest record."""
+    pixels: PositiveInt = 120_000_000
+    """The largest image, as height × width."""
+    instances: PositiveInt = 100_000
+    """The most instances in one record."""
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    device: str | None = "auto"
+    """Where batches land: a device name, null for the host, or `auto` for the GPU when there is exactly one."""
+    batches: PositiveInt = 2
+    """How many finished batches wait for the trainer."""
+
+
+@dataclass(frozen=True)
+class Service:
+    address: str | None = None
+    """The dispatcher of a tf.data service, as `grpc://host:port`. Its workers then make the batches."""
+    job_name: str | None = None
+    """Consumers that give the same name share one stream of batches."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Data = field(default_factory=Data)
+    mode: Literal["train", "eval"] = "train"
+    """`train`: endless, shuffled, random steps on. `eval`: one pass in file order, random steps off."""
+    batch_size: PositiveInt = 16
+    """The rows that this process gets in each step."""
+    seed: int = 0
+    """Fixes the order and every random draw."""
+    image_size: Size | None = None
+    """[height, width] for the steps that state no size of their own."""
+    format: dict[str, Any] | None = None
+    """The record format: `name` and its options."""
+    augment: dict[str, Any] | None = None
+    """The chain of augmentations, in order. A step's key is its plugin's name, unless it has a `name`."""
+    padding: dict[str, Any] | None = None
+    """The padding policy: `name` and its options."""
+    target: dict[str, Any] | None = None
+    """The chain of target generators, written like `augment`."""
+    omit: list[str] = field(default_factory=list)
+    """Features and labels to leave out of finished batches."""
+    keep_strings: bool = False
+    """Keep ids, file names and other text in the batch. XLA cannot take such a batch."""
+    keep_transform: bool = False
+    """Add `transform`, from source to output pixels, in training too."""
+    finish: Literal["host", "device"] = "host"
+    """Where normalisation and dense targets are made: in the dataset, or by `pipe.finish` in the train step."""
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    """The type of the float features that `finish` makes. Labels stay float32."""
+    renderer: Literal["auto", "opencv", "graph"] = "auto"
+    """`opencv` is fastest; `graph` holds no Python. `auto` takes `opencv` unless the config needs `graph`."""
+    pixels: Pixels = field(default_factory=Pixels)
+    on_bad_record: Literal["error", "skip"] = "error"
+    """Stop at a bad record and name it, or replace it and count it."""
+    limits: Limits = field(default_factory=Limits)
+    shard: Shard = field(default_factory=Shard)
+    threads: PositiveInt | None = None
+    """How many rows are made at a time. Unset: one for each core. Batches do not depend on it."""
+    prefetch: Prefetch = field(default_factory=Prefetch)
+    service: Service = field(default_factory=Service)
+
+    def __post_init__(self) -> None:
+        needs_graph = {
+            "service.address": self.service.address,
+            "pixels.accurate_jpeg=false": not self.pixels.accurate_jpeg,
+        }
+        for key in filter(needs_graph.get, needs_graph):
+            if self.renderer == "opencv":
+                raise ConfigError(f"`opencv` cannot run with `{key}`. Set `renderer=auto`.", "renderer")
+            object.__setattr__(self, "renderer", "graph")
+        if self.renderer == "graph" and self.pixels.cache_gb:
+            raise ConfigError("needs the `opencv` renderer, but this config runs on `graph`.", "pixels.cache_gb")
+
+    @property
+    def training(self) -> bool:
+        return self.mode == "train"
+
+    @property
+    def global_batch(self) -> int:
+        return self.batch_size * self.shard.count
+
+
+COMMAND_KEYS = ("model", "trainer", "train", "preview", "bench", "check", "matrix")
+"""Keys that commands read and check, and that a pipeline passes over."""

@@ -1,0 +1,1 @@
+"""Record files: finding, indexing, reading and writing them."""

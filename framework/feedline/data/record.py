@@ -1,0 +1,84 @@
+"""The record that a format is handed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import tensorflow as tf
+
+from feedline.config.settings import Settings
+from feedline.example.raster import Image
+from feedline.pixels.header import encoded_size
+from feedline.rng import Rng
+from feedline.tensors import check
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One serialised record. `part` says which of its rows is wanted, if the format's `rows` gives several."""
+
+    serialized: tf.Tensor
+    settings: Settings = field(default_factory=Settings)
+    part: Any = 0
+    rng: Rng = field(default_factory=Rng)
+
+    def parse(self, features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        """The record as a `tf.train.Example`. In place of a feature spec, a bare dtype reads a list of any length."""
+        lists = {key: kind for key, kind in features.items() if isinstance(kind, tf.DType)}
+        fixed = {key: spec for key, spec in features.items() if key not in lists}
+        if not all(isinstance(spec, tf.io.FixedLenFeature) for spec in fixed.values()):
+            return tf.io.parse_single_example(self.serialized, _specs(features))
+        # The op itself: the library's wrapper adds several ops for each list.
+        parsed = tf.raw_ops.ParseExampleV2(
+            serialized=self.serialized,
+            names=tf.constant([], tf.string),
+            sparse_keys=tf.constant([], tf.string),
+            dense_keys=tf.constant(list(fixed), tf.string),
+            ragged_keys=tf.constant(list(lists), tf.string),
+            dense_defaults=[_default(spec) for spec in fixed.values()],
+            num_sparse=0,
+            sparse_types=[],
+            ragged_value_types=list(lists.values()),
+            ragged_split_types=[tf.int32] * len(lists),
+            dense_shapes=[spec.shape for spec in fixed.values()],
+        )
+        return dict(zip([*fixed, *lists], [*parsed.dense_values, *parsed.ragged_values], strict=True))
+
+    def parse_sequence(self, context: Mapping[str, Any], lists: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+        """The record as a `tf.train.SequenceExample`. Among `lists`, a bare dtype reads a RaggedTensor."""
+        return tuple(tf.io.parse_single_sequence_example(self.serialized, _specs(context), _specs(lists)))
+
+    def image(self, encoded: tf.Tensor, key: str, *, filename: Any = None, **options: Any) -> Image:
+        """An Image, within `limits.pixels`, from the file stored under `key`. `options` go to the Image.
+
+        Where the record holds no bytes, `filename` is read from `data.image_dir`.
+        """
+        if filename is not None:
+            encoded = self._stored_or_named(encoded, key, filename)
+        height, width = encoded_size(encoded, key)
+        limit = self.settings.limits.pixels
+        area = tf.cast(height, tf.int64) * tf.cast(width, tf.int64)
+        problem = f"it is {{}} × {{}} pixels, which is empty or above `limits.pixels` ({limit})."
+        check((area > 0) & (area <= limit), key, problem, height, width)
+        return Image(encoded, size=(height, width), **options)
+
+    def _stored_or_named(self, encoded: tf.Tensor, key: str, filename: tf.Tensor) -> tf.Tensor:
+        folder = self.settings.data.image_dir
+        if folder is None:
+            check(encoded != b"", key, "it holds no bytes. Set `data.image_dir` to read {!r} from there.", filename)
+            return encoded
+        path = tf.strings.join([os.path.join(os.path.expanduser(folder), ""), filename])
+        return tf.cond(encoded == b"", lambda: tf.io.read_file(path), lambda: encoded)
+
+
+def _specs(features: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tf.io.RaggedFeature(spec) if isinstance(spec, tf.DType) else spec for key, spec in features.items()}
+
+
+def _default(spec: tf.io.FixedLenFeature) -> tf.Tensor:
+    if spec.default_value is None:
+        return tf.constant([], spec.dtype)
+    return tf.constant(spec.default_value, spec.dtype, spec.shape)

@@ -1,0 +1,216 @@
+"""The pipeline: what users hold."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from omegaconf import DictConfig
+
+from feedline.config.compose import compose, to_plain
+from feedline.config.options import build_options
+from feedline.config.settings import COMMAND_KEYS, Settings, Shard
+from feedline.engine import state
+from feedline.engine.assemble import assemble
+from feedline.engine.batches import Batcher, Layout, count_names
+from feedline.engine.finish import Batch, Finisher
+from feedline.engine.placement import landing_device
+from feedline.engine.probe import Probe
+from feedline.engine.rows import Table
+from feedline.engine.survey import Survey
+from feedline.engine.tally import COUNT, tallied
+from feedline.errors import ConfigError
+from feedline.example.field import Field
+from feedline.plugin.kinds import Target, Tensors
+
+
+class Location(NamedTuple):
+    """Where a record is: its file, its number there from 0, and its source id if it has one."""
+
+    file: str
+    index: int  # type: ignore[assignment]
+    source_id: str | None
+
+
+class Pipeline:
+    """Checked options, indexed files and prepared plugins. It holds no tensors: each dataset is traced anew."""
+
+    def __init__(self, config: Mapping[str, Any] | DictConfig) -> None:
+        self.config = to_plain(config)
+        """The config as plain dicts, with interpolations resolved."""
+        options = {key: value for key, value in self.config.items() if key not in COMMAND_KEYS}
+        settings = build_options(Settings, options)
+        landing_device(settings.prefetch.device)
+        self._order = assemble(settings)
+        self._layouts = [Layout.of(lane) for lane in self._order.lanes]
+        self._first_step = self._first_position = 0
+        self._check_mix()
+        self.finished_specs  # noqa: B018  (tracing it checks the targets)
+        Probe(self._order).check_layout()
+
+    @property
+    def settings(self) -> Settings:
+        return self._order.settings
+
+    @property
+    def rows(self) -> int:
+        """The rows of one epoch, over all shards."""
+        return self._order.rows
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The steps that cover every row once, rounded up. It is the same on all shards."""
+        return self._order.steps_per_epoch
+
+    @property
+    def device(self) -> str | None:
+        """The device that batches are prefetched to, or None if they stay on the host."""
+        return landing_device(self.settings.prefetch.device)
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        """The fields before `finish`, with their kinds, axes, class names and skeletons."""
+        return self._layouts[0].fields
+
+    @property
+    def targets(self) -> Mapping[str, Target]:
+        """The prepared target generators by key, for their decoders."""
+        return self._order.lanes[0].recipe.targets
+
+    @property
+    def survey(self) -> Survey:
+        """The data as the last plugin leaves it."""
+        return Survey(self._order.lanes[0].recipe)
+
+    @property
+    def element_specs(self) -> list[Batch]:
+        """Each static shape that the dataset's batches can have. Only buckets give more than one."""
+        return self.finished_specs if self.settings.finish == "host" else self._compact_specs
+
+    @property
+    def element_spec(self) -> Batch:
+        """The dataset's (features, labels). Every dimension is known, except one that differs between buckets."""
+        return tf.nest.map_structure(lambda a, *rest: a.most_specific_common_supertype(rest), *self.element_specs)
+
+    @functools.cached_property
+    def finished_specs(self) -> list[Batch]:
+        """Like `element_specs`, but after `finish`, wherever that runs: what a model is given."""
+        finish = tf.function(self._finisher, autograph=False)
+        outputs = [finish.get_concrete_function(*spec).structured_outputs for spec in self._compact_specs]
+        return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), outputs)
+
+    @tf.autograph.experimental.do_not_convert
+    def dataset(
+        self, start_step: Any = None, *, then: Callable[[tf.data.Dataset], Any] | None = None
+    ) -> tf.data.Dataset:
+        """Batches of (features, labels) from `start_step` on, which may be a tensor. It defaults to 0, or to
+        the saved step of a resumed pipeline.
+
+        Any step added to the result would move batches back to the host. Pass such steps as `then`.
+        """
+        settings = self.settings
+        start_step = self._first_step if start_step is None else start_step
+        if not tf.is_tensor(start_step) and self.position(start_step) < 0:
+            raise ConfigError(f"{start_step} lies before the first row.", "start_step")
+        batches = Batcher(self._order, self._layouts).batches(self._order.steps(self.position(0), start_step))
+        if settings.service.address:
+            service = tf.data.experimental.service
+            mode, job = service.ShardingPolicy.DYNAMIC, settings.service.job_name
+            batches = batches.apply(service.distribute(mode, settings.service.address, job_name=job))
+        dataset = tallied(batches, self._order, count_names(self._layouts))
+        if settings.finish == "host":
+            dataset = dataset.map(self._finisher)
+        if settings.training:
+            dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
+        elif not (tf.is_tensor(start_step) or settings.service.address):
+            steps = max(self.steps_per_epoch - start_step, 0)
+            dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
+        options = tf.data.Options()
+        options.deterministic = True
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+        dataset = (then(dataset) if then else dataset).prefetch(settings.prefetch.batches).with_options(options)
+        if self.device is None:
+            return dataset
+        return dataset.apply(tf.data.experimental.prefetch_to_device(self.device, settings.prefetch.batches))
+
+    def finish(self, features: Tensors, labels: Tensors) -> Batch:
+        """With `finish=device`, complete a batch inside the train step. With `finish=host` it is complete already."""
+        return self._finisher(features, labels) if self.settings.finish == "device" else (features, labels)
+
+    def locate(self, record: int) -> Location:
+        """Where the record with this value of `features["record"]` is."""
+        for recipe in (lane.recipe for lane in self._order.lanes):
+            number = int(record) - recipe.first_record
+            if 0 <= number < len(recipe.rows.index):
+                rows = replace(recipe.rows, records=np.array([number]), parts={})
+                return Location(*rows.index.locate(number), recipe.source_id(Table(rows), 0))
+        raise ValueError(f"there is no record {record}; filler rows have -1")
+
+    def position(self, step: int) -> int:
+        """How many rows all shards together have had before this step."""
+        return self._first_position + (int(step) - self._first_step) * self.settings.global_batch
+
+    def state(self, step: int) -> dict[str, Any]:
+        """What `resume` needs to go on after `step` steps. It is small, versioned, and plain enough for JSON."""
+        place = {"step": int(step), "position": self.position(step)}
+        return {"version": state.VERSION, **place, "fingerprint": state.fingerprint(self._order)}
+
+    def resume(self, saved: Mapping[str, Any]) -> Pipeline:
+        """A pipeline whose dataset starts at the saved step, with the first row that the saved run did not get.
+
+        Batch size and shards may differ from that run's. A change to the data or to what shapes rows is refused.
+        """
+        state.check_state(saved, self._order)
+        other = copy.copy(self)
+        other._first_step, other._first_position = saved["step"], saved["position"]
+        return other
+
+    def shard(self, index: int, count: int, batch_size: int | None = None) -> Pipeline:
+        """The same pipeline for one of `count` input processes, with its batches left on the host."""
+        size = batch_size or self.settings.batch_size
+        prefetch = replace(self.settings.prefetch, device=None)
+        return self._with(replace(self.settings, shard=Shard(index, count), batch_size=size, prefetch=prefetch))
+
+    def _with(self, settings: Settings) -> Pipeline:
+        """A copy under settings that give the same rows."""
+        other = copy.copy(self)
+        other._order = replace(self._order, settings=settings)
+        for cached in ("finished_specs", "_finisher"):
+            vars(other).pop(cached, None)
+        return other
+
+    @property
+    def _compact_specs(self) -> list[Batch]:
+        size = self.settings.batch_size
+        counts = {COUNT + name: tf.TensorSpec([size], tf.int32) for name in (*count_names(self._layouts), "skipped")}
+        specs = [
+            tf.nest.map_structure(lambda spec: tf.TensorSpec([size, *spec.shape], spec.dtype), layout.spec)
+            for layout in (self._layouts if self._order.bucketed else self._layouts[:1])
+        ]
+        return [({**spec["features"], **counts}, spec["labels"]) for spec in specs]
+
+    @functools.cached_property
+    def _finisher(self) -> Finisher:
+        return Finisher([lane.recipe for lane in self._order.lanes], self._compact_specs)
+
+    def _check_mix(self) -> None:
+        if self._order.bucketed:
+            return
+        first, *others = (layout.spec["features"] | layout.spec["labels"] for layout in self._layouts)
+        for lane, other in zip(self._order.lanes[1:], others, strict=True):
+            for name in sorted({*first, *other}):
+                if first.get(name) != other.get(name):
+                    problem = f"gives {name!r} as {other.get(name)}, but the first dataset as {first.get(name)}."
+                    raise ConfigError(
+                        f"{problem} All need the same fields and sizes.", f"data.mix.{lane.recipe.dataset}"
+                    )
+
+
+def load(experiment: str = "detection", overrides: Sequence[str] = ()) -> Pipeline:
+    """The pipeline of a named experiment, changed by Hydra overrides such as `"batch_size=8"`."""
+    return Pipeline(compose(experiment, [overrides] if isinstance(overrides, str) else overrides))

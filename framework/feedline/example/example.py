@@ -1,0 +1,306 @@
+"""The example that plugins pass along."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.errors import ConfigError, RecordError, unknown
+from feedline.example.field import Field
+from feedline.example.planar import Keypoints, Planar
+from feedline.example.raster import Image, Raster
+from feedline.example.row import Row
+from feedline.geometry import region
+from feedline.geometry.source import swap_order
+from feedline.geometry.transform import IDENTITY, Transform, float_matrix
+from feedline.geometry.view import View
+from feedline.pixels.color import Color, Linear, Lookup, to_uint8
+from feedline.rng import Rng
+from feedline.tensors import select
+
+Kind = TypeVar("Kind", bound=Field)
+_CANVAS_AXES = ("height", "width")
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """Named fields. Every method returns a new example, in which all fields still agree with each other.
+
+    Each image's view has a canvas of its own; geometry and colour act on the one called `view`.
+    """
+
+    fields: Mapping[str, Field]
+    row: Row = field(default_factory=Row)
+    view: str = "image"
+    views: Mapping[str, View] = field(default_factory=dict)
+    sizes: Mapping[str, int] = field(default_factory=dict)  # what each fitted axis is padded to
+    counts: Mapping[str, Any] = field(default_factory=dict)
+    gate: Any = None  # inside `when`: false if the result will be thrown away
+
+    def __post_init__(self) -> None:
+        views = dict(self.views)
+        for image in self.find(Image).values():
+            if image.view is not None and image.view not in views:
+                views[image.view] = View.of(image.upright_size)
+        object.__setattr__(self, "views", views)
+        if len(views) == 1:
+            object.__setattr__(self, "view", next(iter(views)))
+
+    # Fields
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.fields
+
+    def __getitem__(self, name: str) -> tf.Tensor:
+        """A field's tensor as it is now: on the current canvas, and padded if its axes have been fitted."""
+        return self.field(name).pad(self.sizes).value
+
+    def field(self, name: str, kind: type[Kind] = Field) -> Kind:  # type: ignore[assignment]
+        """A resolved field, without padding. It must be of the given kind."""
+        if name not in self.fields:
+            raise ConfigError(unknown("field", name, self.fields))
+        found = self.fields[name]
+        if not isinstance(found, kind):
+            raise ConfigError(f"needs {kind.__name__} in field {name!r}, which holds {type(found).__name__}.")
+        try:
+            return found.resolve(self)
+        except RecordError as error:
+            error.field = error.field or name
+            raise
+        except tf.errors.OpError as error:
+            raise RecordError(f"cannot be decoded: {error.message}", name) from error
+
+    def find(self, kind: type[Kind]) -> dict[str, Kind]:
+        """The unresolved fields of one kind."""
+        return {name: found for name, found in self.fields.items() if isinstance(found, kind)}
+
+    def set(self, **changes: Any) -> Example:
+        """Add or replace fields. A bare tensor becomes the value of the field of that name, or a new label."""
+        fields = dict(self.fields)
+        for name, value in changes.items():
+            if not isinstance(value, Field):
+                value = fields[name].with_value(value) if name in fields else Field(value)
+            fields[name] = value
+        return replace(self, fields=fields)
+
+    def without(self, *names: str) -> Example:
+        return replace(self, fields={name: kept for name, kept in self.fields.items() if name not in names})
+
+    def count(self, name: str, amount: Any) -> Example:
+        """Add to a count that the batch carries as `count_<name>`."""
+        amount = tf.cast(amount, tf.int32)
+        return replace(
+            self, counts={**self.counts, name: self.counts[name] + amount if name in self.counts else amount}
+        )
+
+    # Axes
+
+    @property
+    def axes(self) -> list[str]:
+        """The named axes of the fields. `height` and `width`, which belong to the canvas, are not listed."""
+        return list(dict.fromkeys(axis for found in self.fields.values() for axis in found.axes))
+
+    def length(self, axis: str) -> Any:
+        """How many real entries an axis has."""
+        if axis in _CANVAS_AXES:
+            return self.size[_CANVAS_AXES.index(axis)]
+        return next(iter(self._on(axis).values())).length(axis)
+
+    def take(self, axis: str, indices: Any) -> Example:
+        """Reorder or choose entries in every field on an axis. A single index removes the axis."""
+        return self.set(**{name: found.take(axis, indices) for name, found in self._on(axis).items()})
+
+    def keep(self, axis: str, mask: tf.Tensor) -> Example:
+        """Drop, and count, the entries where `mask` is false."""
+        indices = tf.where(mask)[:, 0]
+        return self.take(axis, indices).count(f"dropped_{axis}", tf.size(mask) - tf.size(indices))
+
+    def fit(self, axis: str, size: int) -> Example:
+        """Give an axis a static size: clip its end or pad it, and count both."""
+        length = self.length(axis)
+        kept = tf.minimum(length, size)
+        if axis in _CANVAS_AXES:
+            canvas = (size, self.size[1]) if axis == "height" else (self.size[0], size)
+            fitted = self.warp(IDENTITY.matrix, canvas).settle()
+        else:
+            fitted = self.set(**{name: found.clip(axis, size) for name, found in self._on(axis).items()})
+            fitted = replace(fitted, sizes={**self.sizes, axis: size})
+        fitted = fitted.count(f"kept_{axis}", kept).count(f"clipped_{axis}", length - kept)
+        return fitted.count(f"padded_{axis}", size - kept)
+
+    # Geometry
+
+    @property
+    def size(self) -> tuple[Any, Any]:
+        """The canvas's (height, width): Python ints where known while tracing, else int32 tensors."""
+        return self.canvas.size
+
+    @property
+    def extent(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """`size` as float32, for arithmetic."""
+        return tf.cast(self.size[0], tf.float32), tf.cast(self.size[1], tf.float32)
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """The config's `image_size`."""
+        if self.row.image_size is None:
+            raise ConfigError("needs a size. Set its `size`, or `image_size=[height,width]`.")
+        return self.row.image_size
+
+    @property
+    def canvas(self) -> View:
+        if not self.views:
+            raise ConfigError(f"needs an image, but the fields are: {', '.join(self.fields)}.")
+        if self.view not in self.views:
+            raise ConfigError(unknown("view", self.view, self.views), "view")
+        return self.views[self.view]
+
+    def window(self) -> tf.Tensor:
+        """The box around the part of the canvas that shows picture and not fill."""
+        return region.window(self.canvas)
+
+    def warp(self, matrix: Any, size: Sequence[Any] | None = None, *, cut: bool = True) -> Example:
+        """Move everything by a 2×3 or 3×3 matrix, onto a canvas of (height, width) `size` or of the present size.
+
+        What falls off the canvas is gone for good. With `cut=False` a later step may bring it back; that is
+        also cheaper where nothing can fall off.
+        """
+        step = Transform.of(matrix)
+        height, width = (tf.cast(side, tf.int32) if tf.is_tensor(side) else int(side) for side in size or self.size)
+        views = {**self.views, self.view: self.canvas.warp(step, (height, width), cut)}
+        moved = {name: found.warp(step) for name, found in self._in_view(Planar).items()}
+        return replace(self, fields={**self.fields, **moved}, views=views)
+
+    def mirror(self) -> Example:
+        """Swap left and right parts, as a warp that mirrors the picture requires."""
+        example = self.set(**{name: found.mirror() for name, found in self._in_view(Planar).items()})
+        orders = {}
+        for name, points in self._in_view(Keypoints).items():
+            if points.pairs is None:
+                raise ConfigError(
+                    f"mirrors {name!r}, but which keypoints are left and right is not stated. Set `format.skeleton` "
+                    "or `format.pairs`; `format.pairs=[]` says that there are none."
+                )
+            orders[points.axes[-1]] = swap_order(points.pairs, points.length(points.axes[-1]))
+        frozen = {name: found for name, found in self.find(Planar).items() if found.view != self.view}
+        for axis, order in orders.items():
+            example = example.take(axis, order)
+        return example.set(**frozen)
+
+    def move(self, matrix: Any) -> Example:
+        """Move the 3D world by a 4×4 matrix."""
+        matrix = matrix if tf.is_tensor(matrix) else float_matrix(matrix)
+        return self.set(**{name: found.move(matrix) for name, found in self.fields.items()})
+
+    # Pixels
+
+    def recolor(self, matrix: Any) -> Example:
+        """Mix the channels by a 3×3 matrix, or by a 3×4 one whose last column is added, on the scale 0 to 255."""
+        matrix = matrix if tf.is_tensor(matrix) else float_matrix(matrix)
+        return self._with_color(Linear(tf.pad(matrix, [[0, 0], [0, 4 - matrix.shape[1]]])))
+
+    def lookup(self, table: Any) -> Example:
+        """Replace each value through a table [256], or through one for each channel [3, 256]."""
+        return self._with_color(Lookup(tf.broadcast_to(to_uint8(tf.cast(table, tf.float32)), [3, 256])))
+
+    def pixels(self) -> tf.Tensor:
+        """The RGB picture as uint8 [H, W, 3]. This costs a render."""
+        name = next(iter(self._photos()))
+        return self._if_wanted(lambda: self[name])
+
+    def map_pixels(self, function: Callable[[tf.Tensor], tf.Tensor]) -> Example:
+        """Render, and pass the picture through a function from uint8 [H, W, 3] to the same. Fill stays fill."""
+
+        def mapped(name: str) -> Image:
+            pixels = self._if_wanted(lambda: function(self[name]))
+            return replace(self._photos()[name], value=pixels, size=self.size, pending=IDENTITY, colors=())
+
+        return self.set(**{name: mapped(name) for name in self._photos()})
+
+    # Control
+
+    def when(self, condition: Any, change: Callable[[Example], Example]) -> Example:
+        """`change(self)` where the condition holds, else `self`. Pixel work is done only where it holds."""
+        if not tf.is_tensor(condition):
+            return change(self) if condition else self
+        changed = change(replace(self, gate=condition if self.gate is None else self.gate & condition))
+        if _outline(changed) != _outline(self):
+            raise ConfigError("adds, removes or reshapes fields, so it cannot be left to chance or to some epochs.")
+        fields = {
+            name: new if new is self.fields[name] else new.merge(condition, self.fields[name], self)
+            for name, new in changed.fields.items()
+        }
+        views = {name: view.merge(condition, self.views[name]) for name, view in changed.views.items()}
+        counts = {name: select(condition, new, self.counts.get(name, 0)) for name, new in changed.counts.items()}
+        return replace(self, fields=fields, views=views, counts=counts)
+
+    def partner(self, rng: Rng) -> Example:
+        """Another row, drawn from all the data and taken through the steps before the present one."""
+        if self.row.partner is None:
+            raise ConfigError("draws other rows, which needs `data.read=random` and uncompressed files.")
+        return replace(self.row.partner(rng, self.gate), view=self.view)
+
+    def combine(self, others: Sequence[Example], pixels: tf.Tensor, axis: str = "instances") -> Example:
+        """One example with the instances of all, and `pixels` as its picture. All need the same canvas size."""
+        parts = [example.settle() for example in (self, *others)]
+        joined: dict[str, Field] = {
+            name: parts[0].field(name).concat(axis, [part.field(name) for part in parts[1:]])
+            for name, found in self.fields.items()
+            if axis in found.axes
+        }
+        # The other fields are cut to this example's visible region before that region is given up.
+        rest: dict[str, Field] = {
+            name: parts[0].field(name) for name in self._in_view(Planar) if name not in joined | self._photos()
+        }
+        combined = parts[0].set(**joined, **rest, **dict.fromkeys(self._photos(), pixels))
+        for part in parts[1:]:
+            for name, amount in part.counts.items():
+                combined = combined.count(name, amount)
+        return replace(combined, views={**self.views, self.view: self.canvas.uncut()})
+
+    def settle(self) -> Example:
+        """Place the labels on the canvas, and drop the instances that have left it. Pixels keep waiting."""
+        moved = [name for name, found in self.find(Planar).items() if found.pending and not isinstance(found, Raster)]
+        example = self.set(**{name: self.field(name) for name in moved})
+        for name in moved:
+            if (survivors := example.fields[name].survivors()) is not None:
+                example = example.keep(example.fields[name].axes[0], survivors)
+        return example
+
+    def render(self) -> Example:
+        """Carry out everything that waits."""
+        return self.set(**{name: self.field(name) for name in self.fields})
+
+    def _on(self, axis: str) -> dict[str, Field]:
+        if axis not in self.axes:
+            raise ConfigError(unknown("axis", axis, self.axes))
+        return {name: found for name, found in self.fields.items() if axis in found.axes}
+
+    def _in_view(self, kind: type[Kind]) -> dict[str, Kind]:
+        return {name: found for name, found in self.find(kind).items() if getattr(found, "view", None) == self.view}
+
+    def _photos(self) -> dict[str, Image]:
+        photos = {name: image for name, image in self._in_view(Image).items() if image.channels == 3}
+        if not (self.canvas and photos):
+            raise ConfigError(f"needs an RGB image, but the fields are: {', '.join(self.fields)}.")
+        return photos
+
+    def _with_color(self, step: Color) -> Example:
+        return self.set(**{name: replace(old, colors=(*old.colors, step)) for name, old in self._photos().items()})
+
+    def _if_wanted(self, make: Callable[[], tf.Tensor]) -> tf.Tensor:
+        def blank() -> tf.Tensor:
+            return tf.zeros([*self.size, 3], np.uint8)
+
+        pixels = make() if self.gate is None else tf.cond(self.gate, make, blank)
+        if pixels.dtype != tf.uint8:
+            raise ConfigError(f"must return uint8 pixels, not {pixels.dtype.name}. `feedline.to_uint8` rounds them.")
+        return tf.ensure_shape(pixels, [*(side if isinstance(side, int) else None for side in self.size), 3])
+
+
+def _outline(example: Example) -> dict[str, object]:
+    return {name: (type(found), found.axes) for name, found in example.fields.items()}

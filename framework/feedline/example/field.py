@@ -1,0 +1,132 @@
+"""The base of all field kinds, and the kinds that geometry leaves alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import tensorflow as tf
+
+from feedline.tensors import dimension, pad_or_clip, select
+
+if TYPE_CHECKING:
+    from feedline.example.example import Example
+    from feedline.panels import Panels
+
+Role = Literal["feature", "label"]
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A tensor whose leading dimensions are named by `axes`. As it is, a plain tensor that only follows its axes.
+
+    A kind of field is a subclass that overrides the hooks it cares about. `role` says which of the batch's
+    two dicts it goes to.
+    """
+
+    value: Any
+    axes: tuple[str, ...] = ()
+    _: KW_ONLY
+    role: Role = "label"
+    pad_value: float = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.value, tf.TensorSpec):
+            object.__setattr__(self, "value", tf.convert_to_tensor(self.value))
+
+    def with_value(self, value: Any) -> Self:
+        """The same field with other contents, given as `example[name]` would return them."""
+        return replace(self, value=value)
+
+    def length(self, axis: str) -> Any:
+        return dimension(self.value, self.axes.index(axis))
+
+    def fits(self, axis: str, length: Any) -> Any:
+        """Whether the field belongs on an axis of this length."""
+        return self.length(axis) == length
+
+    def take(self, axis: str, indices: Any) -> Self:
+        """The entries at `indices`. A single index removes the axis."""
+        indices = tf.convert_to_tensor(indices, dtype_hint=tf.int32)
+        axes = self.axes if indices.shape.rank else tuple(name for name in self.axes if name != axis)
+        return replace(self, value=tf.gather(self.value, indices, axis=self.axes.index(axis)), axes=axes)
+
+    def clip(self, axis: str, size: int) -> Self:
+        """The first `size` entries at most."""
+        return replace(self, value=self.value[(*[slice(None)] * self.axes.index(axis), slice(size))])
+
+    def pad(self, sizes: Mapping[str, int]) -> Self:
+        return replace(self, value=pad_or_clip(self.value, [sizes.get(axis) for axis in self.axes], self.pad_value))
+
+    def concat(self, axis: str, others: list[Self]) -> Self:
+        """This field's entries, followed by those of the others. Other named axes grow to the longest."""
+        parts = [self, *others]
+        lengths = {name: [part.length(name) for part in parts] for name in self.axes if name != axis}
+        ragged = {name: tf.reduce_max(each) for name, each in lengths.items() if any(map(tf.is_tensor, each))}
+        return replace(self, value=tf.concat([part.pad(ragged).value for part in parts], self.axes.index(axis)))
+
+    def resolve(self, example: Example) -> Self:
+        """The field with all waiting work carried out."""
+        return self
+
+    def survivors(self) -> tf.Tensor | None:
+        """Of a resolved field: which entries of its first axis geometry has left, or None if it has no say."""
+        return None
+
+    def mirror(self) -> Self:
+        """Swap whatever the field calls left and right. Its coordinates are the warp's business."""
+        return self
+
+    def move(self, matrix: tf.Tensor) -> Self:
+        """Follow a 4×4 transform of the 3D world."""
+        return self
+
+    def merge(self, condition: tf.Tensor, otherwise: Self, example: Example) -> Self:
+        """This field where `condition` holds, else the other."""
+        return replace(self, value=select(condition, self.value, otherwise.value))
+
+    def outputs(self, name: str) -> dict[str, tf.Tensor]:
+        """What the resolved, padded field adds to the batch."""
+        return {name: self.value}
+
+    def draw(self, name: str, example: Example, panels: Panels) -> None:
+        """Show the resolved field in a preview."""
+
+    def describe(self) -> Self:
+        """The field without tensors: its value becomes a TensorSpec."""
+        return replace(self, value=tf.TensorSpec(self.value.shape, self.value.dtype))
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Field):
+    """Strings, such as ids and file names. They reach the batch only with `keep_strings`."""
+
+    _: KW_ONLY
+    role: Role = "feature"
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(Field):
+    """Class ids from `first` on. `count` is how many classes there are, if the format knows."""
+
+    _: KW_ONLY
+    names: Mapping[int, str] = field(default_factory=dict)
+    first: int = 1
+    count: int | None = None
+
+    def draw(self, name: str, example: Example, panels: Panels) -> None:
+        if self.value.shape.rank == 0:
+            panels.note(self.names.get(int(self.value), f"{name} {int(self.value)}"))
+
+
+@dataclass(frozen=True, eq=False)
+class Length(Field):
+    """How many real entries the axis `of` holds, whatever is later dropped, clipped or padded."""
+
+    value: Any = 0
+    _: KW_ONLY
+    of: str
+
+    def resolve(self, example: Example) -> Self:
+        return replace(self, value=example.length(self.of) if self.of in example.axes else 1)

@@ -1,0 +1,27 @@
+"""What the engine tells an example about the row that it is made for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from feedline.config.settings import Pixels
+from feedline.pixels.opencv import OpenCvRenderer
+from feedline.pixels.renderer import Renderer
+
+if TYPE_CHECKING:
+    from feedline.example.example import Example
+    from feedline.rng import Rng
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """`part` says which of its record's rows this is, to the plugin whose `rows` method made several."""
+
+    training: bool = True
+    epoch: Any = 0
+    part: Any = 0
+    image_size: tuple[int, int] | None = None
+    renderer: Renderer = field(default_factory=lambda: OpenCvRenderer(Pixels()))
+    partner: Callable[[Rng, Any], Example] | None = None

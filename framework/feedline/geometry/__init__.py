@@ -1,0 +1,1 @@
+"""Matrices, canvases and the region of a canvas that shows the picture."""

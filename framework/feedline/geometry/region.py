@@ -1,0 +1,80 @@
+"""What lies inside a convex region, which is given by its edges [M, 3]."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.geometry.transform import Form, Transform
+from feedline.geometry.view import SLACK, View
+
+_FAR = 1e30
+
+
+def row_spans(edges: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
+    """int32 [2, height]: each pixel row's first column inside, and the column after its last."""
+    height, width = size
+    a, b, c = tf.split(edges, 3, axis=1)
+    a = tf.where(tf.abs(a) < 1e-9, 1e-9, a)  # a level edge then passes or refuses the whole row
+    crossing = (b * (tf.range(height, dtype=tf.float32) + 0.5) + (c + SLACK)) / -a
+    first = tf.reduce_max(tf.where(a > 0, crossing, -_FAR), 0)
+    last = tf.reduce_min(tf.where(a > 0, _FAR, crossing), 0)
+    columns = tf.floor(tf.stack([first, last]) + 0.5)
+    return tf.cast(tf.clip_by_value(columns, 0.0, tf.cast(width, tf.float32)), tf.int32)
+
+
+def window(view: View) -> tf.Tensor:
+    """The box around the visible region."""
+    edges = view.edges()
+    if view.transform.form != Form.ALIGNED:
+        return _bounds(tf.cast(edges[None], tf.float64))[0]
+    normals = tf.concat([edges[:, :2], -edges[:, :2]], 1)
+    limits = tf.reduce_max(tf.where(normals > 0, -edges[:, 2:] / normals, -_FAR), 0)
+    return limits * np.array([1, 1, -1, -1], np.float32)
+
+
+def moved_boxes(boxes: tf.Tensor, transform: Transform) -> tf.Tensor:
+    """The boxes around the moved corners of boxes [..., 4]."""
+    pattern = [[0, 1], [2, 3]] if transform.form == Form.ALIGNED else [[0, 1], [2, 1], [2, 3], [0, 3]]
+    corners = transform.apply(tf.gather(boxes, pattern, axis=-1))
+    return tf.concat([tf.reduce_min(corners, -2), tf.reduce_max(corners, -2)], -1)
+
+
+def visible_boxes(boxes: tf.Tensor, transform: Transform, view: View) -> tf.Tensor:
+    """The box around the visible part of each moved box. It has no area where nothing is visible."""
+    if max(transform.form, view.transform.form) == Form.ALIGNED:
+        limits = window(view)
+        low, high = tf.gather(limits, [0, 1, 0, 1]), tf.gather(limits, [2, 3, 2, 3])
+        return tf.minimum(tf.maximum(moved_boxes(boxes, transform), low), high)
+    flat = tf.cast(tf.reshape(boxes, [-1, 4]), tf.float64)
+    normals = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]], np.float64)
+    offsets = np.array([[0, 0, -1], [0, 0, -1], [0, 0, 1], [0, 0, 1]], np.float64)
+    sides = tf.matmul(normals + flat[..., None] * offsets, tf.linalg.inv(tf.cast(transform.matrix, tf.float64)))
+    region = tf.tile(tf.cast(view.edges(), tf.float64)[None], [tf.shape(flat)[0], 1, 1])
+    result = tf.reshape(_bounds(tf.concat([sides, region], 1)), tf.shape(boxes))
+    result.set_shape(boxes.shape)
+    return result
+
+
+def _bounds(edges: tf.Tensor) -> tf.Tensor:
+    """The boxes around convex regions [N, M, 3], or zeros for an empty one.
+
+    Each edge's line is cut by all the other edges; the ends of what remains are the region's corners.
+    """
+    edges = tf.math.divide_no_nan(edges, tf.norm(edges[..., :2], axis=-1, keepdims=True))
+    normals, offsets = edges[..., :2], edges[..., 2:]
+    origins, directions = -offsets * normals, tf.reverse(normals, [-1]) * np.array([1, -1], np.float64)
+    approach = tf.matmul(directions, normals, transpose_b=True)
+    approach = tf.where(tf.abs(approach) < 1e-14, np.float64(1e-14), approach)
+    clearance = tf.matmul(origins, normals, transpose_b=True) + tf.transpose(offsets, [0, 2, 1]) + 1e-6
+    crossing, far = -clearance / approach, np.float64(_FAR)
+    start = tf.reduce_max(tf.where(approach > 0, crossing, -far), -1, keepdims=True)
+    stop = tf.reduce_min(tf.where(approach > 0, far, crossing), -1, keepdims=True)
+    exists = (start <= stop) & (stop < far)  # an edge that cuts nothing has no ends
+    first, second = origins + start * directions, origins + stop * directions
+    low = tf.reduce_min(tf.where(exists, tf.minimum(first, second), far), 1)
+    high = tf.reduce_max(tf.where(exists, tf.maximum(first, second), -far), 1)
+    boxes = tf.where(tf.reduce_any(exists, 1), tf.concat([low, high], -1), np.float64(0))
+    return tf.maximum(tf.cast(boxes, tf.float32), 0.0)

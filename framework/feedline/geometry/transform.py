@@ -1,0 +1,80 @@
+"""Plane transforms. Points are continuous pixels, x before y; the first pixel's centre is (0.5, 0.5)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.errors import ConfigError
+from feedline.tensors import select
+
+
+class Form(IntEnum):
+    """What is known of a matrix while tracing. Simpler forms take cheaper code."""
+
+    ALIGNED = 0  # scales, mirrors and shifts: a box stays a box
+    AFFINE = 1
+    PROJECTIVE = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """A 3×3 matrix that acts on columns (x, y, 1)."""
+
+    matrix: Any
+    form: Form
+
+    @staticmethod
+    def of(matrix: Any) -> Transform:
+        """From a 2×3 or 3×3 tensor, or from nested lists, where a literal 0 tells the form."""
+        if tf.is_tensor(matrix):
+            matrix = [tf.unstack(row) for row in tf.unstack(matrix)]
+        rows = [list(row) for row in matrix]
+        if len(rows) not in (2, 3) or any(len(row) != 3 for row in rows):
+            raise ConfigError("a warp takes a 2×3 or 3×3 matrix")
+        rows = [*rows, [0, 0, 1]][:3]
+        if not (_is(rows[2][0], 0) and _is(rows[2][1], 0) and _is(rows[2][2], 1)):
+            form = Form.PROJECTIVE
+        else:
+            form = Form.ALIGNED if _is(rows[0][1], 0) and _is(rows[1][0], 0) else Form.AFFINE
+        return Transform(float_matrix(rows), form)
+
+    def then(self, later: Transform) -> Transform:
+        if self is IDENTITY:
+            return later
+        return Transform(tf.matmul(later.matrix, self.matrix), max(self.form, later.form))
+
+    def inverse(self) -> Transform:
+        return self if self is IDENTITY else Transform(tf.linalg.inv(self.matrix), self.form)
+
+    def apply(self, points: tf.Tensor) -> tf.Tensor:
+        """Move points [..., 2]."""
+        flat = tf.reshape(points, [-1, 2])
+        moved = tf.matmul(flat, self.matrix[:, :2], transpose_b=True) + self.matrix[:, 2]
+        plane = moved[:, :2] / moved[:, 2:] if self.form == Form.PROJECTIVE else moved[:, :2]
+        result = tf.reshape(plane, tf.shape(points))
+        result.set_shape(points.shape)
+        return result
+
+    def merge(self, condition: tf.Tensor, otherwise: Transform) -> Transform:
+        if self is otherwise:
+            return self
+        return Transform(select(condition, self.matrix, otherwise.matrix), max(self.form, otherwise.form))
+
+
+IDENTITY = Transform(np.eye(3, dtype=np.float32), Form.ALIGNED)
+
+
+def float_matrix(rows: Sequence[Sequence[Any]]) -> tf.Tensor:
+    """A float32 matrix from numbers and scalar tensors of any type."""
+    entries = [tf.cast(entry, tf.float32) if tf.is_tensor(entry) else float(entry) for row in rows for entry in row]
+    return tf.reshape(tf.convert_to_tensor(entries, tf.float32), [len(rows), -1])
+
+
+def _is(entry: Any, number: int) -> bool:
+    return not tf.is_tensor(entry) and entry == number

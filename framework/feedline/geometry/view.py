@@ -1,0 +1,68 @@
+"""A canvas, the way to it from the source image, and the part of it that still shows the picture."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.geometry.transform import IDENTITY, Transform, float_matrix
+from feedline.tensors import select, split_shared
+
+SLACK = 1e-3  # pixels of round-off that still count as inside
+_NO_CUT = np.array([[0, 0, 1]] * 4, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One camera's canvas.
+
+    An edge (a, b, c) keeps the points with a·x + b·y + c >= 0. Each cut is the four edges of an earlier
+    canvas, in source coordinates, so that later steps need not move them.
+    """
+
+    size: tuple[Any, Any]
+    transform: Transform
+    cuts: tuple[tf.Tensor, ...]
+
+    @staticmethod
+    def of(size: tuple[Any, Any]) -> View:
+        return View(size, IDENTITY, (_canvas_edges(size),))
+
+    def warp(self, step: Transform, size: tuple[Any, Any], cut: bool) -> View:
+        transform = self.transform.then(step)
+        cuts = (*self.cuts, tf.matmul(_canvas_edges(size), transform.matrix)) if cut else self.cuts
+        return View(size, transform, cuts)
+
+    def uncut(self) -> View:
+        """The same canvas, with all of it showing picture."""
+        return View(self.size, self.transform, (tf.matmul(_canvas_edges(self.size), self.transform.matrix),))
+
+    def edges(self) -> tf.Tensor:
+        """[M, 3]: the edges of the visible region, on this canvas."""
+        cuts = tf.matmul(tf.concat(self.cuts, 0), self.transform.inverse().matrix)
+        return tf.concat([cuts, _canvas_edges(self.size)], 0)
+
+    def contains(self, points: tf.Tensor) -> tf.Tensor:
+        """Whether each of the points [..., 2] lies in the visible region."""
+        edges = self.edges()
+        return tf.reduce_all(tf.tensordot(points, edges[:, :2], [[-1], [1]]) + edges[:, 2] >= -SLACK, -1)
+
+    def merge(self, condition: tf.Tensor, otherwise: View) -> View:
+        if self is otherwise:
+            return self
+        shared, mine, theirs = split_shared(self.cuts, otherwise.cuts)
+        cuts = (
+            *shared,
+            *(tf.where(condition, cut, _NO_CUT) for cut in mine),
+            *(tf.where(condition, _NO_CUT, cut) for cut in theirs),
+        )
+        height, width = (select(condition, *pair) for pair in zip(self.size, otherwise.size, strict=True))
+        return View((height, width), self.transform.merge(condition, otherwise.transform), cuts)
+
+
+def _canvas_edges(size: tuple[Any, Any]) -> tf.Tensor:
+    height, width = size
+    return float_matrix([[1, 0, 0], [0, 1, 0], [-1, 0, width], [0, -1, height]])

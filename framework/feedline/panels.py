@@ -1,0 +1,46 @@
+"""The drawing surfaces of one row in a preview."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Panels:
+    """`panels[name]` is a matplotlib Axes, made on first use. A view's panel has the view's name and pixels."""
+
+    def __init__(self, figure: Figure) -> None:
+        self._figure = figure
+        self.axes: dict[str, Axes] = {}
+        self.notes: list[str] = []
+
+    def __getitem__(self, name: str) -> Axes:
+        if name not in self.axes:
+            self.axes[name] = self._figure.add_axes((0, 0, 1, 1), label=f"{id(self)} {name}", xticks=[], yticks=[])
+        return self.axes[name]
+
+    def picture(self, name: str, pixels: np.ndarray, size: tuple[Any, Any] | None = None, **style: Any) -> None:
+        """Show an image, or a map that is stretched to the (height, width) `size`."""
+        height, width = size or pixels.shape[:2]
+        self[name].imshow(pixels, extent=(0, float(width), float(height), 0), **style)
+
+    def tag(self, name: str, x: float, y: float, text: str, color: Any) -> None:
+        """Write a small label."""
+        box = {"facecolor": color, "edgecolor": "none", "pad": 0.5}
+        self[name].text(x, y, text, fontsize=6, color="white", bbox=box, va="top", clip_on=True, parse_math=False)
+
+    def note(self, text: str) -> None:
+        """Add a line to the row's caption."""
+        self.notes.append(text)
+
+    @staticmethod
+    def color(number: int) -> tuple[float, float, float]:
+        """One of ten distinct colours."""
+        from matplotlib.colors import to_rgb
+
+        return to_rgb(f"C{number % 10}")

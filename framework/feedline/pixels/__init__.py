@@ -1,0 +1,1 @@
+"""Decoding and resampling: the only code that touches pixels."""

@@ -1,0 +1,105 @@
+"""The renderer made of stock TensorFlow ops. It is serialisable, so the tf.data service can run it."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from feedline.geometry.transform import Form, Transform
+from feedline.pixels.color import Color, to_uint8
+from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
+
+
+class GraphRenderer(Renderer):
+    def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
+        method = "INTEGER_ACCURATE" if self.options.accurate_jpeg else "INTEGER_FAST"
+        pixels = tf.cond(
+            tf.strings.substr(encoded, 0, 2) == b"\xff\xd8",
+            lambda: tf.io.decode_jpeg(encoded, channels, dct_method=method),
+            lambda: tf.io.decode_image(encoded, channels, expand_animations=False),
+        )
+        return tf.ensure_shape(pixels, [None, None, channels])
+
+    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
+        pixels = self.decode(source, channels) if source.dtype == tf.string else source
+        pixels = tf.cond(tf.reduce_any(warp.blocks > 1), lambda: _average(pixels, warp.blocks), lambda: pixels)
+        x, y = tf.unstack(1 / tf.cast(warp.blocks, tf.float32))
+        to_source = warp.to_source.then(Transform.of([[x, 0, 0], [0, y, 0]]))
+        sample = _sample_aligned if to_source.form == Form.ALIGNED else _sample
+        canvas = to_uint8(sample(pixels, to_source, warp))
+        for color in colors:
+            canvas = color.apply(canvas)
+        # Rows of width × channels entries: broadcasting over three channels is several times slower.
+        height, width = warp.size
+        fill = tf.tile(self.fill(channels), [width])
+        rows = tf.where(_inside(warp, channels), tf.reshape(canvas, [height, width * channels]), fill)
+        return tf.ensure_shape(tf.reshape(rows, [height, width, channels]), [*warp.shape(), channels])
+
+    def masks(self, sources: tf.Tensor, warp: Warp) -> tf.Tensor:
+        height, width = warp.size
+        columns, rows = tf.meshgrid(tf.range(width, dtype=tf.float32), tf.range(height, dtype=tf.float32))
+        samples = warp.to_source.apply(tf.stack([columns, rows], -1) + 0.5) + NEAREST_BIAS
+        x, y = tf.unstack(tf.cast(samples, tf.int32), axis=-1)
+        inside = tf.cast(_inside(warp, 1), tf.uint8)
+
+        def render(mask: tf.Tensor) -> tf.Tensor:
+            if mask.dtype == tf.string:
+                mask = tf.cast(tf.io.decode_png(mask, 1)[..., 0] > 0, tf.uint8)
+            last_row, last_column = tf.unstack(tf.shape(mask) - 1)
+            index = tf.clip_by_value(y, 0, last_row) * (last_column + 1) + tf.clip_by_value(x, 0, last_column)
+            return tf.gather(tf.reshape(mask, [-1]), index) * inside
+
+        def render_all() -> tf.Tensor:
+            return tf.map_fn(render, sources, fn_output_signature=tf.uint8)
+
+        masks = tf.cond(tf.shape(sources)[0] > 0, render_all, lambda: tf.zeros([0, height, width], tf.uint8))
+        return tf.ensure_shape(masks, [sources.shape[0], *warp.shape()])
+
+
+def _inside(warp: Warp, channels: int) -> tf.Tensor:
+    """bool [height, width × channels]."""
+    first, end = tf.unstack(warp.spans[..., None] * channels, 2)
+    entries = tf.range(warp.size[1] * channels)
+    return (entries >= first) & (entries < end)
+
+
+def _average(pixels: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
+    """The mean of each block; the border is repeated to fill the last ones."""
+    total = pixels
+    for axis, block in enumerate(tf.unstack(blocks[::-1])):
+        length = tf.shape(pixels)[axis]
+        members = tf.minimum(tf.range(0, length, block)[:, None] + tf.range(block), length - 1)
+        total = tf.reduce_mean(tf.cast(tf.gather(total, members, axis=axis), tf.float32), axis + 1)
+    return to_uint8(total)
+
+
+def _sample_aligned(pixels: tf.Tensor, to_source: Transform, warp: Warp) -> tf.Tensor:
+    step = tf.linalg.diag_part(to_source.matrix)[1::-1]
+    origin = to_source.matrix[1::-1, 2]
+    mirrored = step < 0  # the op takes positive scales only
+    pixels = tf.reverse(pixels, tf.where(mirrored)[:, 0])
+    origin = tf.where(mirrored, tf.cast(tf.shape(pixels)[:2], tf.float32) - origin, origin)
+    # It also blanks samples past the border, so the border is repeated once.
+    pixels = tf.concat([pixels[:1], pixels, pixels[-1:]], 0)
+    pixels = tf.concat([pixels[:, :1], pixels, pixels[:, -1:]], 1)
+    scale = 1 / tf.abs(step)
+    return tf.raw_ops.ScaleAndTranslate(
+        images=pixels[None],
+        size=warp.size,
+        scale=scale,
+        translation=-(origin + 1) * scale,
+        kernel_type="triangle",
+        antialias=False,
+    )[0]
+
+
+def _sample(pixels: tf.Tensor, to_source: Transform, warp: Warp) -> tf.Tensor:
+    to_centre, to_index = Transform.of([[1, 0, 0.5], [0, 1, 0.5]]), Transform.of([[1, 0, -0.5], [0, 1, -0.5]])
+    entries = tf.reshape(to_centre.then(to_source).then(to_index).matrix, [1, 9])
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=tf.cast(pixels[None], tf.float32),
+        transforms=entries[:, :8] / entries[:, 8:],
+        output_shape=warp.size,
+        fill_value=0.0,
+        interpolation="BILINEAR",
+        fill_mode="NEAREST",
+    )[0]

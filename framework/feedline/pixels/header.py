@@ -1,0 +1,52 @@
+"""The size of an encoded image, read from its header before any pixel is allocated."""
+
+from __future__ import annotations
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.tensors import check
+
+_HEAD = 32  # bytes
+
+
+def _number(first_bit: int, bits: int, big_endian: bool = False) -> np.ndarray:
+    """The weight of each header bit in a whole number; 32 bits are signed."""
+    weights = np.zeros(_HEAD * 8, np.int64)
+    powers = 2 ** np.arange(bits, dtype=np.int64)
+    if bits == 32:
+        powers[-1] *= -1
+    weights[first_bit : first_bit + bits] = powers.reshape(-1, 8)[::-1].ravel() if big_endian else powers
+    return weights
+
+
+# Where the signature is, the signature, the height, the width, and what is added to both.
+_LAYOUTS = [
+    (0, b"\x89PNG", _number(160, 32, big_endian=True), _number(128, 32, big_endian=True), 0),
+    (0, b"GIF8", _number(64, 16), _number(48, 16), 0),
+    (0, b"BM", _number(176, 32), _number(144, 32), 0),
+    (8, b"WEBPVP8 ", _number(224, 14), _number(208, 14), 0),
+    (8, b"WEBPVP8L", _number(182, 14), _number(168, 14), 1),
+    (8, b"WEBPVP8X", _number(216, 24), _number(192, 24), 1),
+]
+
+
+def encoded_size(encoded: tf.Tensor, field: str = "image") -> tuple[tf.Tensor, tf.Tensor]:
+    """(height, width) of a JPEG, PNG, GIF, BMP or WebP file, told apart by content."""
+    is_jpeg = tf.strings.substr(encoded, 0, 2) == b"\xff\xd8"
+    size = tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(encoded)[:2], lambda: _other_size(encoded, field))
+    height, width = tf.unstack(size, 2)
+    return height, width
+
+
+def _other_size(encoded: tf.Tensor, field: str) -> tf.Tensor:
+    starts, signatures, heights, widths, extras = zip(*_LAYOUTS, strict=True)
+    head = tf.strings.substr(encoded + bytes(_HEAD), 0, _HEAD)
+    matches = tf.strings.substr(head, starts, list(map(len, signatures))) == signatures
+    problem = "its {} bytes are no JPEG, PNG, GIF, BMP or WebP image. Store the image in one of those formats."
+    check(tf.reduce_any(matches), field, problem, tf.strings.length(encoded))
+    layout = tf.argmax(matches)
+    octets = tf.cast(tf.io.decode_raw(head, tf.uint8), tf.int64)
+    bits = tf.reshape(tf.bitwise.right_shift(octets[:, None], np.arange(8)) % 2, [-1])
+    size = tf.reduce_sum(tf.gather(np.stack([heights, widths], 1), layout) * bits, -1)
+    return tf.cast(tf.abs(size), tf.int32) + tf.gather(extras, layout)  # a top-down BMP has a negative height

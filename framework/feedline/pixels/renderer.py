@@ -1,0 +1,93 @@
+"""What a render is, independent of who carries it out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.config.settings import Pixels
+from feedline.geometry.region import row_spans
+from feedline.geometry.transform import IDENTITY, Form, Transform, float_matrix
+from feedline.geometry.view import View
+from feedline.pixels.color import Color
+
+NEAREST_BIAS = 2.0**-8  # settles which pixel is nearest when a sample falls exactly between two
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """One resampling onto a canvas.
+
+    The source is first averaged over blocks of `blocks` (x, y) pixels. Each canvas pixel inside `spans` is then
+    sampled where `to_source` puts its centre, with the source's border repeated. All others are fill.
+    """
+
+    to_source: Transform
+    blocks: tf.Tensor
+    spans: tf.Tensor
+    size: tuple[Any, Any]
+
+    @staticmethod
+    def none(size: tuple[Any, Any]) -> Warp:
+        """The warp that leaves a source of this size as it is."""
+        return Warp(IDENTITY, tf.constant([1, 1]), row_spans(View.of(size).edges(), size), size)
+
+    def shape(self) -> list[int | None]:
+        return [side if isinstance(side, int) else None for side in self.size]
+
+
+class Renderer(ABC):
+    """Turns encoded or uint8 sources into uint8 canvases."""
+
+    def __init__(self, options: Pixels) -> None:
+        self.options = options
+
+    @abstractmethod
+    def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
+        """[H, W, channels] from an image file."""
+
+    @abstractmethod
+    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
+        """[h, w, channels], sampled bilinearly and then recoloured, from an image file or from pixels."""
+
+    @abstractmethod
+    def masks(self, sources: tf.Tensor, warp: Warp) -> tf.Tensor:
+        """[N, h, w] with nearest sampling, from pixels [N, H, W] or from N PNG files (then 1 where not 0)."""
+
+    def fill(self, channels: int) -> np.ndarray:
+        return np.array(self.options.fill if channels == 3 else [0] * channels, np.uint8)
+
+    def plan(self, transform: Transform, view: View, source_size: tuple[Any, Any]) -> Warp:
+        """The warp that shows on the view's canvas what `transform` brings there."""
+        to_source = transform.inverse()
+        blocks = _blocks(to_source, view.size) if self.options.antialias else tf.constant([1, 1])
+        to_source = _resampled(self.options.sampling, to_source, view.size, source_size)
+        return Warp(to_source, blocks, row_spans(view.edges(), view.size), view.size)
+
+
+def _resampled(rule: str, to_source: Transform, canvas: tuple[Any, Any], source: tuple[Any, Any]) -> Transform:
+    """Shift the samples from pixel centres to where another system's resize takes them."""
+    if rule == "half_pixel":
+        return to_source
+    to_index = Transform.of([[1, 0, -0.5], [0, 1, -0.5]])
+    if rule == "tf1":
+        linear = to_source.matrix[:2, :2]
+        x, y = tf.unstack(tf.reduce_sum(linear / tf.norm(linear, axis=0), 1) / 2)  # turns with a mirror
+        return to_index.then(to_source).then(Transform.of([[1, 0, x], [0, 1, y]]))
+    height, width, rows, columns = tf.unstack(float_matrix([[*canvas, *source]])[0])
+    spread = Transform.of([[width / tf.maximum(width - 1, 1), 0, 0], [0, height / tf.maximum(height - 1, 1), 0]])
+    inset = Transform.of([[1 - 1 / columns, 0, 0.5], [0, 1 - 1 / rows, 0.5]])
+    return to_index.then(spread).then(to_source).then(inset)
+
+
+def _blocks(to_source: Transform, size: tuple[Any, Any]) -> tf.Tensor:
+    """How many whole source pixels, along x and y, one canvas pixel spans."""
+    linear = to_source.matrix[:2, :2]
+    if to_source.form == Form.PROJECTIVE:  # judged at the centre of the canvas
+        centre = tf.linalg.matvec(to_source.matrix, float_matrix([[size[1], size[0], 2]])[0] / 2)
+        linear = (linear - centre[:2, None] / centre[2] * to_source.matrix[2:, :2]) / centre[2]
+    return tf.cast(tf.clip_by_value(tf.norm(linear, axis=1) + 1e-3, 1.0, 256.0), tf.int32)

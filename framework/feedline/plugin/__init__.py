@@ -1,0 +1,1 @@
+"""The kinds of plugin, and the host that finds them."""

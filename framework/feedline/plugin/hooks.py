@@ -1,0 +1,63 @@
+"""The hooks that a package implements, in the module that its `feedline` entry point names."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Iterable
+from typing import TypeVar
+
+import pluggy
+
+from feedline.plugin.kinds import Augmentation, Format, Importer, Model, Padding, Plugin, Target
+
+hookimpl = pluggy.HookimplMarker("feedline")
+hookspec = pluggy.HookspecMarker("feedline")
+Kind = TypeVar("Kind", bound=Plugin)
+
+
+class Hooks:
+    @hookspec
+    def feedline_formats(self) -> Iterable[type[Format]] | None:
+        """Record formats."""
+
+    @hookspec
+    def feedline_augmentations(self) -> Iterable[type[Augmentation]] | None:
+        """Augmentations."""
+
+    @hookspec
+    def feedline_targets(self) -> Iterable[type[Target]] | None:
+        """Target generators."""
+
+    @hookspec
+    def feedline_paddings(self) -> Iterable[type[Padding]] | None:
+        """Padding policies."""
+
+    @hookspec
+    def feedline_importers(self) -> Iterable[type[Importer]] | None:
+        """Importers for `feedline convert`."""
+
+    @hookspec
+    def feedline_models(self) -> Iterable[type[Model]] | None:
+        """Models for `feedline train`."""
+
+    @hookspec
+    def feedline_configs(self) -> Iterable[str] | None:
+        """Import names of packages that hold Hydra config groups."""
+
+
+def plugins_in(package: str, kind: type[Kind]) -> list[type[Kind]]:
+    """Every class of one kind that a module, or any module of a package, defines.
+
+    Classes that are abstract, or whose names start with an underscore, are left out.
+    """
+    root = importlib.import_module(package)
+    below = pkgutil.walk_packages(getattr(root, "__path__", []), f"{package}.")
+    return [
+        cls
+        for module in (root, *(importlib.import_module(found.name) for found in below))
+        for name, cls in inspect.getmembers(module, inspect.isclass)
+        if issubclass(cls, kind) and cls.__module__ == module.__name__
+        if not (name.startswith("_") or inspect.isabstract(cls))
+    ]

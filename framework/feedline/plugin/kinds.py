@@ -1,0 +1,204 @@
+"""The six kinds of plugin. Each is a frozen dataclass whose fields are its options and whose docstring is its page."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+import tensorflow as tf
+from pydantic import NonNegativeInt
+
+from feedline.config.settings import Fraction
+from feedline.errors import ConfigError, unknown
+from feedline.example.example import Example
+from feedline.rng import RandomnessOff, Rng
+
+if TYPE_CHECKING:
+    import keras
+
+    from feedline.data.conversion import Conversion
+    from feedline.data.record import Record
+    from feedline.engine.pipeline import Pipeline
+    from feedline.engine.survey import Survey
+    from feedline.panels import Panels
+
+Tensors = dict[str, tf.Tensor]
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """Holds plain Python and NumPy values, never tensors."""
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+    """What configs call it. Unless the class says otherwise, its own name in snake case."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", cls.__name__).lower()
+
+    def prepare(self, data: Survey) -> Self:
+        """The plugin with whatever it must learn from the data or from files filled in. Called once, at build time."""
+        return self
+
+
+@dataclass(frozen=True)
+class Format(Plugin):
+    """Turns a record into an example."""
+
+    kind: ClassVar[str] = "format"
+    id_keys: ClassVar[tuple[str, ...]] = ()
+    """The record's text keys that identify it. The first one that is not empty counts."""
+
+    def __call__(self, record: Record) -> Example:
+        raise NotImplementedError
+
+    def source_id(self, record: Record) -> tf.Tensor:
+        """The record's identity in error messages and for `data.split`, or "" if it has none."""
+        found = tf.constant("")
+        if self.id_keys:
+            texts = record.parse(dict.fromkeys(self.id_keys, tf.io.FixedLenFeature([], tf.string, "")))
+            for key in reversed(self.id_keys):
+                found = tf.where(texts[key] == "", found, texts[key])
+        return found
+
+    def rows(self, record: Record) -> tf.Tensor | None:
+        """How many rows the record gives, if not always one. `record.part` then says which is wanted."""
+        return None
+
+    def samples(self, count: int, random: np.random.Generator) -> Iterable[bytes]:
+        """Serialised records that a model can learn from, for the demo, the test kit and the matrix."""
+        raise ConfigError(f"must be set, since the format {self.name!r} makes no demo records.", "data.files")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation(Plugin):
+    """Changes an example. A step that draws from its `rng` is random, and evaluation runs `evaluate` in its place."""
+
+    kind: ClassVar[str] = "augmentation"
+
+    p: Fraction = 1.0
+    """The probability that the step is applied."""
+    epochs: tuple[NonNegativeInt, NonNegativeInt | None] | None = None
+    """[first, end]: apply it in training only, from epoch `first` and before epoch `end` (null: for ever)."""
+    only: Literal["train", "eval"] | None = None
+    """Apply it in this mode alone."""
+    view: str | list[str] | None = None
+    """With several cameras: the views to apply it to, one after the other, or `all`."""
+
+    def __call__(self, example: Example, rng: Rng) -> Example:
+        raise NotImplementedError
+
+    def evaluate(self, example: Example) -> Example:
+        """What a random step does where randomness is off, such as reaching the same size."""
+        return example
+
+    def rows(self, example: Example) -> tf.Tensor | None:
+        """How many rows the example gives, if not always one; 0 filters it out. See `example.row.part`."""
+        return None
+
+    def examples_per_row(self) -> int:
+        """How many examples' instances the step can put into one."""
+        return 1
+
+    def apply(self, example: Example, rng: Rng) -> Example:
+        """Run the step as the engine does: with `p`, `epochs`, `only` and `view`."""
+        if self.only not in (None, "train" if example.row.training else "eval") or self.p == 0:
+            return example
+        if self.view is None:
+            return self._apply(example, rng)
+        names = list(example.views) if self.view == "all" else [self.view] if isinstance(self.view, str) else self.view
+        active = example.view
+        for name in names:
+            if name not in example.views:
+                raise ConfigError(unknown("view", name, example.views), "view")
+            example = self._apply(replace(example, view=name), rng.fork(name))
+        return replace(example, view=active)
+
+    def _apply(self, example: Example, rng: Rng) -> Example:
+        try:
+            active = True if self.p == 1 else rng.fork("p").chance(self.p)
+            if self.epochs is not None:
+                first, end = self.epochs
+                epoch = tf.cast(example.row.epoch, tf.int64)
+                active = tf.logical_and(active, (epoch >= first) & (True if end is None else epoch < end))
+                if not example.row.training:
+                    return self.evaluate(example)
+            return example.when(active, lambda example: self._checked(example, rng))
+        except RandomnessOff:
+            return self.evaluate(example)
+
+    def _checked(self, example: Example, rng: Rng) -> Example:
+        result = self(example, rng)
+        if not isinstance(result, Example):
+            raise ConfigError(f"must return an Example, not {type(result).__name__}.")
+        return result
+
+
+@dataclass(frozen=True)
+class Padding(Plugin):
+    """Gives every variable axis a static size, through `example.fit`."""
+
+    kind: ClassVar[str] = "padding"
+
+    def __call__(self, example: Example, rng: Rng) -> Example:
+        """`rng` works in evaluation too."""
+        raise NotImplementedError
+
+    def buckets(self, data: Survey) -> tuple[list[Padding], np.ndarray] | None:
+        """For several static shapes: a policy for each bucket, and each row's bucket."""
+        return None
+
+
+@dataclass(frozen=True)
+class Target(Plugin):
+    """Makes what a model learns from. Compact, ragged work goes in `__call__`, and dense work in `finish`."""
+
+    kind: ClassVar[str] = "target"
+
+    def __call__(self, example: Example) -> Example:
+        """One rendered example, on the host."""
+        return example
+
+    def finish(self, features: Tensors, labels: Tensors) -> tuple[Tensors, Tensors]:
+        """A whole batch, under XLA, on the host or in the train step. Text is not passed in."""
+        return features, labels
+
+    def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
+        """From a batch of predictions, named and shaped like this target's labels, back to plain labels."""
+        raise NotImplementedError(f"the target {self.name!r} has no decoder")
+
+    def draw(self, features: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], panels: Panels) -> None:
+        """Show one finished row in a preview."""
+
+
+@dataclass(frozen=True)
+class Importer(Plugin):
+    """Reads a dataset in another layout for `feedline convert`. Its options become flags."""
+
+    kind: ClassVar[str] = "importer"
+
+    def __call__(self, source: Path) -> Conversion:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Model(Plugin):
+    """A network and its loss, for `feedline train`."""
+
+    kind: ClassVar[str] = "model"
+
+    def build(self, pipe: Pipeline) -> keras.Model:
+        """A Keras model from a dict of features to a dict of predictions."""
+        raise NotImplementedError
+
+    def loss(self, labels: Tensors, predictions: Tensors) -> tf.Tensor:
+        """float32 [B]: each row's loss. It must be finite on filler rows, which are all zeros."""
+        raise NotImplementedError
+
+
+KINDS: dict[str, type[Plugin]] = {cls.kind: cls for cls in (Format, Augmentation, Padding, Target, Importer, Model)}

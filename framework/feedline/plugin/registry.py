@@ -1,0 +1,94 @@
+"""The plugin host: which plugins exist, and from which package."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import logging
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from typing import Any, TypeVar
+
+import pluggy
+
+from feedline.errors import ConfigError, unknown
+from feedline.plugin.hooks import Hooks
+from feedline.plugin.kinds import KINDS, Plugin
+
+log = logging.getLogger("feedline")
+Class = TypeVar("Class", bound=type[Plugin])
+_HOOKS = [name for name in vars(Hooks) if name.startswith("feedline_")]
+
+
+class Registry:
+    """A package that fails is noted in `problems`, and takes no other down."""
+
+    def __init__(self) -> None:
+        self.plugins: dict[str, dict[str, type[Plugin]]] = {kind: {} for kind in KINDS}
+        self.packages: dict[type[Plugin], str] = {}
+        self.config_packages: list[str] = []
+        self.problems: list[str] = []
+
+    def load(self, package: str, load_hooks: Callable[[], object]) -> None:
+        """Ask one package's hooks for what it brings."""
+        try:
+            host = pluggy.PluginManager("feedline")
+            host.add_hookspecs(Hooks)
+            host.register(hooks := load_hooks())
+            for name in dir(hooks):
+                marked = host.parse_hookimpl_opts(hooks, name) is not None
+                if marked and name not in _HOOKS:
+                    self._report(package, unknown("hook", name, _HOOKS))
+                elif not marked and name in _HOOKS:
+                    self._report(package, f"{name} lacks the decorator @feedline.hookimpl.")
+            configs = [name for names in host.hook.feedline_configs() for name in names]
+            self.config_packages += [importlib.import_module(name).__name__ for name in configs]
+            offered = [(kind, list(each)) for kind in KINDS for each in getattr(host.hook, f"feedline_{kind}s")()]
+        except Exception as error:
+            self._report(package, f"failed to load: {type(error).__name__}: {error}")
+            return
+        for kind, classes in offered:
+            for cls in classes:
+                try:
+                    self.add(cls, package, KINDS[kind])
+                except ConfigError as error:
+                    self._report(package, str(error))
+
+    def add(self, cls: Any, package: str, kind: type[Plugin] = Plugin) -> None:
+        if not (isinstance(cls, type) and issubclass(cls, kind) and hasattr(cls, "kind")):
+            raise ConfigError(f"{cls!r} is not a subclass of feedline.{kind.__name__}.")
+        if "__dataclass_fields__" not in vars(cls) and vars(cls).get("__annotations__"):
+            raise ConfigError(f"{cls.__name__} lacks the decorator @dataclass(frozen=True).")
+        taken = self.plugins[cls.kind].get(cls.name)
+        # A notebook cell that runs again defines its class anew.
+        if taken and (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise ConfigError(
+                f"the {cls.kind} name {cls.name!r} is taken by {self.packages[taken]}. Give the class another `name`."
+            )
+        self.plugins[cls.kind][cls.name] = cls
+        self.packages[cls] = package
+
+    def find(self, kind: str, name: object) -> type[Plugin]:
+        if not isinstance(name, str) or name not in self.plugins[kind]:
+            raise ConfigError(" ".join([unknown(kind, name, self.plugins[kind]), *self.problems]))
+        return self.plugins[kind][name]
+
+    def _report(self, package: str, problem: str) -> None:
+        self.problems.append(f"Plugin package {package}: {problem}")
+        log.warning(self.problems[-1])
+
+
+@functools.cache
+def registry() -> Registry:
+    """The plugins of all installed packages. Feedline's own come first, so that no other can take their names."""
+    found = Registry()
+    points = [(point.dist.name if point.dist else point.name, point) for point in entry_points(group="feedline")]
+    for package, point in sorted(points, key=lambda pair: (pair[0] != "feedline", pair[0], pair[1].name)):
+        found.load(package, point.load)
+    return found
+
+
+def register(cls: Class) -> Class:
+    """Make a plugin class known without packaging it. It also works as a decorator."""
+    registry().add(cls, cls.__module__)
+    return cls

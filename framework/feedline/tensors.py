@@ -1,0 +1,85 @@
+"""Small tensor helpers that the engine and plugins share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.errors import RecordError
+
+_CHEAP_TO_COPY = 4096
+
+
+def check(ok: Any, field: str | Sequence[str] | None, problem: str, *values: Any) -> None:
+    """Declare the record bad unless all of `ok` is true.
+
+    Each `{}` in `problem` takes one of `values`. A value with the shape of `ok` is shown at the first failure.
+    Several names as `field` belong to the entries of the last axis of `ok`.
+    """
+    ok = tf.convert_to_tensor(ok)
+    if not tf.executing_eagerly():
+        passed = ok if ok.shape.rank == 0 else tf.reduce_all(ok)
+        tf.raw_ops.Assert(condition=passed, data=[f"field {field!r}: {problem}", *values], summarize=8)
+    elif not ok.numpy().all():
+        first = np.unravel_index(np.argmin(ok), ok.shape)
+        shown = [_plain(value[first] if value.shape == ok.shape else value) for value in map(np.asarray, values)]
+        name = field if isinstance(field, str | None) else field[int(first[-1])]
+        raise RecordError(problem.format(*shown), name, shown[0] if shown else None)
+
+
+def _plain(value: Any) -> object:
+    value = np.asarray(value)
+    if value.ndim:
+        return [_plain(item) for item in value]
+    item = value.item()
+    if isinstance(item, bytes):
+        return item.decode(errors="replace")
+    return float(str(value)) if isinstance(item, float) else item  # float32 without its binary tail
+
+
+def dimension(tensor: tf.Tensor, axis: int) -> Any:
+    """The length of an axis: a Python int where it is known while tracing, else an int32 tensor."""
+    known = tensor.shape[axis]
+    return tf.shape(tensor)[axis] if known is None else known
+
+
+def pad_or_clip(tensor: Any, shape: Sequence[Any], value: Any = 0) -> tf.Tensor:
+    """Keep the leading entries of each axis and fill up to `shape` with `value` (text: with "").
+
+    A size of None leaves its axis alone, as do axes past the end of `shape`.
+    """
+    tensor = tf.convert_to_tensor(tensor)
+    if len(shape) > tensor.shape.rank:
+        raise ValueError(f"cannot fit a tensor of shape {tensor.shape} to the {len(shape)} sizes {list(shape)}")
+    sizes = [*shape, *[None] * (tensor.shape.rank - len(shape))]
+    if all(size is None for size in sizes):
+        return tensor
+    kept = tensor[tuple(slice(size) for size in sizes)]
+    missing = [[0, 0 if size is None else size - dimension(kept, axis)] for axis, size in enumerate(sizes)]
+    filler = "" if tensor.dtype == tf.string else tf.cast(value, tensor.dtype)
+    padded = tf.pad(kept, missing, constant_values=filler)
+    known = zip(sizes, tensor.shape, strict=True)
+    padded.set_shape([old if size is None else tf.get_static_value(size) for size, old in known])
+    return padded
+
+
+def select(condition: tf.Tensor, chosen: Any, otherwise: Any) -> Any:
+    """One of two values, which may differ in shape. Large tensors are passed on, not copied."""
+    if chosen is otherwise or (isinstance(chosen, int) and isinstance(otherwise, int) and chosen == otherwise):
+        return chosen
+    chosen, otherwise = tf.convert_to_tensor(chosen), tf.convert_to_tensor(otherwise)
+    entries = chosen.shape.num_elements()
+    if entries is not None and entries <= _CHEAP_TO_COPY and chosen.shape == otherwise.shape:
+        return tf.where(condition, chosen, otherwise)
+    return tf.cond(condition, lambda: chosen, lambda: otherwise)
+
+
+def split_shared(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[tuple[Any, ...], ...]:
+    """The leading objects that two tuples share, and what remains of each."""
+    count = 0
+    while count < min(len(first), len(second)) and first[count] is second[count]:
+        count += 1
+    return first[:count], first[count:], second[count:]

@@ -1,0 +1,63 @@
+"""Terminal output. Text from users is never read as markup or as control codes."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_QUIET_SECONDS = 0.5
+
+
+def printable(text: object) -> str:
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for column in columns:
+        table.add_column(printable(column), overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    _console().print(table)
+
+
+class Bar:
+    """A progress bar that shows only once the work has taken a while."""
+
+    def __init__(self, title: str, total: float | None) -> None:
+        columns = TextColumn(title, markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+        self.display = Progress(*columns, console=_console(stderr=True))
+        self._task = self.display.add_task(title, total=total)
+        self._shows_at = time.monotonic() + _QUIET_SECONDS
+
+    def advance(self, amount: float = 1) -> None:
+        self.update(self.display.tasks[0].completed + amount)
+
+    def update(self, completed: float) -> None:
+        self.display.update(self._task, completed=completed)
+        if time.monotonic() > self._shows_at:
+            self.display.start()
+
+
+@contextmanager
+def progress(title: str, total: float | None) -> Iterator[Bar]:
+    bar = Bar(title, total)
+    try:
+        yield bar
+    finally:
+        if bar.display.live.is_started:
+            bar.display.stop()

@@ -1,0 +1,73 @@
+"""Which of a batch's features and labels a Keras model takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from feedline.engine.pipeline import Pipeline
+from feedline.engine.tally import is_bookkeeping
+from feedline.errors import ConfigError, unknown
+from feedline.plugin.kinds import Tensors
+
+
+@dataclass(frozen=True)
+class Keys:
+    """`inputs` and `outputs` are a name, or a list or dict of names, shaped as the model wants its tensors."""
+
+    inputs: Any
+    outputs: Any
+
+    @staticmethod
+    def of(model: Any, pipe: Pipeline, inputs: Any = None, outputs: Any = None) -> Keys:
+        features, labels = pipe.finished_specs[0]
+        data = [name for name, spec in features.items() if not is_bookkeeping(name) and spec.dtype != tf.string]
+        if inputs is None:
+            inputs = _by_name(_declared(model, "input"), features, data)
+        if outputs is None:
+            outputs = _outputs(model, labels)
+        for what, names, present in ("feature", inputs, features), ("label", outputs, labels):
+            for name in tf.nest.flatten(names):
+                if name not in present:
+                    remedy = f"Give the model's {'inputs' if what == 'feature' else 'outputs'} these names."
+                    raise ConfigError(f"the model names an {unknown(what, name, present)} {remedy}")
+        return Keys(inputs, outputs)
+
+    def select(self, features: Tensors, labels: Tensors, weighted: bool) -> tuple[Any, ...]:
+        """(x, y), and if `weighted` a weight for each row that is 0 for fillers."""
+        x = tf.nest.map_structure(features.__getitem__, self.inputs)
+        y = tf.nest.map_structure(labels.__getitem__, self.outputs)
+        return (x, y, tf.cast(features["record"] >= 0, tf.float32)) if weighted else (x, y)
+
+
+def _declared(model: Any, side: str) -> Any:
+    """The names of a Functional or Sequential model's inputs or outputs, in their structure. Else None."""
+    try:
+        tensors = getattr(model, side)
+    except (AttributeError, ValueError):
+        return None
+    if isinstance(tensors, Mapping):
+        return {key: key for key in tensors}
+    return tf.nest.map_structure(lambda tensor: tensor._keras_history[0].name, tensors)
+
+
+def _by_name(declared: Any, present: Mapping[str, Any], candidates: list[str]) -> Any:
+    """A model with one unnamed input or output gets the only candidate. One that declares nothing gets them all."""
+    names = tf.nest.flatten(declared)
+    if len(candidates) == 1 and len(names) == 1 and names[0] not in present and not isinstance(declared, dict):
+        return candidates[0]
+    return {name: name for name in candidates} if declared is None else declared
+
+
+def _outputs(model: Any, labels: Mapping[str, Any]) -> Any:
+    loss = getattr(model, "loss", None)
+    numeric = [name for name, spec in labels.items() if spec.dtype != tf.string]
+    if not loss:  # the model computes its own
+        return {name: name for name in numeric}
+    declared = _declared(model, "output")
+    if isinstance(loss, Mapping) and not isinstance(declared, list | tuple | str):
+        return {name: name for name in loss}
+    return _by_name(declared, labels, numeric)

@@ -1,0 +1,109 @@
+"""Training a model plugin with Keras."""
+
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+from pydantic import PositiveFloat, PositiveInt
+
+from feedline.data.cache import whole_file
+from feedline.engine.pipeline import Pipeline
+from feedline.errors import ConfigError, under_key
+from feedline.keras import fit
+from feedline.plugin.kinds import Model, Tensors
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    epochs: PositiveInt = 6
+    """How many passes over the data."""
+    steps: PositiveInt | None = None
+    """End at this step, in place of `epochs`."""
+    learning_rate: PositiveFloat = 0.003
+    """Adam's."""
+    jit_compile: bool | None = None
+    """Compile the train step with XLA. Unset: as Keras decides."""
+    validation_files: str | list[str] | None = None
+    """Records to evaluate on after each epoch. With `data.split=train`, the other side of the split is used."""
+    checkpoint_every: PositiveInt = 500
+    """Steps between checkpoints. One is also written after each epoch."""
+    resume: str | None = None
+    """A run folder to go on in, from its last checkpoint if it has one."""
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    pipe: Pipeline
+    validation: Pipeline | None
+    options: TrainOptions
+    folder: Path
+
+
+class Trainee(keras.Model):
+    """A model plugin's network under that plugin's loss."""
+
+    def __init__(self, plugin: Model, pipe: Pipeline) -> None:
+        super().__init__()
+        if keras.backend.backend() != "tensorflow":
+            raise ConfigError("the reference models need Keras's TensorFlow backend. Unset KERAS_BACKEND.")
+        with under_key("model"):
+            self.network = plugin.build(pipe)
+        self._row_losses = plugin.loss
+        self.built = True
+
+    def call(self, features: Tensors, training: bool = False) -> Tensors:
+        return self.network(features, training=training)
+
+    def compute_loss(
+        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, **_: Any
+    ) -> Any:
+        losses = self._row_losses(y, y_pred)
+        if sample_weight is None:
+            return tf.reduce_mean(losses)
+        return tf.math.divide_no_nan(tf.reduce_sum(losses * sample_weight), tf.reduce_sum(sample_weight))
+
+
+def train_keras(job: Job) -> dict[str, Any]:
+    """Writes the checkpoint and the weights, and returns the metrics."""
+    options = job.options
+    keras.utils.set_random_seed(job.pipe.settings.seed % 2**32)
+    model = Trainee(job.model, job.pipe)
+    compiled = {} if options.jit_compile is None else {"jit_compile": options.jit_compile}
+    model.compile(keras.optimizers.Adam(options.learning_rate), **compiled)
+    log = _EpochLog(job.folder / "epochs.json")
+    history = fit(
+        model,
+        job.pipe,
+        options.epochs,
+        job.validation,
+        steps=options.steps,
+        inputs={name: name for name in model.network.input},
+        checkpoint_dir=job.folder,
+        checkpoint_every=options.checkpoint_every,
+        callbacks=[log],
+        verbose=1 if sys.stdout.isatty() else 2,
+    )
+    model.network.save_weights(job.folder / "model.weights.h5")
+    return {**log.metrics, "counts": dict(history.counts)}
+
+
+class _EpochLog(keras.callbacks.Callback):
+    """Keeps each epoch's metrics on disk, so that a resumed run still has the earlier ones."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self.metrics: dict[str, list[float]] = json.loads(path.read_text()) if path.exists() else {}
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        for name, value in logs.items():
+            self.metrics[name] = [*self.metrics.get(name, [])[:epoch], float(value)]
+        with whole_file(self._path) as draft:
+            draft.write_text(json.dumps(self.metrics))

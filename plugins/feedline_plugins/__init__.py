@@ -1,0 +1,33 @@
+"""Feedline's own plugins. They arrive through the same entry point and hooks as anyone else's."""
+
+import feedline
+
+
+@feedline.hookimpl
+def feedline_formats() -> list[type[feedline.Format]]:
+    return feedline.plugins_in(f"{__name__}.formats", feedline.Format)
+
+
+@feedline.hookimpl
+def feedline_augmentations() -> list[type[feedline.Augmentation]]:
+    return feedline.plugins_in(f"{__name__}.augmentations", feedline.Augmentation)
+
+
+@feedline.hookimpl
+def feedline_targets() -> list[type[feedline.Target]]:
+    return feedline.plugins_in(f"{__name__}.targets", feedline.Target)
+
+
+@feedline.hookimpl
+def feedline_paddings() -> list[type[feedline.Padding]]:
+    return feedline.plugins_in(f"{__name__}.padding", feedline.Padding)
+
+
+@feedline.hookimpl
+def feedline_importers() -> list[type[feedline.Importer]]:
+    return feedline.plugins_in(f"{__name__}.importers", feedline.Importer)
+
+
+@feedline.hookimpl
+def feedline_models() -> list[type[feedline.Model]]:
+    return feedline.plugins_in(f"{__name__}.models", feedline.Model)

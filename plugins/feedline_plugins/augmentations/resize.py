@@ -1,0 +1,60 @@
+"""Bringing a picture to a fixed size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import tensorflow as tf
+
+import feedline
+from feedline_plugins.augmentations.ranges import PositiveRange
+
+
+@dataclass(frozen=True)
+class Resize(feedline.Augmentation):
+    """Scale to a fixed size."""
+
+    size: feedline.Size | None = None
+    """[height, width]. Unset: `image_size`."""
+    mode: Literal["stretch", "letterbox"] = "stretch"
+    """`letterbox` keeps the aspect ratio, and fills at the bottom or right."""
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        size = self.size or example.image_size
+        return place(example, size if self.mode == "stretch" else fitted(example, size), size)
+
+
+@dataclass(frozen=True)
+class ScaleJitter(feedline.Augmentation):
+    """Fit the picture into a fixed size, scale it by a random factor, and crop at a random place or pad.
+
+    Padding goes to the bottom and right. In evaluation the picture is letterboxed.
+    """
+
+    scale: PositiveRange = (0.5, 2.0)
+    """The range of the factor."""
+    size: feedline.Size | None = None
+    """[height, width]. Unset: `image_size`."""
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        size = self.size or example.image_size
+        scaled = fitted(example, size, rng.uniform(*self.scale))
+        return place(example, scaled, size, tf.floor(tf.maximum(scaled - size + 1, 0) * rng.uniform(shape=[2])))
+
+    def evaluate(self, example: feedline.Example) -> feedline.Example:
+        size = self.size or example.image_size
+        return place(example, fitted(example, size), size)
+
+
+def fitted(example: feedline.Example, size: tuple[int, int], factor: Any = 1.0) -> tf.Tensor:
+    """The picture's (height, width), in whole pixels, when it just fits into `size` and is then scaled."""
+    extent = tf.stack(example.extent)
+    return tf.maximum(tf.round(extent * (tf.reduce_min(size / extent) * factor)), 1)
+
+
+def place(example: feedline.Example, scaled: Any, size: tuple[Any, Any], offset: Any = (0.0, 0.0)) -> feedline.Example:
+    """Stretch the picture to (height, width) `scaled`, and take the window of `size` at (top, left) `offset`."""
+    down, across = tf.unstack(tf.cast(scaled, tf.float32) / tf.stack(example.extent))
+    top, left = tf.unstack(-tf.convert_to_tensor(offset))
+    return example.warp([[across, 0, left], [0, down, top]], size)

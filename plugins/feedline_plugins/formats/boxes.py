@@ -1,0 +1,34 @@
+"""Reading stored boxes, for all formats that have them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+import feedline
+
+ROUND_OFF = 0.01  # the share of an image's side by which a box may overshoot it and still just be clipped
+
+
+def columns(parsed: Mapping[str, tf.Tensor], keys: Sequence[str]) -> tf.Tensor:
+    """[N, len(keys)] from lists that must be equally long."""
+    lengths = tf.stack([tf.size(parsed[key]) for key in keys])
+    problem = f"it has {{}} values, but {keys[0]!r} has {{}}. Store one value for each object."
+    feedline.check(lengths == lengths[0], keys, problem, lengths, lengths[0])
+    return tf.stack([parsed[key] for key in keys], 1)
+
+
+def pixel_boxes(normalised: tf.Tensor, keys: Sequence[str], size: tuple[Any, Any]) -> tf.Tensor:
+    """Checked boxes in pixels, from xmin, ymin, xmax, ymax as shares of the image. `keys` names those columns."""
+    feedline.check(
+        tf.abs(normalised - 0.5) <= 0.5 + ROUND_OFF,
+        keys,
+        "the value {} is not between 0 and 1. Was it stored in pixels, or divided by the wrong image size?",
+        normalised,
+    )
+    low, high = normalised[:, :2], normalised[:, 2:]
+    feedline.check(low <= high, keys[:2], "the minimum {} is above the maximum {}. Swap them.", low, high)
+    height, width = (tf.cast(side, tf.float32) for side in size)
+    return tf.clip_by_value(normalised, 0.0, 1.0) * tf.stack([width, height, width, height])

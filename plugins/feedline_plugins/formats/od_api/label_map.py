@@ -1,0 +1,97 @@
+"""Label maps: the text protobuf files that name the classes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_encoding, text_format
+
+import feedline
+
+_SCHEMA = """
+name: "feedline_label_map.proto"
+message_type { name: "Keypoint"
+  field { name: "id" number: 1 type: TYPE_INT32 label: LABEL_OPTIONAL }
+  field { name: "label" number: 2 type: TYPE_STRING label: LABEL_OPTIONAL } }
+message_type { name: "Item"
+  field { name: "name" number: 1 type: TYPE_STRING label: LABEL_OPTIONAL }
+  field { name: "id" number: 2 type: TYPE_INT32 label: LABEL_OPTIONAL }
+  field { name: "display_name" number: 3 type: TYPE_STRING label: LABEL_OPTIONAL }
+  field { name: "keypoints" number: 4 type_name: "Keypoint" label: LABEL_REPEATED }
+  field { name: "ancestor_ids" number: 5 type: TYPE_INT32 label: LABEL_REPEATED }
+  field { name: "descendant_ids" number: 6 type: TYPE_INT32 label: LABEL_REPEATED }
+  field { name: "frequency" number: 7 type_name: "Frequency" label: LABEL_OPTIONAL }
+  field { name: "instance_count" number: 8 type: TYPE_INT32 label: LABEL_OPTIONAL } }
+message_type { name: "LabelMap" field { name: "item" number: 1 type_name: "Item" label: LABEL_REPEATED } }
+enum_type { name: "Frequency"
+  value { name: "UNSPECIFIED" number: 0 } value { name: "FREQUENT" number: 1 }
+  value { name: "COMMON" number: 2 } value { name: "RARE" number: 3 } }
+"""
+
+
+@dataclass(frozen=True)
+class Item:
+    id: int
+    name: str
+    display_name: str = ""
+    keypoints: tuple[tuple[int, str], ...] = ()
+    ancestor_ids: tuple[int, ...] = ()
+    descendant_ids: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    items: tuple[Item, ...]
+
+    @staticmethod
+    def read(path: str) -> LabelMap:
+        try:
+            with tf.io.gfile.GFile(path, "rb") as file:
+                message = text_format.Parse(file.read().decode("utf-8-sig"), _message_class()())
+        except (tf.errors.OpError, UnicodeDecodeError, text_format.ParseError) as error:
+            raise feedline.ConfigError(f"{path} is no readable UTF-8 label map: {error}", "label_map") from None
+        if not message.item:
+            raise feedline.ConfigError(f"{path} holds no `item {{ id: 1 name: '...' }}`.", "label_map")
+        for item in message.item:
+            if item.id < 0 or (item.id == 0 and "background" not in (item.name, item.display_name)):
+                problem = f"{path} gives {item.name!r} the id {item.id}. Ids start at 1; 0 is for 'background'."
+                raise feedline.ConfigError(problem, "label_map")
+        return LabelMap(tuple(map(_item, message.item)))
+
+    @property
+    def names(self) -> dict[int, str]:
+        """The name to show for each id."""
+        return {item.id: item.display_name or item.name for item in self.items}
+
+    @property
+    def ids(self) -> dict[str, int]:
+        """By name and by display name. Where a text could be either, the larger id wins."""
+        ordered = sorted(self.items, key=lambda item: item.id)
+        return {text: item.id for item in ordered for text in (item.name, item.display_name) if text}
+
+
+def label_map_text(names: Mapping[int, str]) -> str:
+    quoted = {id: text_encoding.CEscape(name, as_utf8=True) for id, name in names.items()}
+    return "".join(f'item {{\n  id: {id}\n  name: "{name}"\n}}\n' for id, name in sorted(quoted.items()))
+
+
+def look_up(texts: tf.Tensor, ids: Mapping[str, int]) -> tf.Tensor:
+    """int32 [N]: each text's id, or -1. A lookup table would be a resource, which a plugin cannot hold."""
+    known = tf.unique(tf.concat([list(ids), texts], 0)).idx[len(ids) :]
+    return tf.gather([*ids.values(), -1], tf.minimum(known, len(ids)))
+
+
+def _item(item: Any) -> Item:
+    keypoints = tuple((point.id, point.label) for point in item.keypoints)
+    return Item(item.id, item.name, item.display_name, keypoints, tuple(item.ancestor_ids), tuple(item.descendant_ids))
+
+
+@functools.cache
+def _message_class() -> Any:
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("LabelMap"))

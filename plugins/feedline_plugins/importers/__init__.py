@@ -1,0 +1,1 @@
+"""Importers for `feedline convert`."""

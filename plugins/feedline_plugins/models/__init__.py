@@ -1,0 +1,1 @@
+"""The reference model: one backbone, and a head for each task."""
