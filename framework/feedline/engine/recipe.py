@@ -110,7 +110,8 @@ class Recipe:
         watch: Watcher | None = None,
     ) -> Example:
         entry = table.entry(order["row"])
-        row = Row(self.settings.training, order["epoch"], 0, self.settings.image_size, self.renderer)
+        size = self.padding.image_size() if self.padding else None
+        row = Row(self.settings.training, order["epoch"], 0, size or self.settings.image_size, self.renderer)
         with self._naming(table, order):
             with _stage(self.format_key):
                 example = replace(self.format(self._record(table, order, entry, rng)), row=row, gate=gate)

@@ -153,6 +153,10 @@ class Padding(Plugin):
         """For several static shapes: a policy for each bucket, and each row's bucket."""
         return None
 
+    def image_size(self) -> tuple[int, int] | None:
+        """Of one bucket's policy: what its rows' augmentations get in place of the config's `image_size`."""
+        return None
+
 
 @dataclass(frozen=True)
 class Target(Plugin):
