@@ -95,7 +95,8 @@ class Keypoints(Planar):
 
     The last of `axes` names the K parts. A point that a canvas cuts off keeps its place and gets visibility 0.
     `pairs` are the parts that a mirror swaps: None if nobody has said, and empty if there are none.
-    The batch gets `<name>` [..., K, 2] and `<name>_visibility` [..., K].
+    The batch gets `<name>` [..., K, 2] and `<name>_visibility` [..., K]. With `weights`, one for each part, it also
+    gets `<name>_weights` [..., K], which is 0 wherever the visibility is.
     """
 
     axes: tuple[str, ...] = ("instances", "keypoints")
@@ -103,6 +104,7 @@ class Keypoints(Planar):
     pairs: tuple[tuple[int, int], ...] | None = None
     names: tuple[str, ...] = ()
     limbs: tuple[tuple[int, int], ...] = ()
+    weights: tuple[float, ...] = ()
 
     def placed(self, transform: Transform, view: View) -> tf.Tensor:
         points = transform.apply(self.value[..., :2])
@@ -110,7 +112,9 @@ class Keypoints(Planar):
         return tf.concat([points, visibility[..., None]], -1)
 
     def outputs(self, name: str) -> dict[str, tf.Tensor]:
-        return {name: self.value[..., :2], f"{name}_visibility": tf.cast(self.value[..., 2], tf.int32)}
+        visibility = self.value[..., 2]
+        weights = {f"{name}_weights": tf.sign(visibility) * self.weights} if self.weights else {}
+        return {name: self.value[..., :2], f"{name}_visibility": tf.cast(visibility, tf.int32), **weights}
 
     def draw(self, name: str, example: Example, panels: Panels) -> None:
         if self.view is None or self.view not in example.views:

@@ -11,8 +11,10 @@ import tensorflow as tf
 from pydantic import NonNegativeInt, PositiveInt
 
 import feedline
+from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
 from feedline_plugins.formats.boxes import columns, pixel_boxes
+from feedline_plugins.formats.od_api.keypoints import KeypointOptions, keypoint_features
 from feedline_plugins.formats.od_api.label_map import LabelMap, look_up
 from feedline_plugins.formats.od_api.writer import BOX_KEYS, detection_features
 
@@ -21,10 +23,10 @@ _LABEL, _NAME = "image/object/class/label", "image/object/class/text"
 
 
 @dataclass(frozen=True)
-class OdApi(feedline.Format):
+class OdApi(KeypointOptions, feedline.Format):
     """Examples in the layout of the TensorFlow Object Detection API.
 
-    Fields: `image`, `boxes`, `classes`, `num_instances`, `source_id` and `filename`.
+    Fields: `image`, `boxes`, `classes`, `num_instances`, `source_id` and `filename`; on request, `keypoints`.
     """
 
     id_keys = ("image/source_id", "image/filename")
@@ -38,7 +40,8 @@ class OdApi(feedline.Format):
     labels: LabelMap | None = feedline.derived()
 
     def prepare(self, data: feedline.Survey) -> Self:
-        return replace(self, labels=LabelMap.read(self.label_map)) if self.label_map else self
+        labels = LabelMap.read(self.label_map) if self.label_map else None
+        return replace(self, labels=labels).with_keypoints(data, labels)
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
         parsed = record.parse(
@@ -49,11 +52,12 @@ class OdApi(feedline.Format):
                 **dict.fromkeys(BOX_KEYS, tf.float32),
                 _LABEL: tf.int64,
                 _NAME: tf.string,
+                **self.keypoint_spec(),
             }
         )
         image = record.image(parsed["image/encoded"], "image/encoded", filename=parsed["image/filename"])
         boxes = pixel_boxes(columns(parsed, BOX_KEYS), BOX_KEYS, image.upright_size)
-        return feedline.Example(
+        example = feedline.Example(
             {
                 "image": image,
                 "boxes": feedline.Boxes(boxes),
@@ -63,16 +67,18 @@ class OdApi(feedline.Format):
                 "filename": feedline.Text(parsed["image/filename"]),
             }
         )
+        return self.add_keypoints(example, parsed)
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
         for number in range(count):
-            scene = shapes(random)
-            texts = [CLASS_NAMES[id] for id in scene.classes]
+            scene = figures(random, self.demo_skeleton(17)) if self.has_keypoints else shapes(random)
+            texts = [(FIGURE_NAMES if self.has_keypoints else CLASS_NAMES)[id] for id in scene.classes]
             size = scene.pixels.shape[0], scene.pixels.shape[1]
             ids = scene.classes.tolist()
-            yield feedline.serialize(
-                detection_features(encode(scene.pixels), size, scene.boxes, ids, texts, source_id=str(number))
-            )
+            features = detection_features(encode(scene.pixels), size, scene.boxes, ids, texts, source_id=str(number))
+            if isinstance(scene, Figures):
+                features |= keypoint_features(scene.keypoints, size)
+            yield feedline.serialize(features)
 
     def _classes(self, parsed: Mapping[str, tf.Tensor]) -> feedline.Classes:
         ids, texts = tf.cast(parsed[_LABEL], tf.int32), parsed[_NAME]
