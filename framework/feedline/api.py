@@ -14,6 +14,7 @@ from feedline.example.example import Example
 from feedline.example.field import Classes, Field, Length, Text
 from feedline.example.planar import Boxes, Keypoints, Planar
 from feedline.example.raster import Image, Masks
+from feedline.example.spatial import Boxes3D, Camera, Points3D
 from feedline.geometry.source import boxes_to_source, points_to_source
 from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
@@ -29,6 +30,8 @@ from feedline.tensors import check, pad_or_clip
 __all__ = [
     "Augmentation",
     "Boxes",
+    "Boxes3D",
+    "Camera",
     "Classes",
     "ConfigError",
     "Conversion",
@@ -49,6 +52,7 @@ __all__ = [
     "Panels",
     "Pipeline",
     "Planar",
+    "Points3D",
     "Record",
     "RecordError",
     "Rng",
