@@ -14,7 +14,7 @@ from feedline.engine.pipeline import Pipeline
 from feedline.errors import ConfigError, under_key, unknown
 from feedline.plugin.build import build_plugin
 from feedline.plugin.kinds import Model
-from feedline.trainers.estimator import train_estimator
+from feedline.trainers.estimator import require_estimator, train_estimator
 from feedline.trainers.reference import Job, TrainOptions, train_keras
 
 RUN_FOLDER_VERSION = 1
@@ -29,6 +29,8 @@ def train(config: dict[str, Any]) -> None:
     trainers, name = {"keras": train_keras, "estimator": train_estimator}, str(config.get("trainer", "keras"))
     if name not in trainers:
         raise ConfigError(unknown("trainer", name, trainers), "trainer")
+    if name == "estimator":
+        require_estimator()
     with under_key("model"):
         model = build_plugin(Model, config.get("model") or {})
     if config["mode"] != "train":

@@ -19,6 +19,7 @@ from feedline.engine import state
 from feedline.engine.assemble import assemble
 from feedline.engine.batches import Batcher, Layout, count_names
 from feedline.engine.finish import Batch, Finisher
+from feedline.engine.input_fn import eagerly, restored_step
 from feedline.engine.placement import landing_device
 from feedline.engine.probe import Probe
 from feedline.engine.rows import Table
@@ -46,6 +47,9 @@ class Pipeline:
         options = {key: value for key, value in self.config.items() if key not in COMMAND_KEYS}
         settings = build_options(Settings, options)
         landing_device(settings.prefetch.device)
+        eagerly(lambda: self._build(settings))
+
+    def _build(self, settings: Settings) -> None:
         self._order = assemble(settings)
         self._layouts = [Layout.of(lane) for lane in self._order.lanes]
         self._first_step = self._first_position = 0
@@ -138,6 +142,23 @@ class Pipeline:
             return dataset
         return dataset.apply(tf.data.experimental.prefetch_to_device(self.device, settings.prefetch.batches))
 
+    def input_fn(
+        self, mode: str | None = None, params: Any = None, config: Any = None, input_context: Any = None
+    ) -> tf.data.Dataset:
+        """For `tf.estimator`. Training starts at the restored global step, so `train` calls go on from each other.
+
+        With an `input_context`, the batch size is that of one replica.
+        """
+        pipe = self if mode is None or (mode == "train") == self.settings.training else self._other_mode
+        size, batches_per_step = (params or {}).get("batch_size") or pipe.settings.batch_size, 1
+        if input_context is None:
+            pipe = pipe._with(replace(pipe.settings, batch_size=size))
+        else:
+            pipe = pipe.shard(input_context.input_pipeline_id, input_context.num_input_pipelines, size)
+            batches_per_step = max(input_context.num_replicas_in_sync // input_context.num_input_pipelines, 1)
+        step = restored_step(config) if pipe.settings.training else None
+        return pipe.dataset(None if step is None else step * batches_per_step)
+
     def finish(self, features: Tensors, labels: Tensors) -> Batch:
         """With `finish=device`, complete a batch inside the train step. With `finish=host` it is complete already."""
         return self._finisher(features, labels) if self.settings.finish == "device" else (features, labels)
@@ -180,9 +201,13 @@ class Pipeline:
         """A copy under settings that give the same rows."""
         other = copy.copy(self)
         other._order = replace(self._order, settings=settings)
-        for cached in ("finished_specs", "_finisher"):
+        for cached in ("finished_specs", "_finisher", "_other_mode"):
             vars(other).pop(cached, None)
         return other
+
+    @functools.cached_property
+    def _other_mode(self) -> Pipeline:
+        return Pipeline({**self.config, "mode": "eval" if self.settings.training else "train"})
 
     @property
     def _compact_specs(self) -> list[Batch]:

@@ -19,6 +19,7 @@ from feedline.data import framing
 from feedline.data.cache import Arrays, cached_arrays
 from feedline.data.record import Record
 from feedline.engine.guard import guarded_batches, thread_count
+from feedline.engine.input_fn import eagerly
 from feedline.engine.recipe import Recipe
 from feedline.engine.rows import Table, Ticket, ticket
 from feedline.engine.stream import Stream
@@ -106,7 +107,7 @@ class Survey:
             return classes.count
         # Both sides of a split count, so that training and validation agree.
         recipe = replace(self._recipe, rows=self._recipe.rows.unsplit or self._recipe.rows, padding=None, targets={})
-        highest = Survey(recipe).measure(lambda example: tf.reduce_max(example[name]))
+        highest = eagerly(lambda: Survey(recipe).measure(lambda example: tf.reduce_max(example[name])))
         return max(int(highest.max()) - classes.first + 1, 1)
 
     def records(self, count: int = 1) -> list[bytes]:

@@ -2,13 +2,105 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 import tensorflow as tf
 
-from feedline.errors import ConfigError
-from feedline.trainers.reference import Job
+from feedline.data.cache import whole_file
+from feedline.engine.input_fn import saved_step
+from feedline.engine.pipeline import Pipeline
+from feedline.engine.tally import Counts, bookkeeping
+from feedline.errors import ConfigError, under_key
+from feedline.plugin.kinds import Tensors
+from feedline.terminal import Bar, progress
+from feedline.trainers.reference import Job, mean_loss
+
+
+def require_estimator() -> None:
+    if not hasattr(tf, "estimator"):
+        raise ConfigError(
+            f"Estimators ended with TensorFlow 2.15, and this is {tf.__version__}. Under Python 3.11, install "
+            "Feedline with its extra `estimator` (tensorflow 2.15.1); in a checkout, use `tools/run --estimator`.",
+            "trainer",
+        )
 
 
 def train_estimator(job: Job) -> dict[str, Any]:
-    raise ConfigError(f"Estimators ended with TensorFlow 2.15, and this is {tf.__version__}.", "trainer")
+    """Leaves the Estimator's checkpoints in the run folder, and returns the metrics."""
+    options, step = job.options, saved_step(str(job.folder))
+    pipe = _resumed(job, step)
+    config = tf.estimator.RunConfig(
+        str(job.folder), tf_random_seed=pipe.settings.seed, save_checkpoints_steps=options.checkpoint_every
+    )
+    watcher = _Watcher()
+    estimator = tf.estimator.Estimator(
+        lambda features, labels, mode: _spec(job, watcher, features, labels, mode), config=config
+    )
+    lead = pipe.position(step) // pipe.settings.global_batch - step
+    end = options.steps or options.epochs * pipe.steps_per_epoch - lead
+    metrics: dict[str, list[float]] = {}
+    while step < end:
+        epoch, begun = divmod(step + lead, pipe.steps_per_epoch)
+        length = min(pipe.steps_per_epoch - begun, end - step)
+        with progress(f"Epoch {epoch + 1}", length) as watcher.bar:
+            estimator.train(pipe.input_fn, steps=length, hooks=[watcher])
+        step += length
+        logs = {"loss": sum(watcher.losses[-length:]) / length}
+        if job.validation is not None:
+            logs["val_loss"] = float(estimator.evaluate(job.validation.input_fn)["row_loss"])
+        print(f"Epoch {epoch + 1}: " + " - ".join(f"{name}: {value:.4f}" for name, value in logs.items()))
+        for name, value in logs.items():
+            metrics.setdefault(name, []).append(value)
+    print(f"Input: {watcher.counts}")
+    return {**metrics, "counts": dict(watcher.counts)}
+
+
+def _resumed(job: Job, step: int) -> Pipeline:
+    """An Estimator's checkpoint holds only the step. The file says where each run began, and at what pace."""
+    pipe, path = job.pipe, job.folder / "data_state.json"
+    if step and path.exists():
+        state = json.loads(path.read_text())
+        position = state["position"] + (step - state["step"]) * state["rows_per_step"]
+        pipe = pipe.resume({**state, "step": step, "position": position})
+    with whole_file(path) as draft:
+        draft.write_text(json.dumps({**pipe.state(step), "rows_per_step": pipe.settings.global_batch}))
+    return pipe
+
+
+class _Watcher(tf.compat.v1.train.SessionRunHook):
+    """Collects each step's loss and counts."""
+
+    bar: Bar
+    fetches: tuple[tf.Tensor, Tensors]
+
+    def __init__(self) -> None:
+        self.counts = Counts()
+        self.losses: list[float] = []
+
+    def before_run(self, run_context: Any) -> Any:
+        return tf.compat.v1.train.SessionRunArgs(self.fetches)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        loss, features = run_values.results
+        self.losses.append(float(loss))
+        self.counts.add(features)
+        self.bar.advance()
+
+
+def _spec(job: Job, watcher: _Watcher, features: Tensors, labels: Tensors, mode: str) -> Any:
+    training = mode == tf.estimator.ModeKeys.TRAIN
+    pipe = job.pipe if training or job.validation is None else job.validation
+    features, labels = pipe.finish(features, labels)
+    with under_key("model"):
+        network = job.model.build(job.pipe)
+    losses = job.model.loss(labels, network({name: features[name] for name in network.input}, training=training))
+    weights = tf.cast(features["record"] >= 0, tf.float32)
+    loss, v1 = mean_loss(losses, weights), tf.compat.v1
+    if not training:
+        return tf.estimator.EstimatorSpec(
+            mode, loss=loss, eval_metric_ops={"row_loss": v1.metrics.mean(losses, weights)}
+        )
+    watcher.fetches = loss, bookkeeping(features)
+    descend = v1.train.AdamOptimizer(job.options.learning_rate).minimize(loss, v1.train.get_global_step())
+    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=descend)

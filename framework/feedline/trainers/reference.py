@@ -64,10 +64,13 @@ class Trainee(keras.Model):
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, **_: Any
     ) -> Any:
-        losses = self._row_losses(y, y_pred)
-        if sample_weight is None:
-            return tf.reduce_mean(losses)
-        return tf.math.divide_no_nan(tf.reduce_sum(losses * sample_weight), tf.reduce_sum(sample_weight))
+        return mean_loss(self._row_losses(y, y_pred), sample_weight)
+
+
+def mean_loss(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    if weights is None:
+        return tf.reduce_mean(losses)
+    return tf.math.divide_no_nan(tf.reduce_sum(losses * weights), tf.reduce_sum(weights))
 
 
 def train_keras(job: Job) -> dict[str, Any]:
