@@ -34,7 +34,8 @@ _FLAGS_WITH_VALUE = {
 def run(command: str, arguments: list[str], task: Callable[[dict[str, Any]], int | None], folder: bool = False) -> int:
     """Call `task` with each composed config; `--multirun` gives several. With `folder`, each has a run folder."""
     sweep = "-m" in arguments or "--multirun" in arguments
-    flags, overrides = [], ["hydra/job_logging=none", f"hydra.help.app_name=feedline {command}"]
+    flags, overrides = [], ["hydra/job_logging=none", "hydra/hydra_logging=none"]
+    overrides.append(f"hydra.help.app_name=feedline {command}")
     overrides.append(f"hydra.help.header='feedline {command}: {COMMANDS[command][1]}'")
     if not folder:
         overrides += ["hydra.run.dir=.", "hydra.output_subdir=null"]
