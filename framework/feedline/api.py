@@ -15,6 +15,7 @@ from feedline.example.field import Classes, Field, Length, Text
 from feedline.example.planar import Boxes, Keypoints, Planar
 from feedline.example.raster import Image, Masks
 from feedline.example.spatial import Boxes3D, Camera, Points3D
+from feedline.example.temporal import Frames, Waveform
 from feedline.geometry.source import boxes_to_source, points_to_source
 from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
@@ -42,6 +43,7 @@ __all__ = [
     "Field",
     "Format",
     "Fraction",
+    "Frames",
     "Image",
     "Importer",
     "Keypoints",
@@ -64,6 +66,7 @@ __all__ = [
     "Text",
     "Transform",
     "View",
+    "Waveform",
     "boxes_to_source",
     "check",
     "compose",
