@@ -74,9 +74,15 @@ class LabelMap:
         return {text: item.id for item in ordered for text in (item.name, item.display_name) if text}
 
 
-def label_map_text(names: Mapping[int, str]) -> str:
-    quoted = {id: text_encoding.CEscape(name, as_utf8=True) for id, name in names.items()}
-    return "".join(f'item {{\n  id: {id}\n  name: "{name}"\n}}\n' for id, name in sorted(quoted.items()))
+def label_map_text(names: Mapping[int, str], keypoints: Mapping[int, Mapping[int, str]] | None = None) -> str:
+    """`keypoints` holds, for a class id, the names of its keypoints by their ids."""
+    quoted = functools.partial(text_encoding.CEscape, as_utf8=True)
+    lines = []
+    for id, name in sorted(names.items()):
+        parts = (keypoints or {}).get(id, {})
+        lines += ["item {", f"  id: {id}", f'  name: "{quoted(name)}"']
+        lines += [*(f'  keypoints {{ id: {part} label: "{quoted(label)}" }}' for part, label in parts.items()), "}"]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def look_up(texts: tf.Tensor, ids: Mapping[str, int]) -> tf.Tensor:
