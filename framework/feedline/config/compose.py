@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import resources
+from importlib.resources.abc import Traversable
 from typing import Any
 
 import yaml
@@ -44,11 +45,17 @@ def install_configs() -> None:
     store = ConfigStore.instance()
     store.store("feedline_defaults", dataclasses.asdict(Settings()), provider="feedline")
     # A plugin needs no YAML file to be chosen as `padding=NAME`. A file of its name comes first.
-    folders = [resources.files(package) for package in (CONFIG_MODULE, *registry().config_packages)]
     for group in ("format", "padding", "model"):
-        for name in registry().plugins[group]:
-            if not any((folder / group / f"{name}.yaml").is_file() for folder in folders):
-                store.store(name, {"name": name}, group=group, provider="feedline")
+        for name in registry().plugins[group].keys() - config_files(group).keys():
+            store.store(name, {"name": name}, group=group, provider="feedline")
+
+
+def config_files(group: str) -> dict[str, Traversable]:
+    """The installed YAML files of a config group, by name. As in Hydra, the first package to have a name keeps it."""
+    folders = [resources.files(package) / group for package in (CONFIG_MODULE, *registry().config_packages)]
+    files = [file for folder in reversed(folders) if folder.is_dir() for file in folder.iterdir()]
+    named = {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
+    return {name: named[name] for name in sorted(named)}
 
 
 def compose(experiment: str | None = None, overrides: Sequence[str] = ()) -> DictConfig:

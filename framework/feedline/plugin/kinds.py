@@ -36,6 +36,8 @@ class Plugin:
     kind: ClassVar[str]
     name: ClassVar[str]
     """What configs call it. Unless the class says otherwise, its own name in snake case."""
+    example_options: ClassVar[Mapping[str, Any] | None] = None
+    """Options for the test kit and the matrix, where the defaults do not work or do nothing."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
