@@ -39,10 +39,12 @@ class Finisher:
             for name in specs
             if any(other[side][name] != specs[name] for other in self._specs)
         ]
-        if not varying:
-            return finish(self._recipes[0], features, labels)
+        for recipe, spec in zip(self._recipes, self._specs, strict=False):
+            if all(batch[side][name].shape[1:] == spec[side][name].shape[1:] for side, name in varying):
+                return finish(recipe, features, labels)
 
         def branch(bucket: int) -> Batch:
+            """For a batch whose bucket is known only when it runs."""
             fixed = [dict(features), dict(labels)]
             for side, name in varying:
                 fixed[side][name] = tf.ensure_shape(
