@@ -1,0 +1,2 @@
+name: fit
+overflow: clip

@@ -1,0 +1,58 @@
+"""Sizes that the data decides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+from pydantic import PositiveInt
+
+import feedline
+from feedline_plugins.padding.overflow import CANVAS_AXES, _Sized
+
+
+@dataclass(frozen=True)
+class Fit(_Sized):
+    """Pad each variable axis to the smallest size that clips nothing, unless its size is stated.
+
+    Sizes come from one cached pass over the labels, with random steps off. `instances` grows to hold what steps
+    such as `mosaic` put together. What another random step makes longer still overflows, and is counted.
+    """
+
+    multiple: PositiveInt = 8
+    """Sizes from the data are rounded up to a multiple of this."""
+    measured: Mapping[str, int] = feedline.derived()
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        stated = {*self.sizes, "instances"} if self.max_instances else set(self.sizes)
+        axes = [axis for axis in self._open_axes(data) if axis not in stated]
+        longest = lengths(data, axes).max(0) if axes else ()
+        return replace(self, measured=dict(zip(axes, map(self._rounded, longest), strict=True)))
+
+    def _sizes(self, example: feedline.Example) -> dict[str, int]:
+        return {**super()._sizes(example), **self.measured}
+
+    def _rounded(self, length: int) -> int:
+        return max(-(-int(length) // self.multiple), 1) * self.multiple
+
+    def _open_axes(self, data: feedline.Survey) -> list[str]:
+        pairs = (zip(found.axes, found.value.shape, strict=False) for found in data.fields.values())
+        axes = list(dict.fromkeys(axis for each in pairs for axis, length in each if length is None))
+        with suppress(feedline.ConfigError):
+            data.canvas  # noqa: B018  (it raises unless the canvas is static)
+            return axes
+        return [*axes, *CANVAS_AXES] if has_one_view(data) else axes
+
+
+def has_one_view(data: feedline.Survey) -> bool:
+    return len({found.view for found in data.fields.values() if isinstance(found, feedline.Image)} - {None}) == 1
+
+
+def lengths(data: feedline.Survey, axes: Sequence[str]) -> np.ndarray:
+    """[rows, axes]: the room that each row needs."""
+    measured = data.measure(lambda example: tf.stack([example.length(axis) for axis in axes]))
+    return measured * np.array([data.examples_per_row if axis == "instances" else 1 for axis in axes])

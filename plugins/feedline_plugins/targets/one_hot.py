@@ -1,0 +1,69 @@
+"""Class ids as vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+from pydantic import NonNegativeInt
+
+import feedline
+
+
+@dataclass(frozen=True)
+class OneHot(feedline.Target):
+    """Class ids, one for the row or one for each instance, as float32 [..., columns]. Padding is all zeros.
+
+    The last column is that of the last class: as the format states it, or else the highest in the data.
+    """
+
+    field: str = "classes"
+    """The class ids."""
+    into: str = "one_hot"
+    """The name of the new label. The name of `field` replaces the ids."""
+    offset: NonNegativeInt | None = None
+    """The id of the first column. Unset: the format's first id. 0 leaves a background column where ids start at 1."""
+    smoothing: feedline.Fraction = 0.0
+    """The share of the 1 that is spread evenly over all columns."""
+    ids: range = feedline.derived()
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        first = data.field(self.field, feedline.Classes).first
+        ids = range(first if self.offset is None else self.offset, first + data.class_count(self.field))
+        if not ids:
+            raise feedline.ConfigError(f"is past the last class id, {ids.stop - 1}.", "offset")
+        return replace(self, ids=ids)
+
+    def __call__(self, example: feedline.Example) -> feedline.Example:
+        classes, first, last = example.field(self.field), self.ids[0], self.ids[-1]
+        ids = tf.cast(classes.value, tf.int32)
+        problem = f"the id {{}} has no one-hot column: those are for {first} to {last}. Check the target's `offset`."
+        feedline.check((ids >= first) & (ids <= last), self.field, problem, ids)
+        # Counted from 1, since padding and filler rows are 0 even where 0 is a class.
+        return example.set(**{self._columns: feedline.Field(ids - (first - 1), classes.axes)})
+
+    def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
+        columns, rest = labels.pop(self._columns), self.smoothing / len(self.ids)
+        vectors = tf.one_hot(columns - 1, len(self.ids), 1 - self.smoothing + rest, rest, dtype=tf.float32)
+        return features, {**labels, self.into: tf.where(columns[..., None] > 0, vectors, 0.0)}
+
+    def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
+        """The best class id of each vector, under the name of `field`, and its value as `scores`. Zeros give id 0."""
+        vectors = np.asarray(predictions[self.into])
+        ids = np.where(vectors.any(-1), vectors.argmax(-1) + self.ids[0], 0)
+        return {self.field: ids.astype(np.int32), "scores": vectors.max(-1)}
+
+    def draw(
+        self, features: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], panels: feedline.Panels
+    ) -> None:
+        if self.into in labels:
+            vectors = np.reshape(labels[self.into], (-1, len(self.ids)))
+            columns = np.unique(vectors[vectors.any(1)].argmax(1)).tolist()
+            panels.note(f"{self.into}: columns {columns[:8]}{'…' if columns[8:] else ''} of {len(self.ids)}")
+
+    @property
+    def _columns(self) -> str:
+        return f"{self.into}_columns"
