@@ -14,7 +14,7 @@ from feedline.engine.tally import Counts, bookkeeping
 from feedline.errors import ConfigError, under_key
 from feedline.plugin.kinds import Tensors
 from feedline.terminal import Bar, progress
-from feedline.trainers.reference import Job, mean_loss
+from feedline.trainers.reference import Job
 
 
 def require_estimator() -> None:
@@ -96,7 +96,7 @@ def _spec(job: Job, watcher: _Watcher, features: Tensors, labels: Tensors, mode:
         network = job.model.build(job.pipe)
     losses = job.model.loss(labels, network({name: features[name] for name in network.input}, training=training))
     weights = tf.cast(features["record"] >= 0, tf.float32)
-    loss, v1 = mean_loss(losses, weights), tf.compat.v1
+    loss, v1 = tf.reduce_mean(losses * weights), tf.compat.v1
     if not training:
         return tf.estimator.EstimatorSpec(
             mode, loss=loss, eval_metric_ops={"row_loss": v1.metrics.mean(losses, weights)}

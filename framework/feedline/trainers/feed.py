@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +16,8 @@ from feedline.engine.pipeline import Pipeline
 from feedline.engine.tally import Counts, bookkeeping
 from feedline.errors import ConfigError
 from feedline.trainers.keys import Keys
+
+log = logging.getLogger("feedline")
 
 
 class Feed:
@@ -30,7 +33,9 @@ class Feed:
             pipe = pipe._with(replace(pipe.settings, prefetch=replace(pipe.settings.prefetch, device=None)))
         self.pipe, self.counts = pipe, Counts()
         self._keys = Keys.of(model, pipe, inputs, outputs)
-        self._weighted = not pipe.settings.training or pipe.settings.on_bad_record == "skip"
+        self._weight = _row_weight(pipe)
+        if self._weight not in (None, 1) and (model.get_compile_config() or {}).get("metrics"):
+            log.warning("Keras counts filler rows in `metrics`. Compile with `weighted_metrics` to leave them out.")
         self._noted: dict[int, dict[str, np.ndarray]] = {}
 
     def dataset(self, start_step: int = 0) -> tf.data.Dataset:
@@ -43,7 +48,7 @@ class Feed:
             kept = bookkeeping(features)
             tf.numpy_function(lambda *values: note(list(kept), *values), [step, *kept.values()], tf.int64)
             if self.pipe.settings.finish == "host":
-                return self._keys.select(features, labels, self._weighted)
+                return self._keys.select(features, labels, self._weight)
             return tuple({k: v for k, v in side.items() if v.dtype != tf.string} for side in batch)
 
         return self.pipe.dataset(start_step, then=lambda batches: batches.enumerate(start_step).map(hand_over))
@@ -63,8 +68,12 @@ class Feed:
         own = vars(model).get(step_name)
 
         def step(batch: Any) -> Any:
-            return inner(self._keys.select(*self.pipe.finish(*batch), self._weighted))
+            return inner(self._keys.select(*self.pipe.finish(*batch), self._weight))
 
+        if hasattr(model, "_symbolic_build"):  # under a strategy, Keras 3 would build from an unfinished batch
+            zeros = tf.nest.map_structure(lambda spec: tf.zeros(spec.shape, spec.dtype), self.pipe.finished_specs[0])
+            with model.distribute_strategy.scope():
+                model._symbolic_build(data_batch=self._keys.select(*zeros, self._weight))
         vars(model).update({step_name: tf.autograph.experimental.do_not_convert(step), function_name: None})
         try:
             yield
@@ -72,3 +81,10 @@ class Feed:
             vars(model).update({step_name: own, function_name: None})
             if own is None:
                 del vars(model)[step_name]
+
+
+def _row_weight(pipe: Pipeline) -> float | None:
+    """None where there are no fillers. Keras averages the loss over them too, which the weight makes up for."""
+    if pipe.settings.training:
+        return 1.0 if pipe.settings.on_bad_record == "skip" else None
+    return pipe.steps_per_epoch * pipe.settings.global_batch / pipe.rows

@@ -34,13 +34,14 @@ class Keys:
                 if name not in present:
                     remedy = f"Give the model's {'inputs' if what == 'feature' else 'outputs'} these names."
                     raise ConfigError(f"the model names an {unknown(what, name, present)} {remedy}")
-        return Keys(inputs, outputs)
+        # tf.data would stack a list into one tensor.
+        return Keys(*(tuple(names) if isinstance(names, list) else names for names in (inputs, outputs)))
 
-    def select(self, features: Tensors, labels: Tensors, weighted: bool) -> tuple[Any, ...]:
-        """(x, y), and if `weighted` a weight for each row that is 0 for fillers."""
+    def select(self, features: Tensors, labels: Tensors, weight: float | None) -> tuple[Any, ...]:
+        """(x, y), and if real rows have a `weight`, that of each row: 0 for fillers."""
         x = tf.nest.map_structure(features.__getitem__, self.inputs)
         y = tf.nest.map_structure(labels.__getitem__, self.outputs)
-        return (x, y, tf.cast(features["record"] >= 0, tf.float32)) if weighted else (x, y)
+        return (x, y) if weight is None else (x, y, tf.where(features["record"] >= 0, weight, 0.0))
 
 
 def _declared(model: Any, side: str) -> Any:

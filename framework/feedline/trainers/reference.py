@@ -64,13 +64,7 @@ class Trainee(keras.Model):
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, **_: Any
     ) -> Any:
-        return mean_loss(self._row_losses(y, y_pred), sample_weight)
-
-
-def mean_loss(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
-    if weights is None:
-        return tf.reduce_mean(losses)
-    return tf.math.divide_no_nan(tf.reduce_sum(losses * weights), tf.reduce_sum(weights))
+        return tf.reduce_mean(self._row_losses(y, y_pred) * (1.0 if sample_weight is None else sample_weight))
 
 
 def train_keras(job: Job) -> dict[str, Any]:

@@ -1,0 +1,44 @@
+import json
+
+import pytest
+from omegaconf import OmegaConf
+
+from support import detection, numbered, write_records
+
+SMALL = ["image_size=[64,96]", "batch_size=8"]
+
+
+def test_the_demo_learns_and_leaves_a_run_folder(command, tmp_path):
+    status, output = command("train", *SMALL, "train.epochs=3", "data.split=train", "hydra.run.dir=run")
+    assert status == 0
+    assert "generated demo records" in output and "Batches land on" in output and "% padding" in output
+    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert metrics["loss"][-1] < 0.6 * metrics["loss"][0]
+    assert metrics["val_loss"][-1] < metrics["val_loss"][0]
+    assert OmegaConf.load(tmp_path / "run/config.yaml").image_size == [64, 96]
+    assert (tmp_path / "run/model.weights.h5").stat().st_size > 10_000
+
+
+@pytest.mark.slow
+def test_a_sweep_trains_on_real_records_in_a_folder_for_each_config(command, tmp_path, samples):
+    files = f"data.files={samples}/od_api/pets_examples.record"
+    assert command("train", "seed=1,2", "--multirun", files, *SMALL, "train.steps=3", "hydra.sweep.dir=sweep")[0] == 0
+    runs = [json.loads((tmp_path / f"sweep/{job}/metrics.json").read_text()) for job in range(2)]
+    assert [run["counts"]["rows"] for run in runs] == [24, 24]
+    assert runs[0]["loss"] != runs[1]["loss"]
+
+
+def test_a_fault_during_training_is_one_line(command, tmp_path):
+    cut = detection(source_id="x")
+    cut["image/encoded"] = cut["image/encoded"][:200]
+    path = write_records(tmp_path / "a.tfrecord", [*numbered(3), cut])
+    status, output = command("train", f"data.files={path}", *SMALL)
+    assert status == 1 and "Traceback" not in output
+    assert output.splitlines()[-1].startswith(f"feedline: {path}, record 3, source id 'x', field 'image'")
+
+
+def test_bench_names_each_stage_and_the_limit(command):
+    status, output = command("bench", *SMALL, "bench={seconds:0.02,rounds:1,model:true}")
+    assert status == 0
+    for part in "examples/s", "Decode-only limit", "warp", "Bottleneck: ", "cores", "input wait":
+        assert part in output

@@ -1,0 +1,45 @@
+"""Scenarios that open ports. The test starts this file inside a network namespace that has only loopback."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+
+
+def start(stack, script, *arguments, **environment):
+    command = [sys.executable, EXAMPLES / script, *arguments]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment)
+    stack.callback(process.wait)
+    stack.callback(process.kill)
+    return process
+
+
+def service(stack, files):
+    servers = [start(stack, "data_service.py", "dispatcher", "5050")]
+    servers += [start(stack, "data_service.py", "worker", "localhost:5050", "localhost") for _ in range(2)]
+    from support import rows, small
+
+    assert [server.stdout.readline() for server in servers] == ["ready\n"] * 3
+    remote = "service.address=grpc://localhost:5050"
+    one_pass = rows(small(files, remote, "mode=eval"))
+    local = rows(small(files, "renderer=graph"), 200)
+    made_here = {image.tobytes(): number for number, image in enumerate(local["image"].reshape(200, -1))}
+    steps = [made_here.get(image.tobytes()) for image in rows(small(files, remote), 30)["image"].reshape(30, -1)]
+    return {"records": one_pass["record"].tolist(), "steps": steps}
+
+
+def multi_worker(stack, files):
+    cluster = {"worker": ["localhost:5060", "localhost:5061"]}
+    overrides = [f"data.files={files}", "image_size=[32,48]", "batch_size=4", "mode=eval"]
+    configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in range(2)]
+    workers = [start(stack, "multi_worker.py", *overrides, TF_CONFIG=config) for config in configs]
+    return [worker.communicate(timeout=240)[0].splitlines() for worker in workers]
+
+
+if __name__ == "__main__":
+    with ExitStack() as stack:
+        print(json.dumps(globals()[sys.argv[1]](stack, sys.argv[2])))
