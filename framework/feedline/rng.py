@@ -29,6 +29,11 @@ class Rng:
         self.drawn: list[tuple[str, tf.Tensor]] = []
         """(path, value) of every draw of this generator and its forks, for previews."""
 
+    @property
+    def enabled(self) -> bool:
+        """False where randomness is off. Only a format has to ask; the engine does so for augmentations."""
+        return self._row is not None
+
     def fork(self, name: str) -> Rng:
         """An independent generator. Its draws do not depend on how many this one makes."""
         child = Rng(self._seed, self._row, (*self._path, name))
