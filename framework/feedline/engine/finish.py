@@ -67,7 +67,7 @@ def finish(recipe: Recipe, features: Tensors, labels: Tensors) -> Batch:
         """Returns only what is new. XLA would copy the rest."""
         inputs = {id(tensor): (side, name) for side in (0, 1) for name, tensor in batch[side].items()}
         made: Batch = {}, {}
-        for side, tensors in enumerate(_run_targets(recipe, *batch)):
+        for side, tensors in enumerate(run_targets(recipe, *batch)):
             for name, tensor in tensors.items():
                 if name in recipe.settings.omit or id(tensor) in inputs:
                     passed[side][name] = inputs.get(id(tensor))
@@ -90,7 +90,7 @@ def finish(recipe: Recipe, features: Tensors, labels: Tensors) -> Batch:
     return result[0], result[1]
 
 
-def _run_targets(recipe: Recipe, features: Tensors, labels: Tensors) -> Batch:
+def run_targets(recipe: Recipe, features: Tensors, labels: Tensors) -> Batch:
     for key, target in recipe.targets.items():
         with under_key(f"target.{key}"):
             features, labels = target.finish(_Named(features), _Named(labels))
