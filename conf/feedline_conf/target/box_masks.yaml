@@ -1,0 +1,2 @@
+normalize: {}
+box_masks: {}

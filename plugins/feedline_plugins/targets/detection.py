@@ -1,0 +1,75 @@
+"""What the targets for boxes on a grid share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+from pydantic import PositiveInt
+
+import feedline
+
+
+@dataclass(frozen=True)
+class _Detection(feedline.Target):
+    boxes: str = "boxes"
+    """The field of boxes."""
+    classes: str = "classes"
+    """The field of their class ids."""
+    crowd: str = "is_crowd"
+    """The flags of boxes that hold a crowd and are never positive, where the format loads such a field."""
+    max_detections: PositiveInt = 100
+    """The most boxes that the decoder gives for a row."""
+    min_score: feedline.Fraction = 0.05
+    """The decoder gives only boxes that score above this."""
+    canvas: tuple[int, int] = feedline.derived()
+    ids: range = feedline.derived()
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        if data.field(self.boxes, feedline.Boxes).axes != ("instances",):
+            raise feedline.ConfigError("needs a box for each instance, but the row is a single instance.", "boxes")
+        first = data.field(self.classes, feedline.Classes).first
+        return replace(self, canvas=data.canvas, ids=range(first, first + data.class_count(self.classes)))
+
+    def _grid(self, stride: int) -> tuple[int, int]:
+        return -(-self.canvas[0] // stride), -(-self.canvas[1] // stride)
+
+    def _columns(self, example: feedline.Example) -> tf.Tensor:
+        """The instances' classes, counted from 0."""
+        return tf.cast(example.field(self.classes).value, tf.int32) - self.ids[0]
+
+    def _single(self, example: feedline.Example) -> tf.Tensor:
+        """Which instances are no crowds."""
+        if self.crowd in example:
+            return ~tf.cast(example.field(self.crowd).value, tf.bool)
+        return tf.ones([example.length("instances")], tf.bool)
+
+    def _detections(self, boxes: Any, columns: Any, scores: Any) -> dict[str, Any]:
+        """The decoders' result, from candidates in order of falling score."""
+        found = np.asarray(scores) > self.min_score
+        result = {
+            "boxes": np.where(found[..., None], boxes, 0).astype(np.float32),
+            "classes": np.where(found, np.asarray(columns) + self.ids[0], 0).astype(np.int32),
+            "scores": np.where(found, scores, 0).astype(np.float32),
+        }
+        return {**result, "num_instances": found.sum(1, dtype=np.int32)}
+
+
+def centers_and_sizes(boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """(x, y) and (width, height) of boxes [N, 4]."""
+    low, high = tf.split(boxes, 2, 1)
+    return (low + high) * 0.5, high - low
+
+
+def corners(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([centers - sizes / 2, centers + sizes / 2], -1)
+
+
+def picture_panel(panels: feedline.Panels, name: str, canvas: tuple[int, int]) -> Any:
+    """A new panel that shows the row's picture again, without its labels."""
+    for image in [image for axes in panels.axes.values() for image in axes.images][:1]:
+        panels.picture(name, image.get_array(), canvas)
+    panels[name].set(xlim=(0, canvas[1]), ylim=(canvas[0], 0))
+    return panels[name]
