@@ -52,3 +52,15 @@ def command(capfd, tmp_path, monkeypatch):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not tf.config.list_physical_devices("GPU"):
         pytest.skip("there is no GPU")
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """The plugin registry, which forgets after the test what was added to it."""
+    from feedline.plugin.registry import registry
+
+    found = registry()
+    monkeypatch.setattr(found, "plugins", {kind: dict(plugins) for kind, plugins in found.plugins.items()})
+    for name in ("packages", "config_packages", "problems"):
+        monkeypatch.setattr(found, name, getattr(found, name).copy())
+    return found
