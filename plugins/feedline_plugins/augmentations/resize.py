@@ -19,8 +19,12 @@ class Resize(feedline.Augmentation):
     """[height, width]. Unset: `image_size`."""
     mode: Literal["stretch", "letterbox"] = "stretch"
     """`letterbox` keeps the aspect ratio, and fills at the bottom or right."""
+    optional: bool = False
+    """Where neither `size` nor `image_size` is set, leave the picture as it is."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        if self.optional and not (self.size or example.row.image_size):
+            return example
         size = self.size or example.image_size
         return place(example, size if self.mode == "stretch" else fitted(example, size), size)
 
