@@ -17,7 +17,7 @@ def files(tmp_path_factory):
 
 
 def recording_estimator(pipe, folder, seen, **options):
-    def model_fn(features, labels, mode):
+    def model_fn(features, labels, mode, params):
         features, labels = pipe.finish(features, labels)
         note = tf.numpy_function(
             lambda *batch: seen.append(tuple(map(np.copy, batch))), [features["record"], features["image"]], []

@@ -19,6 +19,18 @@ def eagerly(work: Callable[[], Result]) -> Result:
         return pool.submit(work).result()
 
 
+def as_in_tf2(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function from tensors to tensors or a dataset, under TensorFlow 2's rules.
+
+    In an Estimator's graph, `==` on tensors silently compares identities. So there the function is traced
+    outside the graph, and only its result is put in.
+    """
+    if tf.compat.v1.executing_eagerly_outside_functions():
+        return function(*arguments)
+    specs = tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), arguments)
+    return eagerly(lambda: tf.function(function, autograph=False).get_concrete_function(*specs))(*arguments)
+
+
 def saved_step(model_dir: str) -> int:
     """The global step of the latest checkpoint, or 0."""
     checkpoint = tf.train.latest_checkpoint(model_dir)

@@ -53,7 +53,7 @@ class Order:
         """This shard's tickets, a batch at a time. Step 0 is at position `start`."""
         settings = self.settings
         size, batch = settings.batch_size, settings.global_batch
-        first_step = tf.cast(first_step, tf.int64) if tf.is_tensor(first_step) else tf.constant(first_step, tf.int64)
+        first_step = tf.convert_to_tensor(first_step, tf.int64)
         mine = slice(settings.shard.index * size, (settings.shard.index + 1) * size)
         if self.lanes[0].recipe.streams:
             stream, position = Stream(self.lanes[0].recipe.rows), start + first_step * batch

@@ -19,7 +19,7 @@ from feedline.engine import state
 from feedline.engine.assemble import assemble
 from feedline.engine.batches import Batcher, Layout, count_names
 from feedline.engine.finish import Batch, Finisher
-from feedline.engine.input_fn import eagerly, restored_step
+from feedline.engine.input_fn import as_in_tf2, eagerly, restored_step
 from feedline.engine.placement import landing_device
 from feedline.engine.probe import Probe
 from feedline.engine.rows import Table
@@ -105,7 +105,9 @@ class Pipeline:
     def finished_specs(self) -> list[Batch]:
         """Like `element_specs`, but after `finish`, wherever that runs: what a model is given."""
         finish = tf.function(self._finisher, autograph=False)
-        outputs = [finish.get_concrete_function(*spec).structured_outputs for spec in self._compact_specs]
+        outputs = eagerly(
+            lambda: [finish.get_concrete_function(*spec).structured_outputs for spec in self._compact_specs]
+        )
         return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), outputs)
 
     @tf.autograph.experimental.do_not_convert
@@ -121,14 +123,7 @@ class Pipeline:
         start_step = self._first_step if start_step is None else start_step
         if not tf.is_tensor(start_step) and self.position(start_step) < 0:
             raise ConfigError(f"{start_step} lies before the first row.", "start_step")
-        batches = Batcher(self._order, self._layouts).batches(self._order.steps(self.position(0), start_step))
-        if settings.service.address:
-            service = tf.data.experimental.service
-            mode, job = service.ShardingPolicy.DYNAMIC, settings.service.job_name
-            batches = batches.apply(service.distribute(mode, settings.service.address, job_name=job))
-        dataset = tallied(batches, self._order, count_names(self._layouts))
-        if settings.finish == "host":
-            dataset = dataset.map(self._finisher)
+        dataset = as_in_tf2(self._batches, tf.cast(tf.convert_to_tensor(start_step, dtype_hint=tf.int64), tf.int64))
         if settings.training:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
         elif not (tf.is_tensor(start_step) or settings.service.address):
@@ -161,7 +156,7 @@ class Pipeline:
 
     def finish(self, features: Tensors, labels: Tensors) -> Batch:
         """With `finish=device`, complete a batch inside the train step. With `finish=host` it is complete already."""
-        return self._finisher(features, labels) if self.settings.finish == "device" else (features, labels)
+        return as_in_tf2(self._finisher, features, labels) if self.settings.finish == "device" else (features, labels)
 
     def locate(self, record: int) -> Location:
         """Where the record with this value of `features["record"]` is."""
@@ -196,6 +191,17 @@ class Pipeline:
         size = batch_size or self.settings.batch_size
         prefetch = replace(self.settings.prefetch, device=None)
         return self._with(replace(self.settings, shard=Shard(index, count), batch_size=size, prefetch=prefetch))
+
+    @tf.autograph.experimental.do_not_convert
+    def _batches(self, start_step: tf.Tensor) -> tf.data.Dataset:
+        settings = self.settings
+        batches = Batcher(self._order, self._layouts).batches(self._order.steps(self.position(0), start_step))
+        if settings.service.address:
+            service = tf.data.experimental.service
+            mode, job = service.ShardingPolicy.DYNAMIC, settings.service.job_name
+            batches = batches.apply(service.distribute(mode, settings.service.address, job_name=job))
+        dataset = tallied(batches, self._order, count_names(self._layouts))
+        return dataset.map(self._finisher) if settings.finish == "host" else dataset
 
     def _with(self, settings: Settings) -> Pipeline:
         """A copy under settings that give the same rows."""

@@ -66,15 +66,13 @@ class Survey:
 
     @functools.cached_property
     def _outline(self) -> tuple[dict[str, Field], dict[str, int], tuple[int | None, ...]]:
-        table = Table(self._recipe.rows)
-
         def outline(order: Ticket) -> Any:
-            example = self._recipe.example(table, order)
+            example = self._recipe.example(Table(self._recipe.rows), order)
             size = example.size if example.view in example.views else (None, None)
             fields = {name: found.describe() for name, found in example.fields.items()}
             return fields, dict(example.sizes), tuple(side if isinstance(side, int) else None for side in size)
 
-        return trace(outline)
+        return eagerly(lambda: trace(outline))
 
     @property
     def fields(self) -> dict[str, Field]:

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from feedline.data.cache import whole_file
-from feedline.engine.input_fn import saved_step
+from feedline.engine.input_fn import as_in_tf2, saved_step
 from feedline.engine.pipeline import Pipeline
 from feedline.engine.tally import Counts, bookkeeping
 from feedline.errors import ConfigError, under_key
@@ -94,7 +94,8 @@ def _spec(job: Job, watcher: _Watcher, features: Tensors, labels: Tensors, mode:
     features, labels = pipe.finish(features, labels)
     with under_key("model"):
         network = job.model.build(job.pipe)
-    losses = job.model.loss(labels, network({name: features[name] for name in network.input}, training=training))
+    predictions = network({name: features[name] for name in network.input}, training=training)
+    losses = as_in_tf2(job.model.loss, labels, predictions)
     weights = tf.cast(features["record"] >= 0, tf.float32)
     loss, v1 = tf.reduce_mean(losses * weights), tf.compat.v1
     if not training:
