@@ -94,7 +94,7 @@ class Centernet(_Detection):
         """One instance of every row at a time, up to the last real one, so that padding costs nothing."""
         x, y, column, window = tf.unstack(tf.transpose(peaks, [2, 1, 0]))
         rows, columns = self._grid(self.stride)
-        batch = tf.shape(peaks)[0]
+        cells = tf.reshape(tf.range(tf.shape(peaks)[0] * rows * columns), [-1, rows, columns])
 
         def gaussian(centers: tf.Tensor, windows: tf.Tensor, length: int) -> tf.Tensor:
             distance, width = (tf.cast(v, tf.float32) for v in (tf.range(length) - centers[:, None], windows[:, None]))
@@ -102,8 +102,9 @@ class Centernet(_Detection):
 
         def add(n: tf.Tensor, heat: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             blobs = gaussian(y[n], window[n], rows)[:, :, None] * gaussian(x[n], window[n], columns)[:, None]
-            return n + 1, tf.tensor_scatter_nd_max(heat, tf.stack([tf.range(batch), column[n]], 1), blobs)
+            places = cells * len(self.ids) + column[n][:, None, None]
+            return n + 1, tf.tensor_scatter_nd_max(heat, places[..., None], blobs)
 
         end = tf.reduce_max(tf.where(window > 0, tf.range(1, peaks.shape[1] + 1)[:, None], 0))
-        _, heat = tf.while_loop(lambda n, _: n < end, add, (0, tf.zeros([batch, len(self.ids), rows, columns])))
-        return tf.transpose(heat, [0, 2, 3, 1])
+        _, heat = tf.while_loop(lambda n, _: n < end, add, (0, tf.zeros([tf.size(cells) * len(self.ids)])))
+        return tf.reshape(heat, [-1, rows, columns, len(self.ids)])
