@@ -77,8 +77,8 @@ def plain_override(override: str, sweep: bool = False) -> str:
     name = key.lstrip("+")
     if "/" in name or "@" in name:
         return override
-    if name in _GROUPS and value != "null" and not value.startswith("{"):
-        return f"{name}={value}"
+    if name in _GROUPS and not value.startswith("{"):
+        return f"~{name}" if value == "null" else f"{name}={value}"
     try:
         literal = OverridesParser.create().parse_override(override).is_sweep_override() and not sweep
     except (OverrideParseException, HydraException):
