@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import tensorflow as tf
+from pydantic import PositiveInt
 
 import feedline
 from feedline_plugins.augmentations.ranges import PositiveRange
@@ -27,6 +28,31 @@ class Resize(feedline.Augmentation):
             return example
         size = self.size or example.image_size
         return place(example, size if self.mode == "stretch" else fitted(example, size), size)
+
+
+@dataclass(frozen=True)
+class KeepAspect(feedline.Augmentation):
+    """Scale the short side to `min_size`, or less if the picture would not fit into `size`. Fill the bottom and right.
+
+    A square `size` is the maximum dimension of the Object Detection API and of Luminoth.
+    """
+
+    min_size: PositiveInt = 600
+    """The length of the short side."""
+    size: feedline.Size | None = None
+    """[height, width] of the canvas. Unset: `image_size`."""
+    shrink: bool = True
+    """False leaves a short side that is longer than `min_size` as it is, so long as the picture fits."""
+    rounding: Literal["nearest", "down"] = "nearest"
+    """How the scaled sides become whole pixels."""
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        size, extent = self.size or example.image_size, tf.stack(example.extent)
+        factor = self.min_size / tf.reduce_min(extent)
+        scaled = extent * tf.minimum(factor if self.shrink else tf.maximum(factor, 1), tf.reduce_min(size / extent))
+        # Round-off must not cost a side that is exactly at its limit a pixel.
+        scaled = tf.round(scaled) if self.rounding == "nearest" else tf.floor(scaled * (1 + 3e-7))
+        return place(example, tf.maximum(scaled, 1), size)
 
 
 @dataclass(frozen=True)

@@ -1,73 +1,97 @@
-"""The format plugin."""
+"""The format plugins."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import tensorflow as tf
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt
 
 import feedline
 from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
 from feedline_plugins.formats.boxes import columns, pixel_boxes
+from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, UNKNOWN, ClassOptions
 from feedline_plugins.formats.od_api.keypoints import KeypointOptions, keypoint_features
-from feedline_plugins.formats.od_api.label_map import LabelMap, look_up
+from feedline_plugins.formats.od_api.label_map import LabelMap
+from feedline_plugins.formats.od_api.labels import ID_KEYS
+from feedline_plugins.formats.od_api.parts import PARTS
+from feedline_plugins.formats.od_api.reading import Part, Reading
+from feedline_plugins.formats.od_api.sequence import ANNOTATED, IMAGE, all_frames, holds_sequences, read_frame
 from feedline_plugins.formats.od_api.writer import BOX_KEYS, detection_features
 
 _TEXT = tf.io.FixedLenFeature([], tf.string, "")
-_LABEL, _NAME = "image/object/class/label", "image/object/class/text"
 
 
 @dataclass(frozen=True)
-class OdApi(KeypointOptions, feedline.Format):
-    """Examples in the layout of the TensorFlow Object Detection API.
+class OdApi(KeypointOptions, ClassOptions, feedline.Format):
+    """Examples or SequenceExamples in the layout of the TensorFlow Object Detection API.
 
-    Fields: `image`, `boxes`, `classes`, `num_instances`, `source_id` and `filename`; on request, `keypoints`.
+    Fields: `image`, `boxes`, `classes`, `num_instances`, `source_id` and `filename`; on request, `keypoints` and those
+    of `load`. A sequence gives rows of one frame each, which also have `is_annotated`.
     """
 
-    id_keys = ("image/source_id", "image/filename")
+    id_keys = ("image/source_id", "image/filename", "clip/media_id")
+    always: ClassVar[tuple[str, ...]] = ()
 
-    label_map: str | None = None
-    """A `.pbtxt` file. With it, classes are looked up by their text where a record has any."""
-    num_classes: PositiveInt | None = None
-    """How many classes there are. Unset: as the label map says, or else as the data does."""
-    first_class: NonNegativeInt = 1
-    """The lowest class id. A lower one is a fault."""
-    labels: LabelMap | None = feedline.derived()
+    load: tuple[str, ...] = ()
+    """Further fields to read. For each object: `masks`, `mask_weights`, `is_crowd`, `group_of`, `difficult`, `area`,
+    `weights`, `track_ids`, `multiclass_scores`, `densepose`. For the image: `image_classes`, `image_confidences`,
+    `verified_neg_classes`, `not_exhaustive_classes`, `additional_channels`, `context_features`, `original_image`, and
+    `source` (which gives `hash`, `key` and `original_image_spatial_shape`)."""
+    densepose_table: str | None = None
+    """DensePose's `UV_symmetry_transforms.mat`, without which its points cannot be flipped."""
+    frame: Literal["random", "all"] | NonNegativeInt = "random"
+    """What training takes from a sequence in each epoch: a random frame, all, or the one with this number from 0.
+    Evaluation takes all."""
+    sequences: bool = feedline.derived(False)
+    parts: tuple[Part, ...] = feedline.derived(())
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.load:
+            if name not in PARTS:
+                raise feedline.ConfigError(feedline.unknown("field", name, PARTS), "load")
 
     def prepare(self, data: feedline.Survey) -> Self:
         labels = LabelMap.read(self.label_map) if self.label_map else None
-        return replace(self, labels=labels).with_keypoints(data, labels)
+        prepared = replace(self, labels=labels, sequences=holds_sequences(data))
+        # Later plugins cannot count the classes of a sequence, since they see only some of its frames.
+        if not prepared.class_count and (prepared.sequences or any(part.needs_class_count for part in self._chosen)):
+            highest = int(data.measure_records(prepared._highest_id).max())
+            prepared = replace(prepared, num_classes=max(highest - self.first_class + 1, 1))
+        parts = tuple(part.prepare(data, prepared) for part in self._chosen)
+        return replace(prepared, parts=parts).with_keypoints(data, labels)
+
+    def rows(self, record: feedline.Record) -> tf.Tensor | None:
+        if not (self.sequences and self._takes_all_frames(record)):
+            return None
+        return tf.maximum(all_frames(record, IMAGE, tf.string).nrows(), 1)  # a record without any is then a fault
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
-        parsed = record.parse(
-            {
-                "image/encoded": tf.io.FixedLenFeature([], tf.string),
-                "image/source_id": _TEXT,
-                "image/filename": _TEXT,
-                **dict.fromkeys(BOX_KEYS, tf.float32),
-                _LABEL: tf.int64,
-                _NAME: tf.string,
-                **self.keypoint_spec(),
-            }
-        )
-        image = record.image(parsed["image/encoded"], "image/encoded", filename=parsed["image/filename"])
-        boxes = pixel_boxes(columns(parsed, BOX_KEYS), BOX_KEYS, image.upright_size)
+        reading = self._read(record)
+        image = record.image(reading[IMAGE], IMAGE, filename=reading["image/filename"])
+        box_keys = [reading.stored(key) for key in BOX_KEYS]
+        boxes = pixel_boxes(columns(reading.parsed, box_keys), box_keys, image.upright_size)
         example = feedline.Example(
             {
                 "image": image,
                 "boxes": feedline.Boxes(boxes),
-                "classes": self._classes(parsed),
+                "classes": self.classes(reading),
                 "num_instances": feedline.Length(of="instances"),
-                "source_id": feedline.Text(parsed["image/source_id"]),
-                "filename": feedline.Text(parsed["image/filename"]),
+                "source_id": feedline.Text(reading["image/source_id"]),
+                "filename": feedline.Text(reading["image/filename"]),
             }
         )
-        return self.add_keypoints(example, parsed)
+        if self.sequences:
+            example = example.set(is_annotated=tf.cast(reading.optional(ANNOTATED, 1, 1, "frame")[0] != 0, tf.int32))
+        for part in self.parts:
+            example = example.set(**part.read(example, reading))
+        example = self.add_keypoints(example, reading.parsed)
+        return _without_unknown(example) if self.unknown_classes == "drop" else example
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
         for number in range(count):
@@ -78,22 +102,65 @@ class OdApi(KeypointOptions, feedline.Format):
             features = detection_features(encode(scene.pixels), size, scene.boxes, ids, texts, source_id=str(number))
             if isinstance(scene, Figures):
                 features |= keypoint_features(scene.keypoints, size)
+            for part in self._chosen:
+                features |= part.sample(scene, random)
             yield feedline.serialize(features)
 
-    def _classes(self, parsed: Mapping[str, tf.Tensor]) -> feedline.Classes:
-        ids, texts = tf.cast(parsed[_LABEL], tf.int32), parsed[_NAME]
-        named = tf.reduce_any(texts != "")
-        names = self.labels.names if self.labels else {}
-        count = self.num_classes or (max(names) - self.first_class + 1 if names else None)
-        if self.labels:
-            found = look_up(texts, self.labels.ids)
-            feedline.check((found >= 0) | ~named, _NAME, f"{{!r}} is not in {self.label_map!r}. Add it.", texts)
-            ids = tf.cond(named, lambda: found, lambda: ids)
-        else:
-            feedline.check(~named | (tf.size(ids) > 0), _LABEL, "it is empty. Set `format.label_map` to use the texts.")
-        problem = f"the id {{}} is below {self.first_class}. If ids start at 0, set `format.first_class=0`."
-        feedline.check(ids >= self.first_class, _LABEL, problem, ids)
-        if count:
-            problem = f"the id {{}} is past the {count} classes of the config."
-            feedline.check(ids < self.first_class + count, _LABEL, problem, ids)
-        return feedline.Classes(ids, ("instances",), names=names, first=self.first_class, count=count)
+    @property
+    def _chosen(self) -> list[Part]:
+        return [part for name, part in PARTS.items() if name in (*self.always, *self.load)]
+
+    def _takes_all_frames(self, record: feedline.Record) -> bool:
+        return self.frame == "all" or not record.settings.training
+
+    def _read(self, record: feedline.Record) -> Reading:
+        spec: dict[str, Any] = {
+            IMAGE: tf.io.FixedLenFeature([], tf.string),
+            "image/source_id": _TEXT,
+            "image/filename": _TEXT,
+            **dict.fromkeys(BOX_KEYS, tf.float32),
+            CLASS_ID: tf.int64,
+            CLASS_TEXT: tf.string,
+            **self.keypoint_spec(),
+        }
+        for part in self.parts:
+            spec |= part.spec()
+        if not self.sequences:
+            return Reading(record, record.parse(spec))
+        frame = record.part if self._takes_all_frames(record) else self.frame
+        if isinstance(frame, str):
+            frame = None if record.rng.enabled else 0
+        return read_frame(record, spec | {ANNOTATED: tf.int64}, frame)
+
+    def _highest_id(self, record: feedline.Record) -> tf.Tensor:
+        keys = [key for key in ID_KEYS if key == CLASS_ID or any(key in part.spec() for part in self._chosen)]
+        lists = list(record.parse(dict.fromkeys(keys, tf.int64)).values())
+        if self.sequences:
+            lists.append(all_frames(record, CLASS_ID, tf.int64).values)
+        return tf.reduce_max(tf.concat([[0], *lists], 0))
+
+
+@dataclass(frozen=True)
+class OdApiFull(OdApi):
+    """The format `od_api` with all that the Object Detection API reads unasked, and what `load` adds.
+
+    That is `source`, `is_crowd`, `group_of`, `difficult`, `area`, `weights`, `image_classes`, `verified_neg_classes`
+    and `not_exhaustive_classes`. `masks` bring `mask_weights` with them.
+    """
+
+    always = (
+        *("source", "is_crowd", "group_of", "difficult", "area", "weights"),
+        *("image_classes", "verified_neg_classes", "not_exhaustive_classes"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "masks" in self.load and "mask_weights" not in self.load:
+            object.__setattr__(self, "load", (*self.load, "mask_weights"))
+
+
+def _without_unknown(example: feedline.Example) -> feedline.Example:
+    classes, count = example["classes"], example.length("instances")
+    problem = "it has {} classes for {} boxes. Store one for each."
+    feedline.check(tf.size(classes) == count, CLASS_TEXT, problem, tf.size(classes), count)
+    return example.keep("instances", classes != UNKNOWN)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import logging
+import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +15,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 import feedline
 
+log = logging.getLogger("feedline")
 _SCHEMA = """
 name: "feedline_label_map.proto"
 message_type { name: "Keypoint"
@@ -50,7 +54,7 @@ class LabelMap:
     @staticmethod
     def read(path: str) -> LabelMap:
         try:
-            with tf.io.gfile.GFile(path, "rb") as file:
+            with tf.io.gfile.GFile(os.path.expanduser(path), "rb") as file:
                 message = text_format.Parse(file.read().decode("utf-8-sig"), _message_class()())
         except (tf.errors.OpError, UnicodeDecodeError, text_format.ParseError) as error:
             raise feedline.ConfigError(f"{path} is no readable UTF-8 label map: {error}", "label_map") from None
@@ -60,18 +64,28 @@ class LabelMap:
             if item.id < 0 or (item.id == 0 and "background" not in (item.name, item.display_name)):
                 problem = f"{path} gives {item.name!r} the id {item.id}. Ids start at 1; 0 is for 'background'."
                 raise feedline.ConfigError(problem, "label_map")
+        shared = sorted(id for id, count in Counter(item.id for item in message.item).items() if count > 1)
+        if shared:
+            log.warning(f"{path} gives the ids {shared} to several items, whose names then mean one class.")
         return LabelMap(tuple(map(_item, message.item)))
 
     @property
     def names(self) -> dict[int, str]:
-        """The name to show for each id."""
-        return {item.id: item.display_name or item.name for item in self.items}
+        """The name to show for each id: that of its first item."""
+        return {item.id: item.display_name or item.name for item in reversed(self.items)}
 
     @property
     def ids(self) -> dict[str, int]:
         """By name and by display name. Where a text could be either, the larger id wins."""
         ordered = sorted(self.items, key=lambda item: item.id)
         return {text: item.id for item in ordered for text in (item.name, item.display_name) if text}
+
+    @property
+    def outranked(self) -> list[tuple[str, int]]:
+        """The (text, id) that `ids` leaves out, because a larger id has the same text."""
+        ids = self.ids
+        pairs = {(text, item.id) for item in self.items for text in (item.name, item.display_name) if text}
+        return sorted(pair for pair in pairs if ids[pair[0]] != pair[1])
 
 
 def label_map_text(names: Mapping[int, str], keypoints: Mapping[int, Mapping[int, str]] | None = None) -> str:

@@ -1,0 +1,6 @@
+flip:
+  p: 0.5
+keep_aspect:
+  min_size: 600
+  shrink: false
+  rounding: down

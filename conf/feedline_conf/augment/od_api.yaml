@@ -1,0 +1,5 @@
+flip:
+  p: 0.5
+keep_aspect:
+  min_size: 600
+  view: all

@@ -1,0 +1,5 @@
+flip:
+  p: 0.5
+resize:
+  mode: stretch
+  view: all

@@ -1,0 +1,2 @@
+name: luminoth
+classes: null

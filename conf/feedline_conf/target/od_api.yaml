@@ -1,0 +1,3 @@
+one_hot:
+  into: groundtruth_classes
+od_api: {}

@@ -1,0 +1,91 @@
+"""The records of Luminoth."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import tensorflow as tf
+from pydantic import PositiveInt
+
+import feedline
+from feedline_plugins.demo.shapes import encode, shapes
+from feedline_plugins.formats.boxes import columns, pixel_boxes
+
+_BOX_KEYS = ["xmin", "ymin", "xmax", "ymax"]
+_TO_EDGES = {"edges": [0, 0, 0, 0], "inclusive": [0, 0, 1, 1], "voc": [-1, -1, 0, 0]}
+
+
+@dataclass(frozen=True)
+class Luminoth(feedline.Format):
+    """SequenceExamples in the layout of Luminoth, with class ids from 0.
+
+    Fields: `image`, `boxes`, `classes`, `num_instances` and `filename`. The size is the image's own, not the stored one.
+    """
+
+    id_keys = ("filename",)
+
+    classes: str | None = None
+    """A JSON list of class names. Unset: the `classes.json` beside the first record file, if there is one."""
+    num_classes: PositiveInt | None = None
+    """How many classes there are. Unset: as that list says, or else as the data does."""
+    coordinates: Literal["edges", "inclusive", "voc"] = "edges"
+    """What the stored numbers are: `edges` between pixels, as Luminoth's COCO converter writes them; the first and
+    last pixel from 0 (`inclusive`); or the same from 1, as its `voc` converter does. Batches always hold edges."""
+    names: tuple[str, ...] = feedline.derived(())
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        beside = os.path.join(os.path.dirname(data.files[0]), "classes.json")
+        path = self.classes or (beside if tf.io.gfile.exists(beside) else None)
+        return replace(self, names=_read_names(path)) if path else self
+
+    def __call__(self, record: feedline.Record) -> feedline.Example:
+        context, lists = record.parse_sequence(
+            {"image_raw": tf.io.FixedLenFeature([], tf.string), "filename": tf.io.FixedLenFeature([], tf.string, "")},
+            dict.fromkeys([*_BOX_KEYS, "label"], tf.int64),
+        )
+        image = record.image(context["image_raw"], "image_raw", filename=context["filename"])
+        table = columns({key: steps.values for key, steps in lists.items()}, [*_BOX_KEYS, "label"])
+        height, width = (tf.cast(side, tf.float32) for side in image.upright_size)
+        shares = (tf.cast(table[:, :4], tf.float32) + _TO_EDGES[self.coordinates]) / tf.stack([width, height] * 2)
+        return feedline.Example(
+            {
+                "image": image,
+                "boxes": feedline.Boxes(tf.round(pixel_boxes(shares, _BOX_KEYS, image.upright_size))),
+                "classes": self._classes(tf.cast(table[:, 4], tf.int32)),
+                "num_instances": feedline.Length(of="instances"),
+                "filename": feedline.Text(context["filename"]),
+            }
+        )
+
+    def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
+        for number in range(count):
+            scene = shapes(random)
+            height, width, depth = scene.pixels.shape
+            context = {"height": height, "width": width, "depth": depth, "filename": f"{number}.jpg"}
+            stored = (scene.boxes - _TO_EDGES[self.coordinates]).astype(int)
+            lists = {**dict(zip(_BOX_KEYS, stored.T.tolist(), strict=True)), "label": (scene.classes - 1).tolist()}
+            yield feedline.serialize({**context, "image_raw": encode(scene.pixels)}, lists)
+
+    def _classes(self, ids: tf.Tensor) -> feedline.Classes:
+        count = self.num_classes or len(self.names) or None
+        feedline.check(ids >= 0, "label", "the id {} is negative. Ids start at 0.", ids)
+        if count:
+            problem = f"the id {{}} is past the {count} classes, whose ids start at 0. See `format.classes`."
+            feedline.check(ids < count, "label", problem, ids)
+        return feedline.Classes(ids, ("instances",), names=dict(enumerate(self.names)), first=0, count=count)
+
+
+def _read_names(path: str) -> tuple[str, ...]:
+    try:
+        with tf.io.gfile.GFile(os.path.expanduser(path), "rb") as file:
+            names = json.loads(file.read())
+    except (tf.errors.OpError, ValueError) as error:
+        raise feedline.ConfigError(f"{path} is no readable JSON: {error}", "classes") from None
+    if not (names and isinstance(names, list) and all(isinstance(name, str | int) for name in names)):
+        raise feedline.ConfigError(f'{path} must hold a list of names, as in ["cat", "dog"].', "classes")
+    return tuple(map(str, names))

@@ -1,0 +1,63 @@
+"""Instance masks, stored as PNG files or as numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+import feedline
+from feedline_plugins.demo.shapes import Scene, encode
+from feedline_plugins.formats.od_api.reading import Part, Reading, first_found
+
+if TYPE_CHECKING:
+    from feedline_plugins.formats.od_api.format import OdApi
+
+MASK_KEY = "image/object/mask"
+_PNG = list(b"\x89PNG")
+
+
+@dataclass(frozen=True)
+class InstanceMasks(Part):
+    dtype: tf.DType = tf.string
+
+    def prepare(self, data: feedline.Survey, format: OdApi) -> Self:
+        return replace(self, dtype=first_found(data, _stored_type) or self.dtype)
+
+    def spec(self) -> dict[str, Any]:
+        return {MASK_KEY: self.dtype}
+
+    def read(self, example: feedline.Example, reading: Reading) -> dict[str, feedline.Field]:
+        read = _files if self.dtype == tf.string else _numbers
+        return {"masks": read(reading[MASK_KEY], example.length("instances"), *example.size)}
+
+    def sample(self, scene: Scene, random: np.random.Generator) -> dict[str, Any]:
+        return {MASK_KEY: [encode(mask, ".png") for mask in scene.masks]}
+
+
+def _stored_type(features: Any) -> tf.DType | None:
+    stored = features[MASK_KEY]
+    lists = {tf.string: stored.bytes_list, tf.float32: stored.float_list, tf.int64: stored.int64_list}
+    return next((dtype for dtype, values in lists.items() if values.value), None)
+
+
+def _files(files: tf.Tensor, count: Any, height: Any, width: Any) -> feedline.Masks:
+    """Only their headers are read here."""
+    problem = "it has {} masks for {} objects. Store one for each, or take `masks` out of `format.load`."
+    feedline.check(tf.size(files) == count, MASK_KEY, problem, tf.size(files), count)
+    header = tf.cast(tf.io.decode_raw(files, tf.uint8, fixed_length=25), tf.int32)
+    is_png = tf.reduce_all(header[:, :4] == _PNG, 1) & (header[:, 24] <= 8)
+    feedline.check(is_png, MASK_KEY, "mask {} is no PNG file of 8 bits or fewer. Store it as one.", tf.range(count))
+    columns, rows = (tf.reduce_sum(header[:, at : at + 4] * [2**24, 2**16, 2**8, 1], 1) for at in (16, 20))
+    problem = "a mask is {} × {} pixels, but the image is {} × {}. Each must cover the whole image."
+    feedline.check((rows == height) & (columns == width), MASK_KEY, problem, rows, columns, height, width)
+    return feedline.Masks(files, size=(height, width))
+
+
+def _numbers(values: tf.Tensor, count: Any, height: Any, width: Any) -> feedline.Masks:
+    problem = "it has {} values, which are not {} masks of {} × {} pixels. Each must cover the whole image."
+    size = tf.size(values)
+    feedline.check(size == count * height * width, MASK_KEY, problem, size, count, height, width)
+    return feedline.Masks(tf.reshape(tf.cast(values > 0, tf.uint8), [count, height, width]))

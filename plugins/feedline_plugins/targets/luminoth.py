@@ -1,0 +1,33 @@
+"""The tensors that Luminoth hands to its models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import feedline
+
+_ROUND_OFF = 1e-3  # pixels by which a whole number may have fallen short
+
+
+@dataclass(frozen=True)
+class Luminoth(feedline.Target):
+    """`image` as float32 from 0 to 255, and `bboxes` in place of `boxes` and `classes`.
+
+    `bboxes` is int32 [N, 5]: xmin, ymin, xmax and ymax in pixels, rounded down, and the class id.
+    """
+
+    def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
+        corners = tf.cast(labels["boxes"] + _ROUND_OFF, tf.int32)
+        bboxes = tf.concat([corners, tf.cast(labels["classes"], tf.int32)[..., None]], -1)
+        others = {name: value for name, value in labels.items() if name not in ("boxes", "classes")}
+        return {**features, "image": tf.cast(features["image"], tf.float32)}, {**others, "bboxes": bboxes}
+
+    def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
+        """`boxes` and `classes` from `bboxes`."""
+        bboxes = np.asarray(predictions["bboxes"])
+        return {"boxes": bboxes[..., :4].astype(np.float32), "classes": bboxes[..., 4].astype(np.int32)}

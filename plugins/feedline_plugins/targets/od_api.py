@@ -1,0 +1,110 @@
+"""The features and labels that the Object Detection API hands to its models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+from pydantic import PositiveInt
+
+import feedline
+
+_PREFIX = "groundtruth_"
+_NAMES = {
+    "num_instances": "num_groundtruth_boxes",
+    "masks": "groundtruth_instance_masks",
+    "mask_weights": "groundtruth_instance_mask_weights",
+    "keypoints_visibility": "groundtruth_keypoint_visibilities",
+    "keypoints_weights": "groundtruth_keypoint_weights",
+    "densepose_num": "groundtruth_dp_num_points",
+    "densepose_parts": "groundtruth_dp_part_ids",
+    "multiclass_scores": "multiclass_scores",
+    "is_annotated": "is_annotated",
+}
+"""The labels whose names take more or less than the prefix."""
+
+
+@dataclass(frozen=True)
+class OdApi(feedline.Target):
+    """Give features and labels the names and layouts of the TensorFlow Object Detection API.
+
+    `image` is float32 from 0 to 255, with any additional channels appended. Labels get the prefix `groundtruth_`.
+    Coordinates are y before x, as shares of the padded image, and unlabelled keypoints are NaN. For one-hot classes,
+    run `one_hot` with `into: groundtruth_classes` first.
+    """
+
+    densepose_points: PositiveInt = 336
+    """How many DensePose points an object can have, unless `padding` sizes the axis `densepose`."""
+    use_multiclass_scores: bool = False
+    """Take `groundtruth_classes` from the field `multiclass_scores`, without its background column."""
+    size: tuple[int, int] = feedline.derived()
+    channels: tuple[str, ...] = feedline.derived(())
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        data.field("boxes", feedline.Boxes)
+        if self.use_multiclass_scores and "multiclass_scores" not in data.fields:
+            raise feedline.ConfigError("needs `multiclass_scores` in `format.load`.", "use_multiclass_scores")
+        view = data.field("image", feedline.Image).view
+        images = (
+            name for name, found in data.fields.items() if isinstance(found, feedline.Image) and found.view == view
+        )
+        return replace(self, size=data.canvas, channels=tuple(name for name in images if name != "image"))
+
+    def __call__(self, example: feedline.Example) -> feedline.Example:
+        if "densepose" in example.axes and "densepose" not in example.sizes:
+            example = example.fit("densepose", self.densepose_points)
+        if "original_image" in example:
+            example = self._with_sized_original(example)
+        if "weights" not in example:
+            example = example.set(weights=feedline.Field(tf.ones([example.length("instances")]), ("instances",)))
+        depth = sum(example[name].shape[-1] for name in ("image", *self.channels))
+        right, bottom = tf.unstack(tf.cast(tf.round(example.window()[2:]), tf.int32), 2)
+        return example.set(true_image_shape=feedline.Field(tf.stack([bottom, right, depth]), role="feature"))
+
+    def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
+        features.pop("transform_original_image", None)
+        if self.channels:
+            features["image_additional_channels"] = tf.concat([features.pop(name) for name in self.channels], -1)
+            extra = tf.cast(features["image_additional_channels"], features["image"].dtype)
+            features["image"] = tf.concat([features["image"], extra], -1)
+        features["image"] = tf.cast(features["image"], tf.float32)
+        labels = self._relaid(labels)
+        return features, {_NAMES.get(name, _PREFIX + name.removeprefix(_PREFIX)): labels[name] for name in labels}
+
+    def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
+        """`boxes` in pixels of the batch's image, from `groundtruth_boxes`."""
+        boxes = np.asarray(predictions[_PREFIX + "boxes"]) * np.tile(self.size, 2).astype(np.float32)
+        return {"boxes": boxes[..., [1, 0, 3, 2]]}
+
+    def _with_sized_original(self, example: feedline.Example) -> feedline.Example:
+        """An original that no step has resized is stretched to the size of the image."""
+        original = replace(example, view="original_image")
+        if all(isinstance(side, int) for side in original.size):
+            return example
+        (height, width), (rows, columns) = self.size, original.extent
+        return replace(original.warp([[width / columns, 0, 0], [0, height / rows, 0]], self.size), view=example.view)
+
+    def _relaid(self, labels: feedline.Tensors) -> feedline.Tensors:
+        def shares(points: tf.Tensor) -> tf.Tensor:
+            return points[..., ::-1] / np.float32(self.size)
+
+        boxes = labels["boxes"]
+        labels["boxes"] = tf.concat([shares(boxes[..., :2]), shares(boxes[..., 2:])], -1)
+        if _PREFIX + "classes" in labels:
+            classes = labels.pop(_PREFIX + "classes")
+            if self.use_multiclass_scores:
+                classes = labels["multiclass_scores"][..., -classes.shape[-1] :]
+            labels["classes"] = labels["confidences"] = classes
+        if "masks" in labels:
+            labels["masks"] = tf.cast(labels["masks"], tf.float32)
+        if "keypoints" in labels:
+            labelled = labels["keypoints_visibility"] = labels["keypoints_visibility"] > 0
+            real = tf.sequence_mask(labels["num_instances"], boxes.shape[1])[..., None]
+            labels["keypoints"] = tf.where((real & ~labelled)[..., None], np.nan, shares(labels["keypoints"]))
+        if "densepose_points" in labels:
+            surface = [shares(labels.pop("densepose_points")), labels.pop("densepose_uv")[..., ::-1]]
+            labels["dp_surface_coords"] = tf.concat(surface, -1)
+        return labels
