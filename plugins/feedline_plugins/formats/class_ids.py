@@ -1,0 +1,32 @@
+"""Stored class ids, for the formats whose config says what they mean."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+import feedline
+from feedline_plugins.formats.od_api.label_map import LabelMap
+
+
+@dataclass(frozen=True)
+class ClassIds:
+    names: Mapping[int, str]
+    first: int
+    count: int | None
+
+    @staticmethod
+    def of(label_map: str | None, first: int | None, count: int | None) -> ClassIds:
+        """What the config leaves unset follows from the label map. Without one, ids start at 0."""
+        names = LabelMap.read(label_map).names if label_map else {}
+        first = min(names, default=0) if first is None else first
+        return ClassIds(names, first, count or (max(names) - first + 1 if names else None))
+
+    def field(self, ids: tf.Tensor, key: str, axes: tuple[str, ...] = ()) -> feedline.Classes:
+        """The ids that were stored under `key`, checked."""
+        feedline.check(ids >= self.first, key, f"the id {{}} is below {self.first}. Check `first_class`.", ids)
+        last = self.first + self.count - 1 if self.count else tf.int32.max
+        feedline.check(ids <= last, key, f"the id {{}} is above {last}. Check `num_classes` and `label_map`.", ids)
+        return feedline.Classes(tf.cast(ids, tf.int32), axes, names=self.names, first=self.first, count=self.count)

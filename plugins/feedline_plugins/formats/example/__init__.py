@@ -1,0 +1,1 @@
+"""Records whose layout is declared in the config."""

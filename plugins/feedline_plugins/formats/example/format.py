@@ -1,0 +1,167 @@
+"""The format plugin."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+import feedline
+from feedline_plugins.formats.boxes import pixel_boxes
+from feedline_plugins.formats.class_ids import ClassIds
+from feedline_plugins.formats.example.declaration import Declaration
+from feedline_plugins.formats.example.samples import sample
+from feedline_plugins.formats.example.values import list_type, read_values
+
+_RECORDS_SEARCHED = 100  # for a key whose lists may be empty
+
+
+@dataclass(frozen=True)
+class Declared(feedline.Format):
+    """Any Example or SequenceExample, with its fields declared in the config.
+
+    Each axis of any length also gives the field `num_<axis>`.
+    """
+
+    name = "example"
+
+    fields: dict[str, Declaration] = dataclasses.field(default_factory=dict)
+    """The fields by name. Keys that none of them names are not read."""
+    id_key: str | None = None
+    """A text key that identifies a record in error messages and for `data.split`."""
+    classes: Mapping[str, ClassIds] | None = feedline.derived()
+
+    def __post_init__(self) -> None:
+        views = [field.view for field in self.fields.values() if field.kind == "image"]
+        types: dict[tuple[str, bool], tf.DType] = {}
+        for name, field in self.fields.items():
+            if name in ("record", "transform") or name.startswith("count_"):
+                raise feedline.ConfigError("is a name that batches use. Rename it, and set `key`.", f"fields.{name}")
+            if field.kind in ("masks", "boxes", "keypoints") and field.view not in views:
+                raise feedline.ConfigError(f"needs an image with the view {field.view!r} to lie on.", f"fields.{name}")
+            for key in field.keys(name):
+                if types.setdefault((key, field.sequence), list_type(field)) != list_type(field):
+                    raise feedline.ConfigError(f"differs from another field's type for {key!r}.", f"fields.{name}.type")
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        if not self.fields:
+            raise feedline.ConfigError("must declare a field. `feedline inspect FILES` prints a draft.", "fields")
+        self._check_keys(data)
+        return replace(self, classes={name: self._class_ids(name) for name in self.fields})
+
+    def __call__(self, record: feedline.Record) -> feedline.Example:
+        values = read_values(record, self.fields)
+        made: dict[str, feedline.Field] = {}
+        sizes: dict[str, Any] = {}
+        # Images come first, for their sizes, and frames follow their waveform.
+        for name in sorted(self.fields, key=lambda name: {"image": 0, "frames": 2}.get(self.fields[name].kind, 1)):
+            declared = self.fields[name]
+            field = self._field(name, values[name], record, sizes)
+            made[name] = replace(field, role=declared.role or field.role, pad_value=declared.pad_value)
+        for name, field in list(made.items()):
+            for axis in self.fields[name].axes:
+                made.setdefault(f"num_{axis}", feedline.Length(of=axis, role=field.role))
+        return feedline.Example(made)
+
+    def source_id(self, record: feedline.Record) -> tf.Tensor:
+        if self.id_key is None:
+            return super().source_id(record)
+        return record.parse({self.id_key: tf.io.FixedLenFeature([], tf.string, "")})[self.id_key]
+
+    def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
+        classes = {name: self._class_ids(name) for name in self.fields}
+        for number in range(count):
+            context, lists = sample(self.fields, classes, random)
+            yield feedline.serialize(context | ({self.id_key: str(number)} if self.id_key else {}), lists or None)
+
+    def _class_ids(self, name: str) -> ClassIds:
+        field = self.fields[name]
+        return (
+            self.classes[name] if self.classes else ClassIds.of(field.label_map, field.first_class, field.num_classes)
+        )
+
+    def _field(self, name: str, value: tf.Tensor, record: feedline.Record, sizes: dict[str, Any]) -> feedline.Field:
+        """`sizes` collects the (height, width) of each view."""
+        field = self.fields[name]
+        keys, axes, text = field.keys(name), field.axes, value.dtype == tf.string
+        match field.kind:
+            case "classes":
+                return self._class_ids(name).field(value, keys[0], axes)
+            case "image":
+                if text:
+                    image = record.image(value, keys[0], view=field.view, channels=field.channels)
+                else:
+                    image = feedline.Image(tf.cast(value, tf.uint8), view=field.view, channels=field.fixed[-1])
+                _check_size(image.upright_size, sizes.setdefault(field.view, image.upright_size), keys[0])
+                return image
+            case "masks":
+                if text:
+                    return feedline.Masks(value, axes, view=field.view, size=sizes[field.view])
+                _check_size(field.fixed, sizes[field.view], keys[0])
+                return feedline.Masks(tf.cast(value, tf.uint8), axes, view=field.view)
+            case "boxes":
+                return feedline.Boxes(_boxes(value, keys, field, sizes[field.view]), axes, view=field.view)
+            case "keypoints":
+                points = _keypoints(value, field, sizes[field.view])
+                return feedline.Keypoints(points, (*axes, f"{name}_parts"), view=field.view, pairs=field.pairs)
+            case "waveform":
+                scale = 1 / (value.dtype.max + 1) if value.dtype in (tf.int8, tf.int16, tf.int32) else 1
+                samples = tf.cast(value, tf.float32) * scale
+                return feedline.Waveform(samples, axes or ("time",), sample_rate=field.sample_rate)
+            case "frames":
+                return feedline.Frames(value, axes or ("time",), hop=field.hop or 1)
+        return (feedline.Text if text else feedline.Field)(value, axes)
+
+    def _check_keys(self, data: feedline.Survey) -> None:
+        """A list of any length parses as empty under a wrong key, so no record would ever report it."""
+        lists = {name: field for name, field in self.fields.items() if field.axes and field.default is None}
+        context: set[str] = set()
+        steps: set[str] = set()
+        for record in data.records(_RECORDS_SEARCHED) if lists else ():
+            with suppress(DecodeError):
+                message = tf.train.SequenceExample.FromString(record)
+                context.update(message.context.feature)
+                steps.update(message.feature_lists.feature_list)
+        for name, field in lists.items():
+            present = steps if field.sequence else context
+            for key in field.keys(name):
+                if key in context | steps and key not in present:
+                    problem = f"must be {str(not field.sequence).lower()} for {key!r} in {data.files[0]}."
+                    raise feedline.ConfigError(problem, f"fields.{name}.sequence")
+                if key not in present and context | steps:
+                    problem = f"{feedline.unknown('key', key, present)} These are in the first records of "
+                    problem += f"{data.files[0]}. If later ones have it, give the field a `default`."
+                    raise feedline.ConfigError(problem, f"fields.{name}.key")
+
+
+def _check_size(size: Any, wanted: Any, key: str) -> None:
+    if size is not wanted:
+        problem = "its size {} differs from the size {} of its view's first image. Give it another `view`."
+        feedline.check(
+            tf.reduce_all(tf.stack(size) == tf.stack(wanted)), key, problem, tf.stack(size), tf.stack(wanted)
+        )
+
+
+def _boxes(value: tf.Tensor, keys: list[str], field: Declaration, size: Any) -> tf.Tensor:
+    boxes, keys = tf.reshape(tf.cast(value, tf.float32), [-1, 4]), (keys * 4)[:4]
+    if field.order == "yxyx":
+        boxes, keys = tf.gather(boxes, [1, 0, 3, 2], axis=1), [keys[column] for column in (1, 0, 3, 2)]
+    elif field.order == "xywh":
+        boxes = tf.concat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1)
+    if field.units == "pixels":
+        boxes /= tf.cast(tf.stack([*size[::-1]] * 2), tf.float32)
+    return tf.ensure_shape(tf.reshape(pixel_boxes(boxes, keys, size), tf.shape(value)), value.shape)
+
+
+def _keypoints(value: tf.Tensor, field: Declaration, size: Any) -> tf.Tensor:
+    value = tf.cast(value, tf.float32)
+    points = value[..., :2] * (tf.cast(tf.stack(size[::-1]), tf.float32) if field.units == "normalized" else 1)
+    visibility = value[..., 2:] if field.fixed[-1] == 3 else tf.ones_like(value[..., :1]) * 2
+    labelled = tf.reduce_all(tf.math.is_finite(value), -1, keepdims=True)  # NaN is a common mark for "not labelled"
+    return tf.where(labelled, tf.concat([points, visibility], -1), 0.0)

@@ -1,0 +1,87 @@
+"""From a record's stored lists to tensors of the declared shapes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+import feedline
+from feedline_plugins.formats.example.declaration import Declaration
+
+
+def list_type(field: Declaration) -> tf.DType:
+    return {"float": tf.float32, "int64": tf.int64}.get(field.stored, tf.string)
+
+
+def read_values(record: feedline.Record, fields: Mapping[str, Declaration]) -> feedline.Tensors:
+    context, lists = (
+        {key: list_type(f) for name, f in fields.items() if f.sequence == sequence for key in f.keys(name)}
+        for sequence in (False, True)
+    )
+    parsed = record.parse_sequence(context, lists) if lists else (record.parse(context), {})
+    values: feedline.Tensors = {}
+    lengths: dict[str, Any] = {}
+    # A default is repeated as often as the other fields on its axis have entries, so those come first.
+    for name, field in sorted(fields.items(), key=lambda pair: (pair[1].default is not None, pair[1].kind == "frames")):
+        keys = field.keys(name)
+        columns = [_shaped(parsed[field.sequence][key], key, field, lengths) for key in keys]
+        for key, column in zip(keys[1:], columns[1:], strict=True):
+            problem = f"it has {{}} values, but {keys[0]!r} has {{}}. Store as many under each."
+            feedline.check(tf.shape(column) == tf.shape(columns[0]), key, problem, *map(tf.size, (column, columns[0])))
+        value = tf.stack(columns, -1) if isinstance(field.key, list) else columns[0]
+        values[name] = tf.cast(value, field.dtype) if field.dtype else value
+        for position, axis in enumerate(field.axes):
+            lengths.setdefault(axis, tf.shape(value)[position])
+    return values
+
+
+def _shaped(stored: Any, key: str, field: Declaration, lengths: Mapping[str, Any]) -> tf.Tensor:
+    size = math.prod(field.entry)
+    if len(field.axes) == 2:
+        counts = stored.row_lengths()
+        feedline.check(counts % size == 0, key, f"a step has {{}} values, which is no multiple of {size}.", counts)
+        steps = stored.to_tensor(None if field.stored == "bytes" else tf.cast(field.pad_value, stored.dtype))
+        shape = tf.shape(steps)
+        return _or_default(tf.reshape(steps, [shape[0], shape[1] // size, *field.entry]), field, lengths)
+    if field.sequence:
+        counts, wanted = stored.row_lengths(), 1 if field.packed else size
+        problem = f"a step has {{}} values, not {wanted}. Check `shape`, or name a second `axis`."
+        feedline.check(counts == wanted, key, problem, counts)
+    flat = stored.flat_values if field.sequence else stored
+    flat = _unpacked(flat, field) if field.packed else flat
+    if field.axes:
+        if size > 1:
+            problem = f"it has {{}} values, which is no multiple of the shape {list(field.entry)}."
+            feedline.check(tf.size(flat) % size == 0, key, problem, tf.size(flat))
+        return _or_default(tf.reshape(flat, [-1, *field.entry]), field, lengths)
+    if field.default is None:
+        feedline.check(tf.size(flat) > 0, key, "it is missing or empty. `feedline inspect` shows what is there.")
+    else:
+        filler = tf.fill([size * tf.cast(tf.size(flat) == 0, tf.int32)], tf.constant(field.default, flat.dtype))
+        flat = tf.concat([flat, filler], 0)
+    problem = f"it has {{}} values, but the shape {list(field.entry)} takes {size}. Check `shape`, or name an `axis`."
+    feedline.check(tf.size(flat) == size, key, problem, tf.size(flat))
+    return tf.reshape(flat, field.entry)
+
+
+def _or_default(value: tf.Tensor, field: Declaration, lengths: Mapping[str, Any]) -> tf.Tensor:
+    if field.default is None:
+        return value
+    shape = [*(lengths.get(axis, 0) for axis in field.axes), *field.entry]
+    if field.kind == "frames":
+        shape[0] = tf.cast(tf.math.ceil(tf.cast(shape[0], tf.float64) / field.hop), tf.int32)
+    return tf.cond(tf.size(value) == 0, lambda: tf.fill(shape, tf.constant(field.default, value.dtype)), lambda: value)
+
+
+def _unpacked(strings: tf.Tensor, field: Declaration) -> tf.Tensor:
+    dtype = tf.as_dtype(field.dtype)
+    if field.stored == "raw":
+        return tf.io.decode_raw(tf.strings.reduce_join(strings), dtype)
+    return tf.map_fn(
+        lambda each: tf.reshape(tf.io.parse_tensor(each, dtype), [-1]),
+        strings,
+        fn_output_signature=tf.RaggedTensorSpec([None], dtype, ragged_rank=0),
+    ).flat_values
