@@ -1,0 +1,2 @@
+name: waymo
+cameras: [FRONT]

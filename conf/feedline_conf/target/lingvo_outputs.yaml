@@ -1,0 +1,1 @@
+lingvo_outputs: {}

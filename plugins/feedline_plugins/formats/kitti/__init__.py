@@ -1,0 +1,1 @@
+"""KITTI records in the layout of Lingvo."""

@@ -1,0 +1,138 @@
+"""The format plugin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pydantic
+import tensorflow as tf
+
+import feedline
+from feedline_plugins.formats.kitti.writer import BOX_KEYS, CLASS_NAMES, demo_features
+from feedline_plugins.lidar.fields import MASK, ClassList, FromScene, ToScene, of_classes, rows_of, same_lengths
+
+Fields = dict[str, feedline.Field]
+_EACH = ("instances",)
+_BOX_3D = {"object/velo/bbox/xyz": 3, "object/velo/bbox/dim_xyz": 3, "object/velo/bbox/phi": 1}
+# For hard, moderate and easy: the least height in pixels, and the most occlusion and truncation.
+_HEIGHT, _OCCLUSION, _TRUNCATION = np.array([[25, 25, 40], [2, 1, 0], [0.5, 0.3, 0.15]], np.float32)
+
+
+@dataclass(frozen=True)
+class Kitti(feedline.Format):
+    """KITTI frames in Lingvo's layout, which `feedline convert kitti` writes. Parts that are off are never parsed.
+
+    Fields have Lingvo's names. The target `lingvo_outputs` adds those that are derived from others.
+    """
+
+    id_keys = ("image/source_id",)
+
+    image: bool = True
+    """Read the left colour camera's `image`."""
+    points: bool = True
+    """Read `points_xyz`, and the reflectance as `points_feature`."""
+    calibration: bool = True
+    """Read `velo_to_image_plane`, `velo_to_camera` and `camera_to_velo`."""
+    labels: bool = True
+    """Read `bboxes_3d`, `labels`, `difficulties`, the masks and what else is known of each object."""
+    boxes_2d: bool = True
+    """With `labels`, also give the boxes in the image as `bboxes`."""
+    label_filter: ClassList | None = None
+    """Class names or ids. Other objects keep their rows, but get `bboxes_3d_mask` 0 and `bboxes_padding` 1."""
+    class_names: Annotated[tuple[str, ...], pydantic.Field(min_length=1)] = CLASS_NAMES
+    """The name of each id from 0. An object of another name gets the id -1, and is counted."""
+
+    def __call__(self, record: feedline.Record) -> feedline.Example:
+        number, text = tf.io.FixedLenFeature([1], tf.int64, [1]), tf.io.FixedLenFeature([], tf.string, "")
+        parsed = record.parse({"image/source_id": text, "image/height": number, "image/width": number})
+        fields: Fields = {
+            "source_id": feedline.Text(parsed["image/source_id"], role="label"),
+            "height": feedline.Field(parsed["image/height"], role="feature"),
+            "width": feedline.Field(parsed["image/width"], role="feature"),
+            **(_image(record) if self.image else {}),
+            **(_points(record) if self.points else {}),
+            **(_calibration(record) if self.calibration else {}),
+            **(self._labels(record) if self.labels else {}),
+        }
+        # Without pixels the camera still has a canvas, for 2D steps and for the test of what it sees.
+        height, width = (tf.cast(parsed[f"image/{side}"][0], tf.int32) for side in ("height", "width"))
+        example = feedline.Example(fields, views={} if self.image else {"image": feedline.View.of((height, width))})
+        if self.labels:
+            return example.count("unknown_classes", tf.math.count_nonzero(fields["labels"].value < 0))
+        return example
+
+    def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
+        return (feedline.serialize(demo_features(number, random)) for number in range(count))
+
+    def _labels(self, record: feedline.Record) -> Fields:
+        wholes, reals = ["object/has_3d_info", "object/occlusion"], [*BOX_KEYS, "object/truncation"]
+        parsed = record.parse(
+            {
+                "object/label": tf.string,
+                **dict.fromkeys(wholes, tf.int64),
+                **dict.fromkeys([*reals, *_BOX_3D], tf.float32),
+            }
+        )
+        numbers = {key: tf.cast(parsed[key], tf.float32) for key in (*reals, *wholes)}
+        parts = {key: rows_of(parsed, key, width) for key, width in _BOX_3D.items()}
+        same_lengths({"object/label": parsed["object/label"], **numbers, **parts})
+        table = tf.stack(list(numbers.values()), 1)
+        feedline.check(tf.math.is_finite(table), list(numbers), "it holds {}. Store a finite number.", table)
+        _, top, _, bottom, truncation, has_3d, occlusion = tf.unstack(table, axis=1)
+        height, occlusion, truncation = ((value * has_3d) for value in (bottom - top, occlusion, truncation))
+        met = (height[:, None] >= _HEIGHT) & (occlusion[:, None] <= _OCCLUSION) & (truncation[:, None] <= _TRUNCATION)
+        classes = self._classes(parsed["object/label"])
+        wanted = tf.cast(of_classes(classes, self.label_filter, "label_filter"), tf.float32)
+        plain = {
+            MASK: has_3d * wanted,
+            "unfiltered_bboxes_3d_mask": has_3d,
+            "difficulties": tf.reduce_sum(tf.cast(met, tf.int32), 1),
+            "box_image_height": height,
+            "occlusion": occlusion,
+            "truncation": truncation,
+            "bboxes_3d_num_points": tf.zeros_like(has_3d, tf.int32),
+        }
+        return {
+            "bboxes_3d": feedline.Boxes3D(tf.concat(list(parts.values()), 1)),
+            "labels": classes,
+            **({"bboxes": feedline.Boxes(table[:, :4], drops=False)} if self.boxes_2d else {}),
+            **{name: feedline.Field(value, _EACH) for name, value in plain.items()},
+            "bboxes_padding": feedline.Field(1 - wanted, _EACH, pad_value=1),
+            "bboxes_count": feedline.Length(of="instances"),
+            "texts": feedline.Text(parsed["object/label"], _EACH, role="label"),
+        }
+
+    def _classes(self, texts: tf.Tensor) -> feedline.Classes:
+        matches = texts[:, None] == tf.constant(self.class_names)
+        ids = tf.reduce_max(tf.where(matches, tf.range(len(self.class_names)), -1), 1)
+        return feedline.Classes(ids, _EACH, names=dict(enumerate(self.class_names)), first=0, count=matches.shape[1])
+
+
+def _image(record: feedline.Record) -> Fields:
+    key = "image/encoded"
+    encoded = record.parse({key: tf.io.FixedLenFeature([], tf.string, "")})[key]
+    feedline.check(encoded != b"", key, "it holds no image. Set `format.image=false` to read the other parts.")
+    return {"image": record.image(encoded, key)}
+
+
+def _points(record: feedline.Record) -> Fields:
+    parsed = record.parse(dict.fromkeys(("pointcloud/xyz", "pointcloud/reflectance"), tf.float32))
+    return {
+        "points_xyz": feedline.Points3D(rows_of(parsed, "pointcloud/xyz", 3)),
+        "points_feature": feedline.Field(rows_of(parsed, "pointcloud/reflectance", 1), ("points",), role="feature"),
+        "num_points": feedline.Length(of="points", role="feature"),
+    }
+
+
+def _calibration(record: feedline.Record) -> Fields:
+    kinds: dict[str, tuple[type[feedline.Field], int]] = {
+        "velo_to_image_plane": (feedline.Camera, 3),
+        "velo_to_camera": (FromScene, 4),
+        "camera_to_velo": (ToScene, 4),
+    }
+    specs = {f"transform/{name}": tf.io.FixedLenFeature([rows, 4], tf.float32) for name, (_, rows) in kinds.items()}
+    parsed = record.parse(specs)
+    return {name: kind(parsed[f"transform/{name}"], role="feature") for name, (kind, _) in kinds.items()}

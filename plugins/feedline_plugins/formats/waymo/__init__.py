@@ -1,0 +1,1 @@
+"""Waymo Open Dataset records in the layout of Lingvo."""

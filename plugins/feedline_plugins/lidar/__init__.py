@@ -1,0 +1,1 @@
+"""What the plugins for point clouds and 3D boxes share."""

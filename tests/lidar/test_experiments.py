@@ -1,0 +1,42 @@
+import json
+
+import numpy as np
+import pytest
+
+import feedline
+import lidar_support
+import support
+
+FEW = ["data.demo_records=8", "padding.max_points=4000"]
+
+
+def test_all_steps_run_in_one_graph_and_pasting_needs_no_database():
+    steps = [
+        "paste_objects={before:rotate_world}",
+        *(f"{name}={{}}" for name in ("translate_world", "shuffle_points", "keep_in_camera", "keep_in_range")),
+        *(f"{name}={{p:0.5}}" for name in ("drop_points", "drop_frustum")),
+        "filter_objects={min_points:3,difficulties:[1,2,3]}",
+        "count_points={}",
+    ]
+    pipe = feedline.load("kitti_pillars", [*FEW, "target.pillars.max_pillars=900", *(f"augment.{s}" for s in steps)])
+    rows = support.rows(pipe, 2)
+    assert rows["count_pasted_objects"].sum() > 0
+    for points, boxes, count, stated in zip(
+        *(rows[name] for name in ("points_xyz", "bboxes_3d", "bboxes_count", "bboxes_3d_num_points")), strict=True
+    ):
+        np.testing.assert_array_equal(lidar_support.inside(points, boxes[:count]).sum(1), stated[:count])
+        assert (stated[:count] >= 3).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("experiment", ["kitti", "kitti_pillars", "waymo"])
+def test_the_experiment_previews_and_learns(experiment, command, tmp_path):
+    canvas = [] if experiment == "kitti_pillars" else ["padding.canvas=[256,832]"]
+    overrides = [f"experiment={experiment}", "data.demo_records=32", "padding.max_points=4000", *canvas]
+    assert not command("preview", *overrides, "preview.rows=2")[0]
+    assert (tmp_path / "preview.png").stat().st_size > 10_000
+    pillars = ["target.pillars.max_pillars=2000"] if experiment == "kitti_pillars" else []
+    status, printed = command("train", *overrides, *pillars, "train.epochs=5", "hydra.run.dir=run")
+    assert not status, printed
+    losses = json.loads((tmp_path / "run/epochs.json").read_text())["loss"]
+    assert losses[-1] < 0.7 * losses[0], losses
