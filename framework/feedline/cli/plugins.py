@@ -4,17 +4,32 @@ from __future__ import annotations
 
 import argparse
 
-from feedline.config.reference import summary
+from feedline.config.compose import config_files
+from feedline.config.reference import description, options, summary
+from feedline.errors import ConfigError, unknown
 from feedline.plugin.registry import registry
-from feedline.terminal import print_table
+from feedline.terminal import print_table, printable
 
 
 def main(arguments: list[str]) -> None:
-    argparse.ArgumentParser("feedline plugins", description="List the installed plugins.").parse_args(arguments)
-    found = registry()
+    parser = argparse.ArgumentParser("feedline plugins", description="List the installed plugins, or one's options.")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="a plugin, or a kind such as `augmentation`")
+    name, found = parser.parse_args(arguments).name, registry()
+    named = [plugins[name] for plugins in found.plugins.values() if name in plugins]
+    for number, cls in enumerate(named):  # a format and its importer may share a name
+        print(printable("\n" * bool(number) + f"{cls.name}: {cls.kind} from {found.packages[cls]}"))
+        print(printable(f"\n{description(cls)}\n"))
+        print_table(["option", "type", "default", "meaning"], options(cls))
+    if named:
+        return
+    if name not in (None, *found.plugins):
+        raise ConfigError(unknown("plugin", name, {each for plugins in found.plugins.values() for each in plugins}))
     rows = [
-        (kind, name, found.packages[cls], summary(cls))
+        (kind, each, found.packages[cls], summary(cls))
         for kind, plugins in found.plugins.items()
-        for name, cls in sorted(plugins.items())
+        for each, cls in sorted(plugins.items())
+        if name in (None, kind)
     ]
     print_table(["kind", "name", "package", "what it does"], rows)
+    if name is None:
+        print(printable(f"\nExperiments: {', '.join(config_files('experiment'))}"))

@@ -72,8 +72,10 @@ def plain_override(override: str, sweep: bool = False) -> str:
     A key needs no `+` to be new, since Feedline checks keys itself, and a path needs no quotes.
     """
     key, equals, value = override.partition("=")
-    if not equals or key.startswith("~"):
+    if key.startswith("~"):
         return override
+    if not equals:
+        raise ConfigError(f"{override!r} is no override. Write `key=value`, with no space around the sign.")
     name = key.lstrip("+")
     if "/" in name or "@" in name:
         return override

@@ -53,8 +53,11 @@ def _validate(hint: Any, value: object) -> Any:
                 if entry is not None:  # null removes an entry
                     entries[str(name)] = _validate(arguments[1], entry)
         return entries
-    if origin is typing.Literal and value not in arguments:
-        raise ConfigError(unknown("value", value, arguments))
+    choices = _choices(hint)
+    if choices and value not in choices:
+        raise ConfigError(unknown("value", value, ["null" if each is None else each for each in choices]))
+    if isinstance(value, bool) and (arguments[0] if origin is typing.Annotated else hint) in (int, float):
+        raise ConfigError(f"must be a number, not {str(value).lower()}.")
     if isinstance(value, float) and value != value:
         raise ConfigError("must be a number, not NaN.")
     try:
@@ -63,6 +66,14 @@ def _validate(hint: Any, value: object) -> Any:
     except pydantic.ValidationError as error:
         reasons = dict.fromkeys(_reason(detail) for detail in error.errors())
         raise ConfigError(f"cannot be {value!r}: {'; or '.join(reasons)}.") from None
+
+
+def _choices(hint: Any) -> tuple[Any, ...]:
+    """The values that a type allows, if it lists them all."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Union and all(parts := [_choices(each) for each in arguments]):
+        return sum(parts, ())
+    return arguments if origin is typing.Literal else (None,) if hint is type(None) else ()
 
 
 def _reason(detail: Any) -> str:

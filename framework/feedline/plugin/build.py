@@ -21,7 +21,8 @@ def build_plugin(kind: type[Kind], node: object, default_name: str | None = None
     if isinstance(node, kind):
         return node
     if not isinstance(node, Mapping):
-        raise ConfigError(f"takes a {kind.kind}'s options by name, or `{{}}` for its defaults, not {node!r}.")
+        article = "an" if kind.kind[0] in "aeiou" else "a"
+        raise ConfigError(f"takes {article} {kind.kind}'s options by name, or `{{}}` for its defaults, not {node!r}.")
     options = dict(node)
     name = options.pop("name", default_name)
     if name is None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
@@ -44,7 +45,7 @@ class Registry:
             configs = [name for names in host.hook.feedline_configs() for name in names]
             self.config_packages += [importlib.import_module(name).__name__ for name in configs]
             offered = [(kind, list(each)) for kind in KINDS for each in getattr(host.hook, f"feedline_{kind}s")()]
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._report(package, f"failed to load: {type(error).__name__}: {error}")
             return
         for kind, classes in offered:
@@ -56,7 +57,8 @@ class Registry:
 
     def add(self, cls: Any, package: str, kind: type[Plugin] = Plugin) -> None:
         if not (isinstance(cls, type) and issubclass(cls, kind) and hasattr(cls, "kind")):
-            raise ConfigError(f"{cls!r} is not a subclass of feedline.{kind.__name__}.")
+            bases = ", ".join(f"feedline.{each.__name__}" for each in KINDS.values() if issubclass(each, kind))
+            raise ConfigError(f"{cls!r} is not a subclass of {'one of ' * (kind is Plugin)}{bases}.")
         if "__dataclass_fields__" not in vars(cls) and vars(cls).get("__annotations__"):
             raise ConfigError(f"{cls.__name__} lacks the decorator @dataclass(frozen=True).")
         taken = self.plugins[cls.kind].get(cls.name)
@@ -67,6 +69,17 @@ class Registry:
             )
         self.plugins[cls.kind][cls.name] = cls
         self.packages[cls] = package
+
+    @contextmanager
+    def including(self, cls: type[Plugin]) -> Iterator[None]:
+        """Know a class for a while, whether or not a package brings it."""
+        before = self.plugins[cls.kind], self.packages
+        self.plugins[cls.kind], self.packages = dict(before[0]), dict(before[1])
+        try:
+            self.add(cls, self.packages.get(cls, cls.__module__))
+            yield
+        finally:
+            self.plugins[cls.kind], self.packages = before
 
     def find(self, kind: str, name: object) -> type[Plugin]:
         if not isinstance(name, str) or name not in self.plugins[kind]:

@@ -1,0 +1,6 @@
+"""Tests for plugin authors and for owners of configs. Nothing here needs pytest to be imported."""
+
+from feedline.testing.conformance import Conformance, check_plugin
+from feedline.testing.matrix import Case, cases
+
+__all__ = ["Case", "Conformance", "cases", "check_plugin"]

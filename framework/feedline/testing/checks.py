@@ -1,0 +1,230 @@
+"""What every plugin promises. A check raises AssertionError, or SkipTest where it has nothing to judge."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+from unittest import SkipTest
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from feedline.config.options import option_fields
+from feedline.config.reference import option_docs
+from feedline.data.record import Record
+from feedline.engine.probe import Probe
+from feedline.example.example import Example
+from feedline.example.field import Field
+from feedline.example.planar import Keypoints
+from feedline.plugin.kinds import KINDS, Target
+from feedline.testing import marker
+from feedline.testing.habitat import GROUPS, decides_rows, finish_eagerly
+from feedline.testing.trial import Trial
+
+_STRANGER = np.array([3.5, -1.25, 7.0], np.float32)
+_STATEFUL = ("Random", "Stateful", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "SampleDistorted")
+
+
+@dataclass(frozen=True)
+class Check:
+    run: Callable[[Trial], None]
+    kinds: Collection[str]
+    graph: bool  # it traces or runs a whole pipeline, which takes seconds
+
+
+CHECKS: dict[str, Check] = {}
+
+
+def _check(kinds: Collection[str] = GROUPS, graph: bool = False) -> Callable[[Callable[[Trial], None]], None]:
+    return lambda run: CHECKS.update({run.__name__: Check(run, kinds, graph)})
+
+
+def require(ok: Any, problem: str) -> None:
+    if not ok:
+        raise AssertionError(problem)
+
+
+@_check(KINDS)
+def documented(trial: Trial) -> None:
+    cls = trial.cls
+    require(cls.__doc__ and not cls.__doc__.startswith(f"{cls.__name__}("), "the class has no docstring.")
+    try:
+        inspect.getsource(cls)
+    except (OSError, TypeError):
+        raise SkipTest("a class typed into a notebook has no source to read its options' docstrings from") from None
+    missing = sorted(option_fields(cls).keys() - option_docs(cls).keys())
+    require(not missing, f"no docstring stands under the options {', '.join(missing)}.")
+
+
+@_check()
+def zero_instances(trial: Trial) -> None:
+    def emptied(example: Example) -> Example:
+        return example.take("instances", tf.zeros([0], tf.int32))
+
+    if trial.cls.kind == "format":
+        example = trial.plugin(Record(tf.constant(_record_without_instances(trial)), trial.recipe.settings))
+        require(not example.render().length("instances"), "a record without instances gives some.")
+        return
+    row = trial.rows[0]
+    if "instances" not in trial.before(row).axes:
+        raise SkipTest("its examples have no axis `instances`")
+    if not decides_rows(trial.cls) or trial.plugin.rows(trial.before(row, emptied)):
+        require_finite(trial.batch(row, emptied), "without instances")
+
+
+def _record_without_instances(trial: Trial) -> bytes:
+    """A sample that has none, or else one with every list emptied whose length goes with the number of instances."""
+    if "instances" not in trial.after(trial.rows[0]).axes:
+        raise SkipTest("its examples have no axis `instances`")
+    index, settings = trial.recipe.rows.index, trial.recipe.settings
+    records = [index.read(number) for number in np.unique(trial.recipe.rows.records)[:8]]
+    counts = np.array([int(trial.plugin(Record(tf.constant(each), settings)).length("instances")) for each in records])
+    if not counts.all():
+        return records[int(counts.argmin())]
+    if len(set(counts)) == 1:
+        raise SkipTest("all its samples have the same number of instances")
+    try:
+        messages = [tf.train.Example.FromString(each) for each in records]
+    except DecodeError:
+        raise SkipTest("its samples all have instances, and are no tf.train.Example") from None
+    for key, feature in messages[0].features.feature.items():
+        if kind := feature.WhichOneof("kind"):
+            lists = [getattr(message.features.feature[key], kind).value for message in messages]
+            if all(list(values) == [count] for values, count in zip(lists, counts, strict=True)):
+                lists[0][0] = 0
+            elif len({len(values) / count for values, count in zip(lists, counts, strict=True)}) == 1:
+                del lists[0][:]
+    return messages[0].SerializeToString()
+
+
+@_check()
+def same_seed_same_output(trial: Trial) -> None:
+    for row in trial.rows:
+        first, second = trial.batch(row), trial.batch(row)
+        for name in first:
+            same = np.array_equal(first[name], second.get(name), equal_nan=first[name].dtype.is_floating)
+            require(same, f"{name!r} differs between two runs with one seed. Draw from `rng` alone.")
+
+
+@_check(["augmentation", "padding", "target"])
+def unknown_fields_left_alone(trial: Trial) -> None:
+    def with_strangers(example: Example) -> Example:
+        example = example.set(kit_plain=Field(_STRANGER))
+        if "instances" not in example.axes:
+            return example
+        return example.set(kit_each=Field(tf.fill([example.length("instances")], 77), ("instances",)))
+
+    for row in trial.rows[:2]:
+        given, example = trial.before(row, with_strangers), trial.after(row, with_strangers)
+        kept = trial.batch(row, with_strangers) if trial.cls.kind == "target" else example
+        for name in {"kit_plain", "kit_each"} & set(given.fields):
+            require(name in kept, "it drops a field that it does not know. Use `example.set`, and pass dicts on whole.")
+        require(np.array_equal(np.ravel(kept["kit_plain"]), _STRANGER), "it changes a field that it does not know.")
+        if "kit_each" in given:
+            require(np.all(example.field("kit_each").value == 77), "it changes a field that it does not know.")
+        if trial.cls.kind != "target":  # whose own fields are padded already
+            _require_aligned(example)
+
+
+def _require_aligned(example: Example) -> None:
+    for axis in example.axes:
+        for name, found in example.fields.items():
+            aligned = axis not in found.axes or found.fits(axis, example.length(axis))
+            require(aligned, f"{name!r} and others differ in their number of {axis}. Use `example.keep` or `take`.")
+
+
+@_check(["augmentation"])
+def labels_follow_pixels(trial: Trial) -> None:
+    if marker.photo(trial.before(trial.rows[0])) is None:
+        raise SkipTest("its examples have no RGB picture")
+    remedy = "Move pixels with `example.warp`, which takes all labels along."
+    for row in trial.rows:
+        boxes = marker.instance_boxes(trial.before(row))
+        first, second = (trial.after(row, marker.painter(inverse)) for inverse in (False, True))
+        name = marker.photo(first)
+        if name is None or not (marked := marker.difference(first[name], second[name])).any():
+            continue  # the object was cut off or painted over
+        share = marker.share_in_mask(marked, first[marker.MASK].numpy())
+        require(share > 0.95, f"only {share:.0%} of an object's pixels lie under its mask. {remedy}")
+        if boxes and boxes in first and marker.OWNER in first:
+            for box in np.reshape(first[boxes], (-1, 4))[np.ravel(first[marker.OWNER]) == 1]:
+                share = marker.share_in_box(marked, box)  # a step may jitter or tighten boxes
+                require(share > 0.6, f"only {share:.0%} of an object's pixels lie in its box in {boxes!r}. {remedy}")
+
+
+@_check(["target"])
+def round_trip(trial: Trial) -> None:
+    if trial.cls.decode is Target.decode:  # type: ignore[attr-defined]
+        raise SkipTest("it has no decoder")
+    for row in trial.rows:
+        example, decoded = trial.before(row).settle().render(), trial.plugin.decode(trial.batch(row))
+        names = [name for name in decoded if name in example]
+        require(names, f"`decode` returns {', '.join(decoded)}, and none is named like a field that was encoded.")
+        for name in names:
+            error = _decoding_error(example.field(name), np.asarray(decoded[name], np.float64)[0])
+            require(error <= trial.tolerance, f"{name!r} comes back {error:.3g} off, above {trial.tolerance}.")
+
+
+def _decoding_error(field: Field, decoded: np.ndarray) -> float:
+    """How far the worst label is from its nearest decoded entry. Order and surplus entries do not count."""
+    wanted, counted = field.value.numpy().astype(np.float64), np.True_
+    if isinstance(field, Keypoints):
+        wanted, counted, decoded = wanted[..., :2], wanted[..., 2:] > 0, decoded[..., :2]
+    counted = np.broadcast_to(counted, wanted.shape)
+    if field.axes[:1] != ("instances",):
+        wanted, counted, decoded = wanted[None], counted[None], decoded[None]
+    if wanted.shape[1:] != decoded.shape[1:]:
+        raise SkipTest("it decodes to another shape than the field has")
+    errors = (np.abs(decoded - each)[:, mask] for each, mask in zip(wanted, counted, strict=True))
+    return max((each.max(1, initial=0).min(initial=np.inf) for each in errors), default=0.0)
+
+
+@_check(["target"])
+def finite_on_filler_rows(trial: Trial) -> None:
+    row = trial.outputs(trial.rows[0])
+    features, labels = finish_eagerly(trial.recipe, tf.nest.map_structure(tf.zeros_like, row))
+    require_finite({**features, **labels}, "in a filler row, which is all zeros")
+
+
+@_check(graph=True)
+def static_shapes(trial: Trial) -> None:
+    for features, labels in trial.pipeline.element_specs:
+        for name, spec in (features | labels).items():
+            require(spec.shape.is_fully_defined(), f"{name!r} has no static shape: it is {spec.shape}.")
+
+
+@_check(graph=True)
+def graph_mode(trial: Trial) -> None:
+    features, labels = next(iter(trial.dataset))
+    probe = Probe(trial.pipeline._order)
+    for number, order in zip(range(len(features["record"])), probe.tickets(), strict=False):
+        recipe, table = probe.recipe(order)
+        for side, eager in zip(
+            (features, labels), finish_eagerly(recipe, recipe.outputs(table, order)[1]), strict=True
+        ):
+            for name, value in eager.items():
+                made, wanted = (np.asarray(tf.cast(each, tf.float64)) for each in (side[name][number], value[0]))
+                # Round-off may tip a few pixels or cells over a threshold.
+                agrees = made.shape == wanted.shape and np.isclose(made, wanted, 1e-2, 1e-2).sum() >= 0.98 * made.size
+                require(agrees, f"{name!r} is not the same in a dataset as when made eagerly.")
+
+
+@_check(graph=True)
+def serialisable(trial: Trial) -> None:
+    variant = tf.data.experimental.to_variant(trial.dataset)
+    serialised = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)  # 1 lets asserts pass
+    graph = tf.compat.v1.GraphDef.FromString(serialised.numpy())
+    for op in sorted({node.op for function in graph.library.function for node in function.node_def}):
+        require("PyFunc" not in op, f"it calls Python ({op}), which the tf.data service cannot run.")
+        require("HashTable" not in op and op != "ReadVariableOp", f"it holds state ({op}). Use constants.")
+        stateful = op.startswith(_STATEFUL) and op != "StatefulPartitionedCall"
+        require(not stateful, f"it has stateful randomness ({op}). Draw from `rng` alone.")
+
+
+def require_finite(tensors: dict[str, Any], where: str) -> None:
+    for name, tensor in tensors.items():
+        if tensor.dtype.is_floating:
+            require(tf.reduce_all(tf.math.is_finite(tensor)), f"{name!r} holds NaN or infinity {where}.")

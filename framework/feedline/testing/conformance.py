@@ -1,0 +1,80 @@
+"""The checks, as a test class to inherit and as one call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, ClassVar
+from unittest import SkipTest
+
+from feedline.errors import ConfigError
+from feedline.plugin.kinds import Plugin
+from feedline.plugin.registry import registry
+from feedline.testing.checks import CHECKS
+from feedline.testing.habitat import Source, quietly
+from feedline.testing.trial import Trial
+
+
+class Conformance:
+    """Inherit this in a pytest class and set `plugin`. Each check that suits its kind becomes a test."""
+
+    plugin: ClassVar[type[Plugin]]
+    options: ClassVar[Mapping[str, Any] | None] = None
+    """Unset: as an installed experiment has them, else the class's `example_options`, else its defaults."""
+    experiment: ClassVar[Source | None] = None
+    """The experiment, or whole config, to try it in. Unset: the first installed one that uses or accepts it."""
+    overrides: ClassVar[Sequence[str]] = ()
+    """Hydra overrides for the experiment."""
+    tolerance: ClassVar[float] = 0.5
+    """How far a decoded label may lie from the encoded one, in the label's unit."""
+    skip: ClassVar[Sequence[str]] = ()
+    """The names of checks that the plugin is not meant to pass."""
+
+    def pytest_generate_tests(self, metafunc: Any) -> None:
+        if metafunc.function.__name__ == "test_conforms":
+            metafunc.parametrize("check", [name for name, each in CHECKS.items() if self.plugin.kind in each.kinds])
+
+    def test_conforms(self, check: str) -> None:
+        if check in self.skip:
+            raise SkipTest("the test class skips it")
+        _run(check, _trial(type(self)))
+
+
+def check_plugin(
+    plugin: type[Plugin],
+    options: Mapping[str, Any] | None = None,
+    *,
+    experiment: Source | None = None,
+    overrides: Sequence[str] = (),
+    tolerance: float = 0.5,
+    eager: bool = True,
+    graph: bool = True,
+) -> list[str]:
+    """Run the checks of `Conformance` without pytest, and return the names of those that had something to judge.
+
+    The first failure raises AssertionError. `graph=False` leaves out the checks that take seconds.
+    """
+    trial, passed = Trial(plugin, options, experiment, overrides, tolerance), []
+    for name, check in CHECKS.items():
+        if plugin.kind in check.kinds and (graph if check.graph else eager):
+            with suppress(SkipTest):
+                _run(name, trial)
+                passed.append(name)
+    return passed
+
+
+@functools.lru_cache(maxsize=1)  # the tests of one class follow each other
+def _trial(test: type[Conformance]) -> Trial:
+    return Trial(test.plugin, test.options, test.experiment, test.overrides, test.tolerance)
+
+
+def _run(name: str, trial: Trial) -> None:
+    try:
+        with quietly(), registry().including(trial.cls):
+            CHECKS[name].run(trial)
+    except SkipTest:
+        raise
+    except Exception as error:
+        what = "" if isinstance(error, AssertionError | ConfigError) else f"{type(error).__name__}: "
+        raise AssertionError(f"The {trial.cls.kind} {trial.cls.name!r} fails {name}: {what}{error}") from error

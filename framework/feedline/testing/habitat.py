@@ -1,0 +1,246 @@
+"""Working configs that a plugin can be put into. They come from the installed experiments, never from a list."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import tensorflow as tf
+import yaml
+from omegaconf import DictConfig
+
+from feedline.config.compose import compose, config_files, to_plain
+from feedline.config.options import build_options
+from feedline.config.settings import COMMAND_KEYS, Settings
+from feedline.engine.assemble import assemble
+from feedline.engine.finish import run_targets
+from feedline.engine.order import Lane
+from feedline.engine.pipeline import Pipeline
+from feedline.engine.recipe import Recipe
+from feedline.engine.rows import Table, ticket
+from feedline.engine.survey import Survey
+from feedline.errors import ConfigError, Error, RecordError, under_key
+from feedline.plugin.build import build_chain
+from feedline.plugin.kinds import KINDS, Augmentation, Plugin
+
+Config = dict[str, Any]
+Source = str | Mapping[str, Any] | DictConfig
+"""An experiment's name, or a whole config."""
+
+GROUPS = {"format": "format", "augmentation": "augment", "padding": "padding", "target": "target"}
+"""The config key of each kind of plugin that a pipeline is made of."""
+CHAINS = ("augmentation", "target")
+_RECORDS, _BATCH_SIZE = 8, 3  # so that evaluation ends with a filler row
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A plugin with its options, and where it goes. Lower ranks come first, and the config's own steps have rank 0."""
+
+    kind: str
+    name: str
+    key: str
+    node: Config
+    rank: int = 0
+
+    @property
+    def path(self) -> str:
+        return f"{GROUPS[self.kind]}.{self.key}" if self.kind in CHAINS else self.kind
+
+
+@dataclass(frozen=True, eq=False)
+class Habitat:
+    """A config, made small. Plugins join its `augment`, and take the place of its padding and of its targets."""
+
+    name: str
+    config: Config
+    _surveys: dict[object, Survey] = field(default_factory=dict, repr=False)
+
+    @staticmethod
+    def of(source: Source, overrides: Sequence[str] = ()) -> Habitat:
+        if overrides and not isinstance(source, str):
+            raise ConfigError("overrides go with an experiment's name, not with a whole config.")
+        given = to_plain(compose(source, overrides) if isinstance(source, str) else source)
+        config = {key: value for key, value in given.items() if key not in COMMAND_KEYS}
+        config |= {"mode": "train", "renderer": "auto", "batch_size": _BATCH_SIZE, "prefetch": {"device": None}}
+        config |= {"shard": {}, "service": {}, "finish": "host"}
+        config["data"] = {**config.get("data", {}), "demo_records": _RECORDS}
+        # Each of these two would rule out one renderer.
+        config["pixels"] = {**config.get("pixels", {}), "accurate_jpeg": True, "cache_gb": 0}
+        return Habitat(source if isinstance(source, str) else "config", config)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Habitat, (self.name, self.config)
+
+    @property
+    def format(self) -> str:
+        return str((self.config.get("format") or {}).get("name", "mix"))
+
+    def own(self, cls: type[Plugin]) -> dict[str, Config]:
+        """The config's nodes that name this plugin, by key."""
+        return _nodes_of(cls, self.config.get(GROUPS[cls.kind]))
+
+    def with_plugins(self, placements: Sequence[Placement] = (), **keys: Any) -> Config:
+        config = {**self.config, "target": {}, "omit": [], **keys}
+        steps = {key: (0, node) for key, node in (config.get("augment") or {}).items()}
+        for placed in placements:
+            if placed.kind == "augmentation":
+                steps[placed.key] = placed.rank, placed.node
+            elif placed.kind == "target":
+                config["target"] = {**config["target"], placed.key: placed.node}
+            else:
+                config[placed.kind] = placed.node
+        config["augment"] = {key: steps[key][1] for key in sorted(steps, key=lambda key: steps[key][0])}
+        return config
+
+    def admit(self, cls: type[Plugin], options: Mapping[str, Any] | None = None) -> Placement:
+        """The first way of putting the plugin in that is not refused. If there is none, the first refusal is raised.
+
+        A plugin that breaks in any other way is admitted: what is run with it then shows the fault.
+        """
+        refusals = []
+        for placed in self._placements(cls, options):
+            try:
+                self._try(placed)
+            except Exception as error:
+                if is_refusal(error):
+                    refusals.append(error)
+                    continue
+            return placed
+        raise refusals[0]
+
+    @functools.cached_property
+    def lane(self) -> Lane:
+        """The config's first lane, without targets."""
+        return lanes(self.with_plugins())[0]
+
+    def _placements(self, cls: type[Plugin], options: Mapping[str, Any] | None) -> Iterator[Placement]:
+        for key, node in self.own(cls).items():
+            place = {side: node[side] for side in ("after", "before") if side in node and cls.kind == "augmentation"}
+            chosen = _options(node) if options is None else options
+            yield Placement(cls.kind, cls.name, key, {"name": cls.name, **chosen, **place})
+            return
+        key = cls.name if cls.name not in (self.config.get("augment") or {}) else f"{cls.name}_tried"
+        for chosen in [options] if options is not None else known_options(cls):
+            for rank in (_first_rank(cls, chosen), 1) if cls.kind == "augmentation" else (0,):
+                yield Placement(cls.kind, cls.name, key, {"name": cls.name, **chosen}, rank)
+
+    def _try(self, placed: Placement) -> None:
+        """A step or a target is tried on one row, eagerly, which takes a small part of the time of a build."""
+        if placed.kind not in CHAINS:
+            if placed.node != self.config.get(placed.kind):
+                Pipeline(self.with_plugins([placed]))
+            return
+        recipe = self.lane.recipe
+        if placed.kind == "augmentation" and placed.rank == 0:
+            return
+        with under_key(GROUPS[placed.kind]):
+            plugin: Any = build_chain(KINDS[placed.kind], {placed.key: placed.node})[placed.key]
+        before = recipe if placed.kind == "target" else replace(recipe, padding=None)
+        before = replace(before, steps={}) if placed.rank < 0 else before
+        table, order = Table(recipe.rows), ticket(self.lane.rows[0])
+        with under_key(placed.path):
+            new = {placed.key: plugin.prepare(self._surveys.setdefault((placed.kind, placed.rank < 0), Survey(before)))}
+            if decides_rows(type(plugin)):
+                new[placed.key].rows(before.example(table, order))
+        if placed.kind == "target":
+            recipe = replace(recipe, targets=new)
+            finish_eagerly(recipe, recipe.outputs(table, order)[1])
+        else:
+            steps = {**new, **recipe.steps} if placed.rank < 0 else {**recipe.steps, **new}
+            replace(recipe, steps=steps).example(table, order)
+
+
+@functools.cache
+def experiments() -> dict[str, Habitat | Error]:
+    """Every installed experiment, the default one first. One that cannot be composed gives its error."""
+    found: dict[str, Habitat | Error] = {}
+    for name in config_files("experiment"):
+        try:
+            found[name] = Habitat.of(name)
+        except Error as error:
+            found[name] = error
+    default = Habitat.of(compose()).config
+    return dict(sorted(found.items(), key=lambda item: getattr(item[1], "config", None) != default))
+
+
+def habitats() -> list[Habitat]:
+    return [each for each in experiments().values() if isinstance(each, Habitat)]
+
+
+def known_options(cls: type[Plugin]) -> list[Config]:
+    """What the class states as an example; else its defaults, and what installed configs give it."""
+    if cls.example_options is not None:
+        return [dict(cls.example_options)]
+    group = GROUPS[cls.kind]
+    nodes = [*(habitat.config.get(group) for habitat in habitats()), *_presets(group)]
+    used = [_options(node) for each in nodes for node in _nodes_of(cls, each).values()]
+    used = [options for options in used if "${" not in repr(options)]
+    with suppress(ConfigError):
+        build_options(cls, {})
+        used.insert(0, {})
+    distinct = list({repr(options): options for options in used}.values()) or [{}]
+    return distinct[:2] if cls.kind in CHAINS else distinct
+
+
+def lanes(config: Config) -> Sequence[Lane]:
+    return assemble(build_options(Settings, config)).lanes
+
+
+def finish_eagerly(recipe: Recipe, row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """One row as a finished batch of one, without XLA."""
+    sides = row["features"], row["labels"]
+    batch = ({k: tf.expand_dims(v, 0) for k, v in side.items() if v.dtype != tf.string} for side in sides)
+    return run_targets(recipe, *batch)
+
+
+def decides_rows(cls: Any) -> bool:
+    return bool(cls.kind == "augmentation" and cls.rows is not Augmentation.rows)
+
+
+def is_refusal(error: BaseException) -> bool:
+    """A reasoned no to a config. A fault in a sample record is not one."""
+    return isinstance(error, Error) and not isinstance(error, RecordError)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without a notice about demo data from each build."""
+    log = logging.getLogger("feedline")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+def _first_rank(cls: Any, options: Mapping[str, Any]) -> int:
+    """Steps that decide rows must precede random ones. Steps that draw other rows repeat all that precedes them."""
+    with suppress(ConfigError):
+        return -3 if decides_rows(cls) else -2 if build_options(cls, options).examples_per_row() > 1 else -1
+    return -1
+
+
+def _nodes_of(cls: type[Plugin], group: Any) -> dict[str, Config]:
+    nodes = group if cls.kind in CHAINS else {cls.kind: group}
+    if not isinstance(nodes, Mapping):
+        return {}
+    return {key: node for key, node in nodes.items() if isinstance(node, dict) and node.get("name", key) == cls.name}
+
+
+def _options(node: Config) -> Config:
+    return {key: value for key, value in node.items() if key not in ("name", "after", "before")}
+
+
+@functools.cache
+def _presets(group: str) -> list[Any]:
+    presets = []
+    for file in config_files(group).values():
+        with suppress(yaml.YAMLError):  # whoever chooses that file is told
+            presets.append(yaml.safe_load(file.read_bytes()))
+    return presets

@@ -1,0 +1,35 @@
+"""These names are promised to later releases. Adding one is a decision, and removing one breaks users."""
+
+import feedline
+import feedline.testing
+from feedline.plugin.hooks import Hooks
+
+NAMES = """
+@@
+"""
+PIPELINE = """
+dataset device element_spec element_specs fields finish finished_specs input_fn locate position resume rows settings
+shard state steps_per_epoch survey targets
+"""
+HOOKS = "augmentations configs formats importers models paddings targets"
+
+
+def public(thing):
+    return sorted(name for name in dir(thing) if not name.startswith("_"))
+
+
+def test_the_package():
+    assert public(feedline) == sorted(NAMES.split())
+    assert all(hasattr(feedline, name) for name in NAMES.split())
+
+
+def test_the_test_kit():
+    assert feedline.testing.__all__ == ["Case", "Conformance", "cases", "check_plugin"]
+
+
+def test_the_pipeline():
+    assert public(feedline.Pipeline) == PIPELINE.split()
+
+
+def test_the_hooks():
+    assert public(Hooks) == [f"feedline_{name}" for name in HOOKS.split()]

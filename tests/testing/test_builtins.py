@@ -1,0 +1,24 @@
+"""Every built-in plugin passes the conformance kit."""
+
+import pytest
+
+import feedline.testing
+from feedline.plugin.registry import registry
+
+BUILT_IN = [cls for cls, package in registry().packages.items() if package == "feedline"]
+IN_PIPELINES = [cls for cls in BUILT_IN if cls.kind not in ("importer", "model")]
+
+
+def label(cls):
+    return f"{cls.kind}-{cls.name}"
+
+
+@pytest.mark.parametrize(
+    ("plugin", "graph"),
+    [
+        *(pytest.param(cls, False, id=f"{label(cls)}-eager") for cls in BUILT_IN),
+        *(pytest.param(cls, True, id=f"{label(cls)}-graph", marks=pytest.mark.slow) for cls in IN_PIPELINES),
+    ],
+)
+def test_conforms(plugin, graph):
+    assert feedline.testing.check_plugin(plugin, eager=not graph, graph=graph)
