@@ -70,7 +70,7 @@ def test_all_is_the_whole_product():
 
 
 def test_a_wrong_name_is_refused():
-    with pytest.raises(feedline.ConfigError, match="augmentations: unknown augmentation 'flop'. Did you mean 'flip'"):
+    with pytest.raises(feedline.ConfigError, match=r"augmentations: unknown augmentation 'flop'\. Did you mean 'flip'"):
         cases(augmentations=["flop"])
 
 

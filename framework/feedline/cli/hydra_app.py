@@ -44,17 +44,24 @@ def run(command: str, arguments: list[str], task: Callable[[dict[str, Any]], int
             flags.append(argument)
         else:
             overrides.append(plain_override(argument, sweep))
-    statuses = [0]
+    statuses, errors = [0], []
 
     @hydra.main(f"pkg://{CONFIG_MODULE}", CONFIG_NAME, version_base="1.3")
     def application(config: DictConfig) -> None:
-        statuses.append(task(to_plain(config)) or 0)
+        try:
+            statuses.append(task(to_plain(config)) or 0)
+        except Exception as error:
+            if sweep:  # where Hydra says which job it was
+                raise
+            errors.append(error)
 
     install_configs()
     # Hydra reads `sys.argv`, and prints errors itself unless it is told to raise them.
     argv = [f"feedline {command}", *overrides, *flags]
     with mock.patch.object(sys, "argv", argv), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"), config_errors():
         application()
+        if errors:
+            raise errors[0]
     return max(statuses)
 
 

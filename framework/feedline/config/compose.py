@@ -77,7 +77,7 @@ def plain_override(override: str, sweep: bool = False) -> str:
     if not equals:
         raise ConfigError(f"{override!r} is no override. Write `key=value`, with no space around the sign.")
     name = key.lstrip("+")
-    if "/" in name or "@" in name:
+    if "/" in name or "@" in name or name == "hydra.searchpath":  # Hydra passes over that key with a `+`
         return override
     if name in _GROUPS and not value.startswith("{"):
         return f"~{name}" if value == "null" else f"{name}={value}"
