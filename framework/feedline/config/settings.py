@@ -38,6 +38,8 @@ class Data:
     """The share of records on the validation side."""
     image_dir: str | None = None
     """Where images are found by file name, for records that hold no image bytes."""
+    repair_boxes: bool = False
+    """Swap inverted sides, clip boxes that reach far out, and drop those beyond repair. Otherwise they are faults."""
     read: Literal["auto", "random", "stream"] = "auto"
     """`random` reads records at their offsets. `stream` reads files front to back. `auto` streams compressed files."""
     stream_buffer_mb: PositiveFloat = 256
@@ -72,6 +74,10 @@ class Pixels:
     """Where samples are taken. The last two match TensorFlow 1's resize and `crop_and_resize`. Labels never change."""
     accurate_jpeg: bool = True
     """Decode JPEG as Pillow and OpenCV do. False takes TensorFlow's faster default, and the `graph` renderer."""
+    exif: Literal["error", "apply", "ignore"] = "error"
+    """A JPEG with an orientation tag: a fault, turned upright before its labels apply, or used as stored."""
+    check_size: bool = True
+    """Treat it as a fault when an image has another size than its record states."""
     cache_gb: NonNegativeFloat = 0
     """Memory for decoded images, which later epochs then reuse with the same results."""
 

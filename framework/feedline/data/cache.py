@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-VERSION = 1
+VERSION = 2
 Arrays = dict[str, np.ndarray]
 
 

@@ -10,7 +10,8 @@ import os
 import struct
 import zlib
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
@@ -18,24 +19,35 @@ import tensorflow as tf
 
 from feedline.data.cache import Arrays
 from feedline.data.files import is_local
+from feedline.data.layout import layout_of
 from feedline.errors import DataError
 
 _HEADER = struct.Struct("<QI")
 _FRAME = _HEADER.size + 4
 _BLOCK = 4096
+_SAMPLED = 2**25  # the largest first record whose layout is read
 
 
 def scan(path: str, advance: Callable[[int], None]) -> Arrays:
-    """Each record's `lengths` and `checksums`, the file's `compression`, and the `damage` that ends it, if any."""
-    size = tf.io.gfile.stat(path).length
+    """Each record's `lengths` and `checksums`, the file's `compression`, the `damage` that ends it, if any,
+    and the `layout` of its first record. No other record is held in memory."""
     with open(path, "rb", _BLOCK) if is_local(path) else tf.io.gfile.GFile(path, "rb") as file:
         compression = _compression(path, file.read(_HEADER.size))
-        lengths, checksums, damage = _decompress(path, compression) if compression else _walk(file, size, advance)
+
+        def contents() -> _Plain | _Inflated:
+            file.seek(0)
+            return _Inflated(file) if compression else _Plain(file, tf.io.gfile.stat(path).length)
+
+        lengths, checksums, damage = _walk(contents(), file.tell, advance)
+        if damage and compression and not lengths:
+            raise DataError(f"{path} is {compression.lower()}-compressed, but damaged or not a TFRecord file.")
+        first = contents().read(0, _HEADER.size + lengths[0]) if lengths and lengths[0] < _SAMPLED else b""
     return {
         "lengths": np.asarray(lengths, np.int64),
         "checksums": np.asarray(checksums, np.uint32),
         "compression": np.array(compression),
         "damage": np.array(damage),
+        "layout": np.array(layout_of(first[_HEADER.size :])),
     }
 
 
@@ -65,58 +77,67 @@ def _compression(path: str, head: bytes) -> str:
     )
 
 
-def _walk(file: IO[bytes], size: int, advance: Callable[[int], None]) -> tuple[array[int], array[int], str]:
-    lengths, checksums = array("q"), array("I")
-    file.seek(0)
-    position, shown, header = 0, 0, file.read(_HEADER.size)
-    while position < size:
-        length = _length(header)
-        if length is None and len(header) == _HEADER.size:
-            return lengths, checksums, f"its header at byte {position} is damaged, so {size - position} bytes are lost"
-        if length is None or position + length + _FRAME > size:
-            return lengths, checksums, f"the file is cut off inside this record, which starts at byte {position}"
-        position += length + _FRAME
-        file.seek(position - 4)
-        tail = file.read(_FRAME)
-        lengths.append(length)
-        checksums.append(int.from_bytes(tail[:4], "little"))
-        header = tail[4:]
-        if position - shown > 2**22:
-            advance(position - shown)
-            shown = position
-    return lengths, checksums, ""
+@dataclass
+class _Plain:
+    file: IO[bytes]
+    size: int
+
+    def read(self, start: int, count: int) -> bytes:
+        if start >= self.size:
+            return b""
+        self.file.seek(start)
+        return self.file.read(count)
 
 
-def _decompress(path: str, compression: str) -> tuple[array[int], array[int], str]:
-    @tf.autograph.experimental.do_not_convert
-    def summary(record: tf.Tensor) -> tf.Tensor:
-        checksum = tf.strings.to_hash_bucket_fast(record, 2**32)
-        return tf.stack([tf.cast(tf.strings.length(record), tf.int64), checksum])
+class _Inflated:
+    """The contents of a gzip or zlib file, read forwards only and a block at a time."""
 
-    records = tf.data.TFRecordDataset(path, compression).map(summary)
-    batches = list(records.ignore_errors().batch(4096).as_numpy_iterator())
-    lengths, checksums = np.concatenate([np.zeros((0, 2), np.int64), *batches]).T
-    damage = ""
-    try:  # the reader takes a cut for the end of the file, but the decompressor does not
-        _read_to_end(path)
-        next(iter(records.skip(len(lengths))), None)
-    except (tf.errors.OpError, zlib.error) as error:
-        damage = f"the file cannot be decompressed from here on ({getattr(error, 'message', error)})"
-    if damage and not len(lengths):
-        raise DataError(f"{path} is {compression.lower()}-compressed, but damaged or not a TFRecord file.")
-    return array("q", lengths), array("I", checksums), damage
+    def __init__(self, file: IO[bytes]) -> None:
+        self._blocks = self._inflate(file)
+        self._held, self._end = bytearray(), 0
 
+    def read(self, start: int, count: int) -> bytes:
+        while self._end < start + count and (block := next(self._blocks, None)) is not None:
+            if self._end <= start:
+                self._held.clear()
+            self._held += block
+            self._end += len(block)
+        del self._held[: start - self._end + len(self._held)]
+        return bytes(self._held[:count])
 
-def _read_to_end(path: str) -> None:
-    with tf.io.gfile.GFile(path, "rb") as file:
+    @staticmethod
+    def _inflate(file: IO[bytes]) -> Iterator[bytes]:
         stream = zlib.decompressobj(wbits=47)  # gzip or zlib
-        while data := file.read(2**16):
+        while data := file.read(_BLOCK):  # which inflates to a few megabytes at most
             while data:
                 stream = zlib.decompressobj(wbits=47) if stream.eof else stream
-                stream.decompress(data)
+                yield stream.decompress(data)
                 data = stream.unused_data
-    if not stream.eof:
-        raise zlib.error("it is cut off")
+        if not stream.eof:
+            raise zlib.error("it is cut off")
+
+
+def _walk(
+    contents: _Plain | _Inflated, tell: Callable[[], int], advance: Callable[[int], None]
+) -> tuple[array[int], array[int], str]:
+    lengths, checksums = array("q"), array("I")
+    position = shown = 0
+    try:
+        while header := contents.read(position, _HEADER.size):
+            length = _length(header)
+            if length is None and len(header) == _HEADER.size:
+                return lengths, checksums, f"its header at byte {position} is damaged, so the rest of the file is lost"
+            if length is None or len(checksum := contents.read(position + _HEADER.size + length, 4)) < 4:
+                return lengths, checksums, f"the file is cut off inside this record, which starts at byte {position}"
+            position += length + _FRAME
+            lengths.append(length)
+            checksums.append(int.from_bytes(checksum, "little"))
+            if len(lengths) % 64 == 0:
+                advance(tell() - shown)
+                shown = tell()
+    except zlib.error as error:
+        return lengths, checksums, f"the file cannot be decompressed from here on ({error})"
+    return lengths, checksums, ""
 
 
 def _length(header: bytes) -> int | None:

@@ -34,6 +34,7 @@ class Index:
     lengths: np.ndarray
     faults: dict[int, str]
     fingerprints: list[str]
+    layouts: list[str]  # of each file's first record
 
     @staticmethod
     def of(files: list[str], record_bytes: int) -> Index:
@@ -65,6 +66,7 @@ class Index:
                 hashlib.sha256(scan["lengths"].tobytes() + scan["checksums"].tobytes()).hexdigest()[:16]
                 for scan in scans
             ],
+            [str(scan["layout"]) for scan in scans],
         )
 
     def __len__(self) -> int:
@@ -89,6 +91,8 @@ class Index:
         path, number = self.locate(record)
         compression = self.compression[self.file_of(record)]
         try:
+            if compression and any(record - number <= other < record for other in self.faults):
+                raise self.fault(record, "it follows a record above `limits.record_bytes` in a compressed file.")
             if compression:
                 return next(iter(tf.data.TFRecordDataset(path, compression).skip(number))).numpy()
             return read_at(path, self.offsets[record]).numpy()

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import tensorflow as tf
 
 from feedline.config.settings import Settings
+from feedline.errors import RecordError
 from feedline.example.raster import Image
+from feedline.pixels.exif import orientation, upright
 from feedline.pixels.header import encoded_size
 from feedline.rng import Rng
 from feedline.tensors import check
@@ -51,10 +53,13 @@ class Record:
         """The record as a `tf.train.SequenceExample`. Among `lists`, a bare dtype reads a RaggedTensor."""
         return tuple(tf.io.parse_single_sequence_example(self.serialized, _specs(context), _specs(lists)))
 
-    def image(self, encoded: tf.Tensor, key: str, *, filename: Any = None, **options: Any) -> Image:
-        """An Image, within `limits.pixels`, from the file stored under `key`. `options` go to the Image.
+    def image(
+        self, encoded: tf.Tensor, key: str, *, filename: Any = None, stated_size: Any = None, **options: Any
+    ) -> Image:
+        """An Image from the file stored under `key`, under `limits.pixels` and `pixels.exif`. `options` go to it.
 
-        Where the record holds no bytes, `filename` is read from `data.image_dir`.
+        Where the record holds no bytes, `filename` is read from `data.image_dir`. `stated_size` is the
+        (height, width) that the record claims, with 0 for a side that it leaves out.
         """
         if filename is not None:
             encoded = self._stored_or_named(encoded, key, filename)
@@ -63,7 +68,29 @@ class Record:
         area = tf.cast(height, tf.int64) * tf.cast(width, tf.int64)
         problem = f"it is {{}} × {{}} pixels, which is empty or above `limits.pixels` ({limit})."
         check((area > 0) & (area <= limit), key, problem, height, width)
-        return Image(encoded, size=(height, width), **options)
+        image = self._oriented(Image(encoded, size=(height, width), **options), key)
+        if stated_size is not None and self.settings.pixels.check_size:
+            stated, found = tf.cast(tf.stack(stated_size), tf.int32), tf.stack(image.upright_size)
+            problem = (
+                "the record states the height and width {}, but the image has {}. Fix the record, "
+                "or check `pixels.exif`; `pixels.check_size=false` trusts the image."
+            )
+            check(tf.reduce_all((stated == found) | (stated == 0)), key, problem, stated, found)
+        return image
+
+    def _oriented(self, image: Image, key: str) -> Image:
+        if self.settings.pixels.exif == "ignore":
+            return image
+        tag = orientation(image.value)
+        if self.settings.pixels.exif == "apply":
+            turn, size = upright(tag, image.size)
+            return replace(image, pending=turn, turned_size=size)
+        problem = (
+            "it has the EXIF orientation {}. Set `pixels.exif=apply` if it was labelled as viewers show it, "
+            "or `pixels.exif=ignore` if as stored."
+        )
+        check(tag == 1, key, problem, tag)
+        return image
 
     def _stored_or_named(self, encoded: tf.Tensor, key: str, filename: tf.Tensor) -> tf.Tensor:
         folder = self.settings.data.image_dir
@@ -71,7 +98,11 @@ class Record:
             check(encoded != b"", key, "it holds no bytes. Set `data.image_dir` to read {!r} from there.", filename)
             return encoded
         path = tf.strings.join([os.path.join(os.path.expanduser(folder), ""), filename])
-        return tf.cond(encoded == b"", lambda: tf.io.read_file(path), lambda: encoded)
+        try:
+            return tf.cond(encoded == b"", lambda: tf.io.read_file(path), lambda: encoded)
+        except tf.errors.OpError:  # only when run eagerly
+            name = path.numpy().decode(errors="replace")
+            raise RecordError(f"it holds no bytes, and {name} cannot be read. Check `data.image_dir`.", key) from None
 
 
 def _specs(features: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from feedline.engine.finish import Batch, finish
@@ -16,6 +18,7 @@ from feedline.engine.rows import Table, Ticket, ticket
 from feedline.errors import RecordError
 from feedline.plugin.kinds import Tensors
 
+log = logging.getLogger("feedline")
 _FIRST_ROWS = 8
 
 
@@ -41,16 +44,27 @@ class Probe:
         return self._finishers[int(order["lane"])]
 
     def check_layout(self) -> None:
-        """Refuse a dataset if the format can read none of its first records. Single bad ones surface later."""
+        """Refuse a file if the format can read none of its first records. Single bad ones surface later.
+
+        Of the files whose first records have the same keys, one is tried.
+        """
         for recipe in {lane.recipe.dataset: lane.recipe for lane in self._order.lanes}.values():
-            bare = replace(recipe, steps={}, padding=None, targets={})
-            faults = []
-            for row in range(min(len(recipe.rows), _FIRST_ROWS)):
-                try:
-                    bare.example(self._table(recipe.rows), ticket(row))
-                    break
-                except RecordError as fault:
-                    faults.append(fault)
-            else:
-                if len(faults) == len(recipe.rows) or recipe.settings.on_bad_record == "error":
-                    raise faults[0]
+            bare, index = replace(recipe, steps={}, padding=None, targets={}), recipe.rows.index
+            bounds = np.searchsorted(recipe.rows.records, index.starts).tolist()
+            files = [(layout, range(*bounds[n : n + 2])) for n, layout in enumerate(index.layouts)]
+            for rows in {layout: rows for layout, rows in reversed(files) if rows}.values():
+                if fault := self._common_fault(bare, rows[:_FIRST_ROWS]):
+                    if recipe.settings.on_bad_record == "error" or len(recipe.rows) == len(rows[:_FIRST_ROWS]):
+                        raise fault
+                    log.warning(f"None of the first records of this file can be read: {fault}")
+
+    def _common_fault(self, recipe: Recipe, rows: range) -> RecordError | None:
+        """The first row's fault, if all of the rows have one."""
+        faults = []
+        for row in rows:
+            try:
+                recipe.example(self._table(recipe.rows), ticket(row))
+                return None
+            except RecordError as fault:
+                faults.append(fault)
+        return faults[0]

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from feedline.config.settings import Settings
 from feedline.data.record import Record
+from feedline.data.repair import repair_boxes
 from feedline.engine.rows import Entry, Rows, Table, Ticket, ticket
 from feedline.errors import ConfigError, Error, RecordError, under_key
 from feedline.example.example import Example
@@ -60,10 +61,12 @@ class Recipe:
                     example = target(example.settle().render())
             return example
 
-    def outputs(self, table: Table, ticket: Ticket, *, random: bool = True) -> tuple[Example, dict[str, Any]]:
+    def outputs(
+        self, table: Table, ticket: Ticket, *, random: bool = True, watch: Watcher | None = None
+    ) -> tuple[Example, dict[str, Any]]:
         """The rendered example, and its row of the batch."""
         with self._naming(table, ticket):
-            example = self.example(table, ticket, random=random).settle().render()
+            example = self.example(table, ticket, random=random, watch=watch).settle().render()
         features: Tensors = {"record": table.entry(ticket["row"]).record + self.first_record}
         labels: Tensors = {}
         for name, found in example.fields.items():
@@ -84,7 +87,7 @@ class Recipe:
                 work(order) if work else self.outputs(table, order)
         except RecordError as fault:
             return fault
-        problem = "it failed in the dataset but can be read alone. When streaming, damage costs the rest of a file."
+        problem = "it failed in the dataset but can be read alone. In a compressed file, damage costs the rest."
         return self.rows.index.fault(self.rows.records[int(order["row"])], problem)
 
     def source_id(self, table: Table, row: int) -> str | None:
@@ -116,6 +119,7 @@ class Recipe:
             with _stage(self.format_key):
                 example = replace(self.format(self._record(table, order, entry, rng)), row=row, gate=gate)
                 _check_axes(example, self.settings.limits.instances)
+                example = repair_boxes(example) if self.settings.data.repair_boxes else example
             earlier: dict[str, Augmentation] = {}
             if watch:
                 watch("format", example, rng)

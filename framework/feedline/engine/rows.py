@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.data.index import Index, read_at
-from feedline.tensors import check
 
 Ticket = dict[str, Any]
 """The order for one row: its `row` number (-1 for a filler), its `lane`, the `epoch`, and which `visit` to that
@@ -83,5 +82,5 @@ class Table:
             return tf.constant(self.rows.index.read(int(entry.record)))
         if "payload" not in ticket:
             return read_at(entry.path, entry.offset)
-        check(ticket["payload"] != LOST, None, "the record is damaged on disk.")
-        return ticket["payload"]
+        # A stream gives up a file at its first damaged record. Unless it is compressed, the rest can still be read.
+        return tf.cond(ticket["payload"] == LOST, lambda: read_at(entry.path, entry.offset), lambda: ticket["payload"])

@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.config.settings import Settings
-from feedline.data.index import NOWHERE
 from feedline.engine.rows import LOST, Rows, Ticket, ticket
 from feedline.rng import Rng, stable_hash
 
@@ -23,7 +22,9 @@ class Stream:
         self._paths, self._compression = tf.constant(index.files), tf.constant(index.compression)
         self._starts = tf.constant(index.starts, tf.int64)
         self._first_rows = tf.constant(np.searchsorted(rows.records, np.arange(len(index) + 1)), tf.int64)
-        self._unreadable = tf.constant(index.offsets == NOWHERE)
+        # The reader stops before a file's first known fault, so that an oversized record is never allocated.
+        faults = np.array([*sorted(index.faults), len(index)])
+        self._sound = tf.constant(faults[np.searchsorted(faults, index.starts[:-1])] - index.starts[:-1], tf.int64)
 
     def one_pass(self, total: int) -> Dataset:
         """The rows in file order, then fillers up to `total`."""
@@ -45,14 +46,13 @@ class Stream:
 
     def _file(self, file: tf.Tensor, epoch: Any) -> Dataset:
         def rows(record: tf.Tensor, payload: tf.Tensor) -> Dataset:
-            payload = tf.where(self._unreadable[record], LOST, payload)
             numbers = tf.range(self._first_rows[record], self._first_rows[record + 1])
             tickets: Ticket = {**ticket(numbers, epoch=epoch), "payload": tf.fill(tf.shape(numbers), payload)}
             return Dataset.from_tensor_slices(tickets)
 
         # The reader gives up a file at its first damaged record. The index says how many are lost with it.
         reader = tf.data.TFRecordDataset(self._paths[file], self._compression[file], buffer_size=2**20)
-        payloads = reader.ignore_errors().concatenate(Dataset.from_tensors(LOST).repeat())
+        payloads = reader.take(self._sound[file]).ignore_errors().concatenate(Dataset.from_tensors(LOST).repeat())
         return Dataset.zip(Dataset.range(self._starts[file], self._starts[file + 1]), payloads).flat_map(rows)
 
 

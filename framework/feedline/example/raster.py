@@ -12,7 +12,7 @@ from feedline.example.field import Role
 from feedline.example.planar import Planar
 from feedline.geometry.transform import IDENTITY
 from feedline.pixels.color import Color, fuse
-from feedline.pixels.header import encoded_size
+from feedline.pixels.header import checked_masks, encoded_size
 from feedline.pixels.renderer import Renderer, Warp
 from feedline.tensors import dimension, select, split_shared
 
@@ -64,6 +64,7 @@ class Image(Raster):
     role: Role = "feature"
     channels: int = 3
     colors: tuple[Color, ...] = ()
+    turned_size: Any = None  # of a new image whose `pending` turns it upright
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,13 +76,13 @@ class Image(Raster):
     @property
     def upright_size(self) -> tuple[Any, Any]:
         """The (height, width) that a new image's labels refer to."""
-        return self.size
+        return self.turned_size or self.size
 
     def decode(self, renderer: Renderer) -> Self:
         return replace(self, value=renderer.decode(self.value, self.channels)) if self.encoded else self
 
     def with_value(self, value: Any) -> Self:
-        return replace(super().with_value(value), colors=())
+        return replace(super().with_value(value), colors=(), turned_size=None)
 
     def resolve(self, example: Example) -> Self:
         if self.view is None or (self.pending is None and not self.colors):
@@ -102,14 +103,19 @@ class Image(Raster):
         panels.picture(self.view if self.view and self.channels == 3 else name, self.value.numpy())
 
     def describe(self) -> Self:
-        return replace(super().describe(), colors=())
+        return replace(super().describe(), colors=(), turned_size=None)
 
 
 @dataclass(frozen=True, eq=False)
 class Masks(Raster):
-    """uint8 [N, H, W], sampled at the nearest pixel, or N PNG files of the given `size` (1 where not 0)."""
+    """uint8 [N, H, W], sampled at the nearest pixel, or N PNG files of the given `size`.
+
+    A file gives 1 where it is not 0. With `binary=False` it gives its grey levels or palette indices, as class ids.
+    """
 
     axes: tuple[str, ...] = ("instances",)
+    _: KW_ONLY
+    binary: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,4 +141,6 @@ class Masks(Raster):
         panels.picture(self.view, overlay)
 
     def _render(self, renderer: Renderer, warp: Warp) -> tf.Tensor:
-        return renderer.masks(self.value, warp) if self.axes else renderer.masks(self.value[None], warp)[0]
+        sources = self.value if self.axes else self.value[None]
+        masks = renderer.masks(checked_masks(sources, self.size) if self.encoded else sources, warp, self.binary)
+        return masks if self.axes else masks[0]

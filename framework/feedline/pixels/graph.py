@@ -7,17 +7,12 @@ import tensorflow as tf
 from feedline.geometry.transform import Form, Transform
 from feedline.pixels.color import Color, to_uint8
 from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
+from feedline.pixels.stock_decoders import decode_image, decode_mask
 
 
 class GraphRenderer(Renderer):
     def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
-        method = "INTEGER_ACCURATE" if self.options.accurate_jpeg else "INTEGER_FAST"
-        pixels = tf.cond(
-            tf.strings.substr(encoded, 0, 2) == b"\xff\xd8",
-            lambda: tf.io.decode_jpeg(encoded, channels, dct_method=method),
-            lambda: tf.io.decode_image(encoded, channels, expand_animations=False),
-        )
-        return tf.ensure_shape(pixels, [None, None, channels])
+        return decode_image(encoded, channels, self.options.accurate_jpeg)
 
     def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
         pixels = self.decode(source, channels) if source.dtype == tf.string else source
@@ -34,7 +29,7 @@ class GraphRenderer(Renderer):
         rows = tf.where(_inside(warp, channels), tf.reshape(canvas, [height, width * channels]), fill)
         return tf.ensure_shape(tf.reshape(rows, [height, width, channels]), [*warp.shape(), channels])
 
-    def masks(self, sources: tf.Tensor, warp: Warp) -> tf.Tensor:
+    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
         height, width = warp.size
         columns, rows = tf.meshgrid(tf.range(width, dtype=tf.float32), tf.range(height, dtype=tf.float32))
         samples = warp.to_source.apply(tf.stack([columns, rows], -1) + 0.5) + NEAREST_BIAS
@@ -43,7 +38,7 @@ class GraphRenderer(Renderer):
 
         def render(mask: tf.Tensor) -> tf.Tensor:
             if mask.dtype == tf.string:
-                mask = tf.cast(tf.io.decode_png(mask, 1)[..., 0] > 0, tf.uint8)
+                mask = tf.minimum(decode_mask(mask), 1) if binary else decode_mask(mask)
             last_row, last_column = tf.unstack(tf.shape(mask) - 1)
             index = tf.clip_by_value(y, 0, last_row) * (last_column + 1) + tf.clip_by_value(x, 0, last_column)
             return tf.gather(tf.reshape(mask, [-1]), index) * inside

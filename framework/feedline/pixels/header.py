@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -37,6 +39,17 @@ def encoded_size(encoded: tf.Tensor, field: str = "image") -> tuple[tf.Tensor, t
     size = tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(encoded)[:2], lambda: _other_size(encoded, field))
     height, width = tf.unstack(size, 2)
     return height, width
+
+
+def checked_masks(files: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
+    """The files [N], once they are known to be PNGs of (height, width) `size` with 8 bits at most."""
+    check(tf.strings.substr(files, 0, 4) == b"\x89PNG", None, "a mask is no PNG file. Store masks as PNG.")
+    octets = tf.cast(tf.io.decode_raw(tf.strings.substr(files, 16, 9), tf.uint8, fixed_length=9), tf.int32)
+    width, height = tf.unstack(tf.reduce_sum(tf.reshape(octets[:, :8], [-1, 2, 4]) * [2**24, 2**16, 256, 1], 2), axis=1)
+    problem = "a mask is {} × {} pixels of {} bits, but its image is {} × {}. Store masks of that size, in 8 bits."
+    fits = (height == size[0]) & (width == size[1]) & (octets[:, 8] <= 8)
+    check(fits, None, problem, height, width, octets[:, 8], *size)
+    return tf.identity(files)
 
 
 def _other_size(encoded: tf.Tensor, field: str) -> tf.Tensor:

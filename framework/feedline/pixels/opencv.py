@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
 from typing import Any
 
 import cv2
 import numpy as np
+import PIL.Image
 import tensorflow as tf
 
 from feedline.config.settings import Pixels
@@ -47,12 +49,12 @@ class OpenCvRenderer(Renderer):
         inputs = [source, self._key(source), warp.to_source.matrix, warp.blocks, warp.spans, warp.size[1]]
         return _call(run, [*inputs, *(color.value for color in colors)], [*warp.shape(), channels])
 
-    def masks(self, sources: tf.Tensor, warp: Warp) -> tf.Tensor:
+    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
         def run(sources: Any, matrix: Any, spans: Any, width: Any) -> np.ndarray:
             matrix = np.array([[1, 0, NEAREST_BIAS], [0, 1, NEAREST_BIAS], [0, 0, 1]]) @ matrix
             canvases = _canvas((len(sources), spans.shape[1], int(width), 1))
             for canvas, source in zip(canvases, sources, strict=True):
-                mask = np.minimum(_decode(source, 1), 1) if isinstance(source, bytes) else source[..., None]
+                mask = _decode_mask(source, binary) if isinstance(source, bytes) else source[..., None]
                 _paint(canvas, mask, matrix, spans, self.fill(1), cv2.INTER_NEAREST, [])
             return canvases[..., 0]
 
@@ -86,6 +88,17 @@ def _decode(encoded: bytes, channels: int) -> np.ndarray:
     if pixels is None:
         raise RecordError(f"its {len(encoded)} bytes cannot be decoded: the image is cut off or damaged.")
     return pixels.reshape(*pixels.shape[:2], channels)
+
+
+def _decode_mask(png: bytes, binary: bool) -> np.ndarray:
+    if png[25:26] == b"\x03":  # a palette, whose indices OpenCV cannot return
+        try:
+            mask = np.asarray(PIL.Image.open(io.BytesIO(png), formats=["PNG"]))[..., None]
+        except (OSError, SyntaxError, ValueError) as error:
+            raise RecordError(f"a mask cannot be decoded: {error}.") from None
+    else:
+        mask = _decode(png, 1)
+    return np.minimum(mask, 1) if binary else mask
 
 
 def _canvas(shape: tuple[int, ...]) -> np.ndarray:

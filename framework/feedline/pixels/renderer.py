@@ -55,8 +55,8 @@ class Renderer(ABC):
         """[h, w, channels], sampled bilinearly and then recoloured, from an image file or from pixels."""
 
     @abstractmethod
-    def masks(self, sources: tf.Tensor, warp: Warp) -> tf.Tensor:
-        """[N, h, w] with nearest sampling, from pixels [N, H, W] or from N PNG files (then 1 where not 0)."""
+    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
+        """[N, h, w] with nearest sampling, from pixels [N, H, W] or from N PNG files (if `binary`, 1 where not 0)."""
 
     def fill(self, channels: int) -> np.ndarray:
         return np.array(self.options.fill if channels == 3 else [0] * channels, np.uint8)

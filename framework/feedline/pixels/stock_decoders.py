@@ -1,0 +1,60 @@
+"""Decoding with TensorFlow's own ops, to the same pixels as OpenCV gives."""
+
+from __future__ import annotations
+
+import zlib
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.pixels.color import to_uint8
+
+_GREY_RAMP = b"PLTE" + np.arange(256, dtype=np.uint8).repeat(3).tobytes()
+_INDEX_PALETTE = (768).to_bytes(4) + _GREY_RAMP + zlib.crc32(_GREY_RAMP).to_bytes(4)
+
+
+def decode_image(encoded: tf.Tensor, channels: int, accurate_jpeg: bool) -> tf.Tensor:
+    """uint8 [H, W, channels]. Alpha is dropped, and an animation gives its first frame."""
+    method = "INTEGER_ACCURATE" if accurate_jpeg else "INTEGER_FAST"
+    start = tf.strings.substr(encoded, 0, 2)
+    pixels = tf.cond(
+        start == b"\xff\xd8",
+        lambda: tf.io.decode_jpeg(encoded, channels, dct_method=method),
+        lambda: tf.cond(
+            start == b"\x89P", lambda: tf.io.decode_png(encoded, channels), lambda: _rarer_format(encoded, channels)
+        ),
+    )
+    return tf.ensure_shape(pixels, [None, None, channels])
+
+
+def decode_mask(png: tf.Tensor) -> tf.Tensor:
+    """uint8 [H, W]. A palette gives its indices, not its colours."""
+    has_palette = tf.strings.substr(png, 25, 1) == b"\x03"
+    return tf.io.decode_png(tf.cond(has_palette, lambda: _with_index_palette(png), lambda: png), 1)[..., 0]
+
+
+def _with_index_palette(png: tf.Tensor) -> tf.Tensor:
+    """The op cannot return indices, so the file gets a palette in which colour i is the grey level i."""
+    before = tf.strings.length(tf.raw_ops.StringSplitV2(input=[png], sep=b"PLTE", maxsplit=1).values[0]) - 4
+    length = tf.reduce_sum(_octets(png, before + 2, 2) * [256, 1])
+    after = tf.strings.substr(png, before + length + 12, tf.strings.length(png))
+    return tf.strings.join([tf.strings.substr(png, 0, before), _INDEX_PALETTE, after])
+
+
+def _rarer_format(encoded: tf.Tensor, channels: int) -> tf.Tensor:
+    """GIF, BMP and WebP, which the op gives only in the channels that they are stored in."""
+    stored = tf.ensure_shape(tf.io.decode_image(encoded, 0, expand_animations=False), [None, None, None])
+    rgb = tf.cond(tf.shape(stored)[2] == 1, lambda: _bmp_colors(encoded, stored[..., 0]), lambda: stored[..., :3])
+    if channels == 3:
+        return rgb
+    return to_uint8(tf.reduce_sum(tf.cast(rgb, tf.float32) * [0.299, 0.587, 0.114], -1, keepdims=True))
+
+
+def _bmp_colors(bmp: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """The op ignores the palette of an 8-bit BMP, which follows the header."""
+    palette = _octets(bmp + bytes(1024), 14 + _octets(bmp, 14, 1)[0], 1024)
+    return tf.gather(tf.cast(tf.reshape(palette, [256, 4])[:, 2::-1], tf.uint8), tf.cast(indices, tf.int32))
+
+
+def _octets(data: tf.Tensor, start: object, count: int) -> tf.Tensor:
+    return tf.cast(tf.io.decode_raw(tf.strings.substr(data, start, count), tf.uint8), tf.int32)
