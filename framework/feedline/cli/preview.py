@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -87,7 +88,10 @@ def _crop_to_picture(example: Example, panels: Panels) -> None:
 
 def save_sheet(figure: Figure, rows: list[Panels], path: Path) -> None:
     """Lay the rows' panels out on a grid, each row's side by side."""
-    each = max(len(panels.axes) for panels in rows) or 1
+    edges = [
+        [0, *itertools.accumulate(map(_columns, panels.axes.values()))] if panels.axes else [0, 1] for panels in rows
+    ]
+    each = max(row[-1] for row in edges)
     across = min(max(_PANELS_ACROSS // each, 1), len(rows))
     down = math.ceil(len(rows) / across)
     figure.set_size_inches(across * each * _PANEL_INCHES, down * _PANEL_INCHES)
@@ -96,8 +100,16 @@ def save_sheet(figure: Figure, rows: list[Panels], path: Path) -> None:
     )
     for number, panels in enumerate(rows):
         for column, name in enumerate(list(panels.axes) or [""]):
-            panels[name].set_position(grid[number * each + column].get_position(figure))
+            start, end = (number * each + edge for edge in edges[number][column : column + 2])
+            panels[name].set_position(grid[start:end].get_position(figure))
             title = "\n".join(panels.notes) if column == 0 else name
             panels[name].set_title(printable(title), fontsize=8, pad=3, parse_math=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110, format="png")
+
+
+def _columns(axes: Axes) -> int:
+    """A picture several times as wide as it is high, such as a car's, gets several columns."""
+    if not axes.images or axes.get_aspect() == "auto":
+        return 1
+    return min(max(int(1 / axes.get_data_ratio()), 1), _PANELS_ACROSS - 1)
