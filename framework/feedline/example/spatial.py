@@ -68,7 +68,12 @@ class Points3D(Spatial):
 
     def draw(self, name: str, example: Example, panels: Panels) -> None:
         x, y, z = self.value.numpy().T
-        _above(panels).scatter(-y, x, s=0.3, c=z, vmin=-3, vmax=3, cmap="cividis", linewidths=0)
+        axes = _above(panels)
+        limits = axes.dataLim.frozen()
+        axes.scatter(-y, x, s=0.3, c=z, vmin=-5, vmax=2, cmap="bone_r", linewidths=0)
+        if len(x):  # a few far returns must not shrink the rest
+            axes.dataLim.set(limits)
+            axes.update_datalim(np.percentile(np.c_[-y, x], [1, 99], axis=0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,6 +59,8 @@ class Kitti(feedline.Importer):
     def _record(self, frame: str, paths: dict[str, Path], notes: Counter[str]) -> bytes:
         projection, velo_to_camera = read_calibration(paths["calib"])
         labels = read_labels(paths["label_2"], velo_to_camera) if "label_2" in paths else []
+        if "label_2" in paths and not labels:
+            notes["empty label files, read as frames without objects"] += 1
         notes.update(
             f"objects of the class {label.name!r}, which needs `format.class_names`"
             for label in labels
@@ -122,6 +124,8 @@ def _read_scan(path: Path, notes: Counter[str]) -> np.ndarray:
     finite = np.isfinite(points).all(1)
     if not finite.all():
         notes["points with NaN or infinity, left out"] += int((~finite).sum())
+    if not finite.any():
+        notes["scans without points"] += 1
     return points[finite]
 
 
