@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import tensorflow as tf
 from pydantic import NonNegativeInt, PositiveInt
@@ -24,6 +26,8 @@ class CountPoints(feedline.Augmentation):
 @dataclass(frozen=True)
 class FilterObjects(feedline.Augmentation):
     """Drop 3D objects by class, difficulty or the points inside them. Their points stay."""
+
+    example_options: ClassVar[Mapping[str, Any]] = {"classes": [1], "min_points": 5}
 
     classes: ClassList | None = None
     """The names or ids to keep. Unset: all."""

@@ -109,8 +109,7 @@ def read_labels(path: Path, velo_to_camera: np.ndarray) -> list[Label]:
             box_3d = x, y, bottom + height / 2, length, width, height, -turn - math.pi / 2
         elif -1 not in (height, width, length):
             raise feedline.DataError(f"{place}: a 3D size is negative. Only -1 may stand for an object without one.")
-        name = words[0].strip('"')
-        labels.append(Label(_SPELLINGS.get(name.lower(), name), box, box_3d, truncation, round(occlusion)))
+        labels.append(Label(_SPELLINGS.get(words[0].lower(), words[0]), box, box_3d, truncation, round(occlusion)))
     return labels
 
 
