@@ -55,7 +55,7 @@ def test_stored_coordinates_become_edges(coordinates, edges):
     ("bbox", "message"),
     [
         ([9, 6, 45, 30, 3], "label.*past the 3 classes"),
-        ([9, 6, 145, 30, 0], "xmax.*145"),
+        ([9, 6, 145, 30, 0], "xmax.*145.* 60 × 90"),
         ([9, 6, 5, 30, 0], "xmin.*9"),
     ],
 )

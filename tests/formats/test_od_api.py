@@ -151,6 +151,22 @@ def test_a_text_of_two_items_means_the_stored_id_or_else_the_larger(label_map):
     assert classes(path, [], ["bat", "a"]).tolist() == [2, 1]
 
 
+def test_the_hierarchy_repeats_objects_and_spreads_image_classes(label_map):
+    kin = {1: "descendant_ids: [2, 3]", 2: "ancestor_ids: 1 descendant_ids: 3", 3: "ancestor_ids: [2, 1]"}
+    kin |= {4: "descendant_ids: 5", 5: "ancestor_ids: 4", 6: ""}
+    path = label_map("".join(f"item {{ id: {id} name: 'c{id}' {text} }}" for id, text in kin.items()))
+    options = {"label_map": path, "expand_hierarchy": True, "load": ("image_classes", "image_confidences")}
+    stored = {"image/class/label": [2, 4], "image/class/confidence": [1.0, 0.0]}
+    example = read(support.detection(TWO, [3, 6], **stored), **options)
+    assert example["classes"].numpy().tolist() == [3, 2, 1, 6]
+    np.testing.assert_allclose(example["boxes"], [TWO[0]] * 3 + [TWO[1]], atol=1e-4)
+    assert example["image_classes"].numpy().tolist() == [1, 1, 0, 1, 1, 0]
+    assert example["image_confidences"].numpy().tolist() == [1, 1, 0, 0, 0, 0]
+    assert read(support.detection([]), **options)["boxes"].shape == (0, 4)
+    with pytest.raises(feedline.ConfigError, match="ancestor_ids"):
+        read(support.detection(), expand_hierarchy=True)
+
+
 def test_label_maps_as_editors_save_them(label_map, caplog, monkeypatch):
     clean = LabelMap.read(label_map())
     assert LabelMap.read(label_map(f"# pets\n\n{PETS_MAP}".replace("\n", "\r\n"), "utf-8-sig")) == clean

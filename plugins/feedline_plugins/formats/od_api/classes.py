@@ -9,11 +9,11 @@ import tensorflow as tf
 from pydantic import NonNegativeInt, PositiveInt
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import LabelMap, look_up
+from feedline_plugins.formats.od_api.label_map import LabelMap, look_up, with_kin
 from feedline_plugins.formats.od_api.reading import Reading
 
 CLASS_ID, CLASS_TEXT = "image/object/class/label", "image/object/class/text"
-UNKNOWN = -1
+_UNKNOWN = -1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,29 @@ class ClassOptions:
     """With a label map, where a record has ids and texts: `both` must agree, or one of them is believed."""
     unknown_classes: Literal["error", "drop"] = "error"
     """A text that the label map lacks is a fault, or its object is dropped and counted."""
+    expand_hierarchy: bool = False
+    """Repeat each object for the `ancestor_ids` that the label map gives its class. A class of the whole image spreads
+    to its ancestors too, or with confidence 0 to its `descendant_ids`."""
     labels: LabelMap | None = feedline.derived()
+
+    @property
+    def hierarchy(self) -> LabelMap:
+        if not (self.labels and any(self.labels.ancestors.values())):
+            raise feedline.ConfigError("needs a `format.label_map` with `ancestor_ids`.", "expand_hierarchy")
+        return self.labels
+
+    def with_final_classes(self, example: feedline.Example) -> feedline.Example:
+        """The complete example without the objects of unknown classes, and with those that the hierarchy adds."""
+        if self.unknown_classes == "error" and not self.expand_hierarchy:
+            return example
+        size, count = tf.size(example["classes"]), example.length("instances")
+        feedline.check(size == count, CLASS_ID, "it has {} classes for {} boxes. Store one for each.", size, count)
+        if self.unknown_classes == "drop":
+            example = example.keep("instances", example["classes"] != _UNKNOWN)
+        if self.expand_hierarchy:
+            ids, places = with_kin(example["classes"], self.hierarchy.ancestors)
+            example = example.take("instances", places).set(classes=ids)
+        return example
 
     @property
     def class_count(self) -> int | None:
@@ -41,7 +63,7 @@ class ClassOptions:
         return feedline.Classes(ids, ("instances",), names=names, first=self.first_class, count=self.class_count)
 
     def class_ids(self, reading: Reading, id_key: str, text_key: str | None = None) -> tf.Tensor:
-        """Checked int32 ids. They are UNKNOWN only where such classes are to be dropped."""
+        """Checked int32 ids. They are negative only where such classes are to be dropped."""
         ids, key, known = tf.cast(reading[id_key], tf.int32), reading.stored(id_key), None
         if text_key and self.labels and self.class_source != "id":
             ids, known = self._by_text(self.labels, ids, reading[text_key], key, reading.stored(text_key))
@@ -68,7 +90,7 @@ class ClassOptions:
         ids, texts = (feedline.pad_or_clip(values, [tf.maximum(stored, written)]) for values in (ids, texts))
         named = (texts != "") | (stored == 0)
         found = tf.where(named, look_up(texts, labels.ids), ids)
-        known = (found != UNKNOWN) | ~named
+        known = (found != _UNKNOWN) | ~named
         if self.unknown_classes == "error":
             problem = "{!r} is not in {!r}. Add it, or set `format.unknown_classes=drop`."
             feedline.check(known, text_key, problem, texts, self.label_map)

@@ -14,7 +14,7 @@ import feedline
 from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
 from feedline_plugins.formats.boxes import columns, pixel_boxes
-from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, UNKNOWN, ClassOptions
+from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
 from feedline_plugins.formats.od_api.keypoints import KeypointOptions, keypoint_features
 from feedline_plugins.formats.od_api.label_map import LabelMap
 from feedline_plugins.formats.od_api.labels import ID_KEYS
@@ -90,8 +90,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
             example = example.set(is_annotated=tf.cast(reading.optional(ANNOTATED, 1, 1, "frame")[0] != 0, tf.int32))
         for part in self.parts:
             example = example.set(**part.read(example, reading))
-        example = self.add_keypoints(example, reading.parsed)
-        return _without_unknown(example) if self.unknown_classes == "drop" else example
+        return self.with_final_classes(self.add_keypoints(example, reading.parsed))
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
         for number in range(count):
@@ -157,10 +156,3 @@ class OdApiFull(OdApi):
         super().__post_init__()
         if "masks" in self.load and "mask_weights" not in self.load:
             object.__setattr__(self, "load", (*self.load, "mask_weights"))
-
-
-def _without_unknown(example: feedline.Example) -> feedline.Example:
-    classes, count = example["classes"], example.length("instances")
-    problem = "it has {} classes for {} boxes. Store one for each."
-    feedline.check(tf.size(classes) == count, CLASS_TEXT, problem, tf.size(classes), count)
-    return example.keep("instances", classes != UNKNOWN)

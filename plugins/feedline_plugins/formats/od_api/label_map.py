@@ -6,10 +6,11 @@ import functools
 import logging
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_encoding, text_format
 
@@ -81,11 +82,29 @@ class LabelMap:
         return {text: item.id for item in ordered for text in (item.name, item.display_name) if text}
 
     @property
+    def ancestors(self) -> dict[int, tuple[int, ...]]:
+        return {item.id: item.ancestor_ids for item in self.items}
+
+    @property
+    def descendants(self) -> dict[int, tuple[int, ...]]:
+        return {item.id: item.descendant_ids for item in self.items}
+
+    @property
     def outranked(self) -> list[tuple[str, int]]:
         """The (text, id) that `ids` leaves out, because a larger id has the same text."""
         ids = self.ids
         pairs = {(text, item.id) for item in self.items for text in (item.name, item.display_name) if text}
         return sorted(pair for pair in pairs if ids[pair[0]] != pair[1])
+
+
+def with_kin(ids: tf.Tensor, kin: Mapping[int, Sequence[int]]) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each id, followed by those that `kin` lists for it; and for each of these, the place in `ids` that it came from."""
+    width = max(map(len, kin.values()))
+    table = np.array([[*others, *[-1] * (width - len(others))] for others in (*kin.values(), ())], np.int32)
+    lines = tf.minimum(tf.unique(tf.concat([list(kin), ids], 0)).idx[len(kin) :], len(kin))
+    grid = tf.concat([ids[:, None], tf.gather(table, lines)], 1)
+    places = tf.where(grid >= 0)
+    return tf.gather_nd(grid, places), places[:, 0]
 
 
 def label_map_text(names: Mapping[int, str], keypoints: Mapping[int, Mapping[int, str]] | None = None) -> str:

@@ -11,6 +11,7 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.demo.shapes import Scene
 from feedline_plugins.formats.od_api.classes import CLASS_ID, ClassOptions
+from feedline_plugins.formats.od_api.label_map import LabelMap, with_kin
 from feedline_plugins.formats.od_api.reading import Part, Reading, first_found
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
 
@@ -89,15 +90,33 @@ class ImageClasses(Part):
 
     def spec(self) -> dict[str, Any]:
         texts = {self.text_key: tf.string} if self.text_key else {}
-        return {self.id_key: tf.int64, **texts, **({_CONFIDENCE: tf.float32} if self.confidence else {})}
+        return {self.id_key: tf.int64, **texts, **({_CONFIDENCE: tf.float32} if self._reads_confidence else {})}
 
     def read(self, example: feedline.Example, reading: Reading) -> dict[str, feedline.Field]:
         ids = self.options.class_ids(reading, self.id_key, self.text_key)
         count = tf.size(ids)
-        values = reading.optional(_CONFIDENCE, count, 1, "classes") if self.confidence else tf.ones([count])
+        stored = reading.optional(_CONFIDENCE, count, 1, "classes") if self._reads_confidence else tf.ones([count])
+        if self._spreads:
+            ids, stored = _spread(ids, stored, self.options.hierarchy)
+        values = stored if self.confidence else tf.ones_like(stored)
         # The op leaves out negative places, which unknown classes have.
         highest = tf.math.unsorted_segment_max(values, ids - self.options.first_class, self.options.class_count)
         return {self.name: feedline.Field(tf.where(count == 0, self.if_empty, tf.maximum(highest, 0.0)))}
 
     def sample(self, scene: Scene, random: np.random.Generator) -> dict[str, Any]:
         return {IMAGE_ID: np.unique(scene.classes)}
+
+    @property
+    def _spreads(self) -> bool:
+        return self.options.expand_hierarchy and self.id_key == IMAGE_ID
+
+    @property
+    def _reads_confidence(self) -> bool:
+        return self.confidence or self._spreads
+
+
+def _spread(ids: tf.Tensor, confidences: tf.Tensor, labels: LabelMap) -> tuple[tf.Tensor, tf.Tensor]:
+    """What is present has its ancestors present, and what is absent has its descendants absent."""
+    present, sources = with_kin(tf.where(confidences > 0, ids, -1), labels.ancestors)
+    absent, _ = with_kin(tf.where(confidences > 0, -1, ids), labels.descendants)
+    return tf.concat([present, absent], 0), tf.pad(tf.gather(confidences, sources), [[0, tf.size(absent)]])
