@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from pydantic import PositiveInt
 
 import feedline
 from feedline_plugins.demo.shapes import encode, shapes
-from feedline_plugins.formats.boxes import columns, pixel_boxes
+from feedline_plugins.formats.boxes import ROUND_OFF, columns
 
 _BOX_KEYS = ["xmin", "ymin", "xmax", "ymax"]
 _TO_EDGES = {"edges": [0, 0, 0, 0], "inclusive": [0, 0, 1, 1], "voc": [-1, -1, 0, 0]}
@@ -50,12 +50,10 @@ class Luminoth(feedline.Format):
         )
         image = record.image(context["image_raw"], "image_raw", filename=context["filename"])
         table = columns({key: steps.values for key, steps in lists.items()}, [*_BOX_KEYS, "label"])
-        height, width = (tf.cast(side, tf.float32) for side in image.upright_size)
-        shares = (tf.cast(table[:, :4], tf.float32) + _TO_EDGES[self.coordinates]) / tf.stack([width, height] * 2)
         return feedline.Example(
             {
                 "image": image,
-                "boxes": feedline.Boxes(tf.round(pixel_boxes(shares, _BOX_KEYS, image.upright_size))),
+                "boxes": feedline.Boxes(self._boxes(table[:, :4], *image.upright_size)),
                 "classes": self._classes(tf.cast(table[:, 4], tf.int32)),
                 "num_instances": feedline.Length(of="instances"),
                 "filename": feedline.Text(context["filename"]),
@@ -70,6 +68,17 @@ class Luminoth(feedline.Format):
             stored = (scene.boxes - _TO_EDGES[self.coordinates]).astype(int)
             lists = {**dict(zip(_BOX_KEYS, stored.T.tolist(), strict=True)), "label": (scene.classes - 1).tolist()}
             yield feedline.serialize({**context, "image_raw": encode(scene.pixels)}, lists)
+
+    def _boxes(self, stored: tf.Tensor, height: Any, width: Any) -> tf.Tensor:
+        edges = tf.cast(stored, tf.float32) + _TO_EDGES[self.coordinates]
+        extent = tf.cast(tf.stack([width, height] * 2), tf.float32)
+        clipped = tf.minimum(tf.maximum(edges, 0), extent)
+        inside = tf.abs(edges - clipped) <= tf.maximum(ROUND_OFF * extent, 1)
+        problem = "the value {} is outside the image of {} × {} pixels. Fix the record."
+        feedline.check(inside, _BOX_KEYS, problem, stored, height, width)
+        problem = "the minimum {} is above the maximum {}. Fix the record."
+        feedline.check(edges[:, :2] <= edges[:, 2:], _BOX_KEYS[:2], problem, stored[:, :2], stored[:, 2:])
+        return clipped
 
     def _classes(self, ids: tf.Tensor) -> feedline.Classes:
         count = self.num_classes or len(self.names) or None

@@ -98,7 +98,7 @@ class LabelMap:
 
 
 def with_kin(ids: tf.Tensor, kin: Mapping[int, Sequence[int]]) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each id, followed by those that `kin` lists for it; and for each of these, the place in `ids` that it came from."""
+    """Each id, followed by those that `kin` lists for it, and where in `ids` each result came from."""
     width = max(map(len, kin.values()))
     table = np.array([[*others, *[-1] * (width - len(others))] for others in (*kin.values(), ())], np.int32)
     lines = tf.minimum(tf.unique(tf.concat([list(kin), ids], 0)).idx[len(kin) :], len(kin))
