@@ -163,6 +163,12 @@ class Example:
         """The box around the part of the canvas that shows picture and not fill."""
         return region.window(self.canvas)
 
+    def shown(self) -> tf.Tensor:
+        """bool [H, W]: the pixels of the canvas that show picture and not fill."""
+        first, end = tf.unstack(region.row_spans(self.canvas.edges(), self.size)[..., None], 2)
+        columns = tf.range(self.size[1])
+        return (columns >= first) & (columns < end)
+
     def warp(self, matrix: Any, size: Sequence[Any] | None = None, *, cut: bool = True) -> Example:
         """Move everything by a 2×3 or 3×3 matrix, onto a canvas of (height, width) `size` or of the present size.
 

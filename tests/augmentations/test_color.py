@@ -1,0 +1,146 @@
+"""Colour and noise steps against Pillow and NumPy, eagerly and in a graph."""
+
+import colorsys
+import io
+
+import cv2
+import numpy as np
+import PIL.Image
+import pytest
+import tensorflow as tf
+from PIL import ImageEnhance, ImageOps
+
+import feedline
+from feedline.plugin.build import build_chain
+from support import RENDERERS, encoded, example, smooth_image
+
+PIXELS = (smooth_image(40, 56) * 0.8 + np.random.default_rng(0).integers(0, 40, (40, 56, 3))).astype(np.uint8)
+PHOTO = PIL.Image.fromarray(PIXELS)
+VALUES = PIXELS.astype(float)
+both = pytest.mark.parametrize("renderer", RENDERERS)
+
+
+def changed(start, steps, seed=0):
+    for key, step in build_chain(feedline.Augmentation, steps).items():
+        start = step.apply(start, feedline.Rng(0, (seed, 0)).fork(key))
+    return start
+
+
+def picture(steps, renderer="opencv", pixels=PIXELS, seed=0):
+    return changed(example(renderer, image=feedline.Image(encoded(pixels))), steps, seed)["image"].numpy().astype(int)
+
+
+def recompressed(quality):
+    return PIL.Image.open(io.BytesIO(encoded(PIXELS, "JPEG", quality=quality)))
+
+
+REFERENCES = [
+    ("brightness", {"factor": [1.4, 1.4]}, ImageEnhance.Brightness(PHOTO).enhance(1.4), 1),
+    ("brightness", {"factor": [1, 1], "shift": [-70, -70]}, VALUES - 70, 0),
+    ("contrast", {"factor": [1.6, 1.6]}, (VALUES - 127.5) * 1.6 + 127.5, 0.51),
+    ("contrast", {"factor": [0.4, 0.4], "center": "mean"}, ImageEnhance.Contrast(PHOTO).enhance(0.4), 1),
+    ("contrast", {"factor": [2, 2], "center": "channel_mean"}, 2 * VALUES - VALUES.mean((0, 1)), 0.51),
+    ("saturation", {"factor": [1.7, 1.7]}, ImageEnhance.Color(PHOTO).enhance(1.7), 1),
+    ("hue", {"degrees": [120, 120]}, PIXELS[..., [2, 0, 1]], 0),
+    ("grey", {"p": 1}, PHOTO.convert("L").convert("RGB"), 1),
+    ("channel_order", {"order": "gbr"}, PIXELS[..., [1, 2, 0]], 0),
+    ("gamma", {"power": [2, 2]}, VALUES**2 / 255, 0.51),
+    ("posterize", {"bits": [3, 3]}, ImageOps.posterize(PHOTO, 3), 0),
+    ("solarize", {"threshold": [100, 100]}, ImageOps.solarize(PHOTO, 100), 0),
+    ("equalize", {"p": 1}, ImageOps.equalize(PHOTO), 0),
+    ("autocontrast", {"p": 1}, ImageOps.autocontrast(PHOTO), 1),
+    ("autocontrast", {"p": 1, "cutoff": 0.04}, ImageOps.autocontrast(PHOTO, 4), 1),
+    ("blur", {"sigma": [1.5, 1.5]}, cv2.GaussianBlur(VALUES, (11, 11), 1.5, borderType=cv2.BORDER_REPLICATE), 0.51),
+    ("sharpness", {"factor": [2, 2]}, ImageEnhance.Sharpness(PHOTO).enhance(2), 1),
+    ("jpeg_quality", {"quality": [30, 30]}, recompressed(30), 12),
+]
+
+
+@both
+@pytest.mark.parametrize(("name", "options", "reference", "tolerance"), REFERENCES, ids=[row[0] for row in REFERENCES])
+def test_a_step_matches_its_reference(renderer, name, options, reference, tolerance):
+    difference = np.abs(picture({name: options}, renderer) - np.clip(np.asarray(reference), 0, 255))
+    if name == "sharpness":  # Pillow leaves the border alone
+        difference = difference[1:-1, 1:-1]
+    assert difference.max() <= tolerance
+    assert difference.mean() < 1
+
+
+NEUTRAL = {
+    "brightness": {"factor": [1, 1], "per_channel": True},
+    "contrast": {"factor": [1, 1], "center": "mean"},
+    "saturation": {"factor": [1, 1]},
+    "hue": {"degrees": 0},
+    "channel_order": {"order": "rgb"},
+    "gamma": {"power": [1, 1]},
+    "posterize": {"bits": [8, 8]},
+    "solarize": {"threshold": [256, 256]},
+    "blur": {"sigma": [0, 0]},
+    "sharpness": {"factor": [1, 1]},
+    "noise": {"stddev": [0, 0]},
+}
+
+
+@both
+@pytest.mark.parametrize("name", NEUTRAL)
+def test_a_neutral_setting_changes_nothing(renderer, name):
+    np.testing.assert_array_equal(picture({name: NEUTRAL[name]}, renderer), PIXELS)
+
+
+@pytest.mark.parametrize("name", ["grey", "equalize", "autocontrast"])
+def test_a_step_without_a_strength_leaves_its_fixed_points_alone(name):
+    ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (2, 256, 3)).copy()
+    for pixels in ramp[:1], np.full_like(ramp, 77):
+        np.testing.assert_array_equal(picture({name: {"p": 1}}, pixels=pixels), pixels)
+
+
+def test_hue_is_near_a_shift_in_hsv():
+    before, after = (
+        np.array([colorsys.rgb_to_hsv(*pixel) for pixel in each.reshape(-1, 3) / 255])
+        for each in (PIXELS, picture({"hue": {"degrees": [25, 25]}}))
+    )
+    shift = ((after[:, 0] - before[:, 0]) * 360)[before[:, 1] > 0.3] % 360
+    assert np.abs(shift - 25).max() < 4
+
+
+def test_noise_has_the_stated_spread_and_place():
+    flat = np.full((60, 90, 3), 102, np.uint8)
+    noise = picture({"noise": {"stddev": [10, 10]}}, pixels=flat) - 102
+    assert abs(noise.mean()) < 0.3 and noise.std() == pytest.approx(10, abs=0.3)
+    noise = picture({"noise": {"stddev": [10, 10], "relative": True, "per_channel": False}}, pixels=flat) - 102
+    assert noise.std() == pytest.approx(4, abs=0.2) and not np.ptp(noise, axis=-1).any()
+    rows, columns, _ = np.nonzero(picture({"noise": {"stddev": [40, 40], "patch": [12, 12]}}, pixels=flat) != 102)
+    assert 5 <= np.ptp(rows) < 12 and 5 <= np.ptp(columns) < 12
+
+
+@both
+@pytest.mark.parametrize("steps", [{"equalize": {"p": 1}}, {"contrast": {"center": "mean"}}, {"solarize": {}}], ids=str)
+def test_fill_is_neither_counted_nor_recoloured(renderer, steps):
+    padded = example(renderer, {"fill": (250, 1, 2)}, image=feedline.Image(PIXELS)).warp(np.eye(3), (60, 70))
+    result = changed(padded, steps)["image"].numpy()
+    assert np.abs(result[:40, :56] - picture(steps)).max() <= 1
+    assert (result[40:] == (250, 1, 2)).all() and (result[:, 56:] == (250, 1, 2)).all()
+
+
+@both
+def test_steps_left_to_chance_give_the_same_in_a_graph(renderer):
+    steps = {name: {"p": 0.5} for name in sorted({*NEUTRAL, *(row[0] for row in REFERENCES)})}
+
+    def run(file, seed):
+        return changed(example(renderer, image=feedline.Image(file)), steps, seed)["image"]
+
+    traced = tf.function(run, autograph=False)
+    for seed in tf.range(4, dtype=tf.int64):
+        file = tf.constant(encoded(PIXELS))
+        assert np.abs(traced(file, seed).numpy().astype(int) - run(file, seed).numpy()).mean() < 0.5
+
+
+@pytest.mark.parametrize(("direction", "low", "high"), [("both", -1, 1), ("outward", 0, 1), ("inward", -1, 0)])
+def test_box_jitter_stays_within_its_limits(direction, low, high):
+    boxes = np.tile(np.float32([10, 10, 40, 20]), (300, 1))
+    start = example(image=feedline.Image(PIXELS), boxes=feedline.Boxes(boxes))
+    jittered = changed(start, {"jitter_boxes": {"amount": 0.1, "pixels": 1, "direction": direction}})["boxes"]
+    growth = (jittered.numpy() - boxes) * [-1, -1, 1, 1] / [4, 2, 4, 2]
+    np.testing.assert_allclose([growth.min(0), growth.max(0)], [[low] * 4, [high] * 4], atol=0.06)
+    wild = changed(start, {"jitter_boxes": {"amount": 9, "direction": direction}})["boxes"].numpy()
+    assert (wild[:, :2] >= 0).all() and (wild[:, 2:] <= [56, 40]).all() and (wild[:, 2:] > wild[:, :2]).all()
