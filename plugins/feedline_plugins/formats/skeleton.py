@@ -177,7 +177,8 @@ def pixel_points(normalised: tf.Tensor, visibility: tf.Tensor, keys: Sequence[st
 
 def per_instance(values: tf.Tensor, instances: Any, count: int, key: str) -> tf.Tensor:
     """[instances, count, ...] from a list that holds one instance's keypoints after the other's."""
-    problem = f"it has {{}} values, but {{}} objects with {count} keypoints each. See `format.num_keypoints`."
+    remedy = "If all records have another number, set `format.skeleton=null format.num_keypoints=K`."
+    problem = f"it has {{}} values for {{}} objects of {count} keypoints each. {remedy}"
     length = tf.shape(values)[0]
     feedline.check(length == instances * count, key, problem, length, instances)
     return tf.reshape(values, [-1, count, *values.shape[1:]])

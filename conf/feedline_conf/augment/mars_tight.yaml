@@ -1,0 +1,4 @@
+per_instance:
+  keep_source: true
+crop_instance:
+  mode: tight

@@ -1,0 +1,2 @@
+name: mars
+skeleton: mars

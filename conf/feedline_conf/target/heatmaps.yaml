@@ -1,0 +1,4 @@
+normalize: {}
+heatmaps:
+  stride: 4
+  sigma: 2

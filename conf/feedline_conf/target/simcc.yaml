@@ -1,0 +1,4 @@
+normalize: {}
+simcc:
+  ratio: 2
+  sigma: 6

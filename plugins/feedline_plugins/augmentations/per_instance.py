@@ -1,0 +1,60 @@
+"""One row for each instance of a record."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import tensorflow as tf
+from pydantic import NonNegativeInt
+
+import feedline
+
+
+@dataclass(frozen=True)
+class PerInstance(feedline.Augmentation):
+    """Make one row of each instance, whose fields then have no axis `instances`. A record without any gives no row.
+
+    It comes before all random steps. Follow it with `crop_instance` or `frame_instance`.
+    """
+
+    min_keypoints: NonNegativeInt = 0
+    """Instances with fewer labelled keypoints get no row."""
+    keep_source: bool = False
+    """For scoring, add `source_size` (height, width) and copies of the boxes and keypoints that later steps leave
+    alone: `source_boxes` and `source_keypoints`."""
+    others: bool = False
+    """Keep the keypoints and plain fields of the record's other instances, as `other_<name>` on the axis `others`."""
+
+    def rows(self, example: feedline.Example) -> tf.Tensor:
+        return tf.size(self._chosen(example.settle()))
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        example = example.settle()
+        chosen = self._chosen(example)
+        index = tf.gather(chosen, example.row.part)
+        if self.min_keypoints:  # counted once for the record, in its first row
+            left_out = example.length("instances") - tf.size(chosen)
+            example = example.count("dropped_instances", tf.where(example.row.part == 0, left_out, 0))
+        single = example.take("instances", index)
+        if self.keep_source:
+            labels = {**single.find(feedline.Boxes), **single.find(feedline.Keypoints)}
+            frozen = {f"source_{name}": replace(found, view=None) for name, found in labels.items()}
+            single = single.set(**frozen, source_size=tf.stack(single.extent))
+        return single.set(**_others(example, index)) if self.others else single
+
+    def _chosen(self, example: feedline.Example) -> tf.Tensor:
+        count = example.length("instances")
+        if not self.min_keypoints:
+            return tf.range(count)
+        labelled = tf.reduce_sum(tf.sign(example.field("keypoints", feedline.Keypoints).value[..., 2]), 1)
+        return tf.cast(tf.where(labelled >= self.min_keypoints)[:, 0], tf.int32)
+
+
+def _others(example: feedline.Example, index: tf.Tensor) -> dict[str, feedline.Field]:
+    rest = tf.where(tf.range(example.length("instances")) != index)[:, 0]
+    return {
+        f"other_{name}": replace(found.take("instances", rest), axes=("others", *found.axes[1:]))
+        for name, found in example.fields.items()
+        if found.axes[:1] == ("instances",)
+        if isinstance(found, feedline.Keypoints) or not isinstance(found, feedline.Planar)
+    }

@@ -1,0 +1,1 @@
+"""Targets for the keypoints of one instance, each with its decoder."""
