@@ -7,16 +7,25 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from hydra.core.override_parser.types import Quote, QuotedString
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PLAIN = re.compile(r"(\.*/|[a-z])[\w./@*-]*", re.ASCII | re.IGNORECASE)
 _QUIET_SECONDS = 0.5
 
 
 def printable(text: object) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def text_override(key: str, text: str) -> str:
+    """A Hydra override that sets the key to this very text, whatever characters it has."""
+    plain = _PLAIN.fullmatch(text) and text.lower() not in ("null", "true", "false", "inf", "nan")
+    escaped = text.replace("${", "\\${")
+    return f"{key}={text if plain else QuotedString(escaped, Quote.double).with_quotes()}"
 
 
 def _console(stderr: bool = False) -> Console:

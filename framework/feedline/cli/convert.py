@@ -11,7 +11,7 @@ from feedline.config.reference import option_docs, summary
 from feedline.data.conversion import write_conversion
 from feedline.errors import ConfigError, DataError
 from feedline.plugin.registry import registry
-from feedline.terminal import printable
+from feedline.terminal import printable, text_override
 
 
 def main(arguments: list[str]) -> None:
@@ -27,8 +27,13 @@ def main(arguments: list[str]) -> None:
     print(printable(f"Wrote {conversion.count} records in {len(paths)} shard(s) to {out}."))
     for note, count in conversion.notes.items():
         print(printable(f"  {note}: {count}"))
-    overrides = [override.replace("{out}", str(out)) for override in ("data.files={out}", *conversion.overrides)]
+    overrides = [_with_folder(each, out) for each in ("data.files={out}", *conversion.overrides)]
     print(printable(f"Train on them with:\n  {shlex.join(['feedline', 'train', *overrides])}"))
+
+
+def _with_folder(override: str, folder: Path) -> str:
+    key, _, value = override.partition("=")
+    return text_override(key, value.replace("{out}", str(folder))) if "{out}" in value else override
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -4,27 +4,37 @@ from __future__ import annotations
 
 import itertools
 import math
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.transforms import Affine2D
 from pydantic import NonNegativeInt, PositiveInt
 
 from feedline.cli.hydra_app import command_options, run
 from feedline.engine.pipeline import Pipeline
 from feedline.engine.probe import Probe
+from feedline.engine.recipe import Watcher
 from feedline.engine.rows import Ticket
 from feedline.errors import ConfigError, RecordError
 from feedline.example.example import Example
 from feedline.example.raster import Image
 from feedline.geometry.region import window
+from feedline.geometry.transform import Form
 from feedline.panels import Panels
+from feedline.rng import Rng
 from feedline.terminal import printable
 
 _PANEL_INCHES, _PANELS_ACROSS = 3.4, 4
+_LINE_INCHES = 0.14
+_EXACT_DPI = 128  # a power of 2, so that pixels survive the way through inches
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,14 @@ class PreviewOptions:
     """The step to start at."""
     rows: PositiveInt = 12
     """How many rows to show."""
+    row: NonNegativeInt | None = None
+    """Show this one row of the step instead: its source, then after each augmentation, with the values drawn."""
+    original_size: bool = False
+    """Map each row back onto its source image's pixels, and write it at that size as `<out>-<number>.png`."""
+
+    def __post_init__(self) -> None:
+        if self.original_size and self.row is not None:
+            raise ConfigError("cannot be set beside `preview.row`.", "original_size")
 
 
 def main(arguments: list[str]) -> int:
@@ -45,31 +63,101 @@ def preview(config: dict[str, Any]) -> None:
     options = command_options(PreviewOptions, config, "preview")
     pipe = Pipeline(config)
     probe, figure = Probe(pipe._order), Figure()
-    tickets = list(itertools.islice(probe.tickets(options.step), options.rows))
+    count = options.rows if options.row is None else pipe.settings.batch_size
+    tickets = list(itertools.islice(probe.tickets(options.step), count))
     if not tickets:
         raise ConfigError(f"is past the last of the {pipe.steps_per_epoch} steps.", "preview.step")
-    save_sheet(figure, [_draw_row(probe, ticket, Panels(figure)) for ticket in tickets], options.out)
+    if options.original_size:
+        for number, ticket in enumerate(tickets):
+            _save_originals(probe, ticket, options.out.with_stem(f"{options.out.stem}-{number}"))
+        return
+    if options.row is None:
+        rows = [Panels(figure) for _ in tickets]
+        for ticket, panels in zip(tickets, rows, strict=True):
+            _draw_row(probe, ticket, panels)
+    elif options.row < len(tickets):
+        rows = _draw_stages(probe, tickets[options.row], figure)
+    else:
+        raise ConfigError(f"must be below {len(tickets)}, the number of rows in this step.", "preview.row")
+    save_sheet(figure, rows, options.out)
     print(f"Wrote {printable(options.out)}")
 
 
-def _draw_row(probe: Probe, ticket: Ticket, panels: Panels) -> Panels:
+def _draw_row(probe: Probe, ticket: Ticket, panels: Panels, watch: Watcher | None = None) -> Example | None:
+    """Draw the finished row, and return its example unless it is skipped."""
     recipe, table = probe.recipe(ticket)
     path, number = recipe.rows.index.locate(recipe.rows.records[int(ticket["row"])])
     panels.note(f"{Path(path).name[-34:]}, record {number}")
     try:
-        example, row = recipe.outputs(table, ticket)
+        example, row = recipe.outputs(table, ticket, watch=watch)
     except RecordError:
         if recipe.settings.on_bad_record == "error":
             raise
         panels.note("skipped: a bad record")
-        return panels
+        return None
     draw_example(example, panels)
     batch = tf.nest.map_structure(lambda tensor: tensor[None], (row["features"], row["labels"]))
     features, labels = tf.nest.map_structure(lambda tensor: tensor.numpy()[0], probe.finisher(ticket)(*batch))
     for target in recipe.targets.values():
         target.draw(row["features"] | features, row["labels"] | labels, panels)
     _crop_to_picture(example, panels)
-    return panels
+    return example
+
+
+def _draw_stages(probe: Probe, ticket: Ticket, figure: Figure) -> list[Panels]:
+    recipe, table = probe.recipe(ticket)
+    path, number = recipe.rows.index.locate(recipe.rows.records[int(ticket["row"])])
+    source_id = recipe.source_id(table, int(ticket["row"]))
+    print(printable(f"{path}, record {number}" + (f", source id {source_id!r}" if source_id else "")))
+    stages: list[tuple[str, Example, str]] = []
+
+    def watch(key: str, example: Example, rng: Rng) -> None:
+        stages.append((key, example, ", ".join(itertools.starmap(_drawn_text, rng.drawn))))
+        rng.drawn.clear()
+
+    finished, rows = Panels(figure), []
+    for key, example, drawn in stages if _draw_row(probe, ticket, finished, watch) else ():
+        print(printable(f"  {key}: {drawn or 'nothing drawn'}"))
+        rows.append(panels := Panels(figure))
+        panels.note("\n".join([key, *textwrap.wrap(drawn, 50, max_lines=2, placeholder=" ...")]))
+        draw_example(example.settle().render(), panels)
+    finished.note("as in the batch")
+    return [*rows, finished]
+
+
+def _drawn_text(path: str, value: tf.Tensor) -> str:
+    """The path starts with the step's own key, which the caption has already."""
+    text = np.array2string(value.numpy(), precision=3, suppress_small=True, threshold=8, max_line_width=10**6)
+    name = path.partition(".")[2]
+    return f"{name}={text}" if name else text
+
+
+def _save_originals(probe: Probe, ticket: Ticket, path: Path) -> None:
+    """One file for each view, in which all that was drawn on the canvas is moved back by the row's transform."""
+    figure = Figure()
+    panels, stages = Panels(figure), []
+    example = _draw_row(probe, ticket, panels, lambda key, each, rng: stages.append(each))
+    if example is None:
+        return
+    views = {name: view for name, view in example.views.items() if name in panels.axes and name in stages[0].views}
+    if not views or any(view.transform.form == Form.PROJECTIVE for view in views.values()):
+        raise ConfigError("needs images, and no step with a perspective warp.", "preview.original_size")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for name, view in views.items():
+        axes, (height, width) = panels[name], map(int, stages[0].views[name].size)
+        back = Affine2D(np.linalg.inv(view.transform.matrix)) + axes.transData
+        for artist in axes.get_children():
+            if isinstance(artist, Collection) and artist.get_offset_transform() is axes.transData:
+                artist.set_offset_transform(back)
+            elif isinstance(artist, AxesImage) or artist.get_transform().contains_branch(axes.transData):
+                artist.set_transform(back)
+        axes.set(xlim=(0, width), ylim=(height, 0), frame_on=False)
+        for other in panels.axes.values():
+            other.set_visible(other is axes)
+        figure.set_size_inches(width / _EXACT_DPI, height / _EXACT_DPI)
+        file = path if len(views) == 1 else path.with_stem(f"{path.stem}-{name}")
+        figure.savefig(file, dpi=_EXACT_DPI, format="png")
+        print(f"Wrote {printable(file)}")
 
 
 def draw_example(example: Example, panels: Panels) -> None:
@@ -94,10 +182,11 @@ def save_sheet(figure: Figure, rows: list[Panels], path: Path) -> None:
     each = max(row[-1] for row in edges)
     across = min(max(_PANELS_ACROSS // each, 1), len(rows))
     down = math.ceil(len(rows) / across)
-    figure.set_size_inches(across * each * _PANEL_INCHES, down * _PANEL_INCHES)
-    grid = figure.add_gridspec(
-        down, across * each, left=0.01, right=0.99, bottom=0.01, top=1 - 0.12 / down, wspace=0.04
-    )
+    caption = _LINE_INCHES * max("\n".join(panels.notes).count("\n") + 2 for panels in rows)
+    height = down * (_PANEL_INCHES + caption)
+    figure.set_size_inches(across * each * _PANEL_INCHES, height)
+    margins = {"left": 0.01, "right": 0.99, "bottom": 0.01, "top": 1 - caption / height}
+    grid = figure.add_gridspec(down, across * each, wspace=0.04, hspace=caption / _PANEL_INCHES, **margins)
     for number, panels in enumerate(rows):
         for column, name in enumerate(list(panels.axes) or [""]):
             start, end = (number * each + edge for edge in edges[number][column : column + 2])

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
+
+_IMAGES = {"JPEG": rb"\xff\xd8\xff", "PNG": rb"\x89PNG", "GIF": rb"GIF8[79]a", "BMP": rb"BM.{4}\0{4}", "WebP": rb"RIFF.{4}WEBP"}
+_SIGNATURES = {name: re.compile(pattern, re.DOTALL) for name, pattern in (_IMAGES | {"WAV": rb"RIFF.{4}WAVE"}).items()}
 
 
 def features_of(record: bytes) -> tuple[dict[str, Any], dict[str, Any]] | None:
@@ -25,3 +33,65 @@ def layout_of(record: bytes) -> str:
     """Equal for records with the same keys and types."""
     context, lists = features_of(record) or ({}, {})
     return repr([sorted((key, feature.WhichOneof("kind") or "") for key, feature in context.items()), sorted(lists)])
+
+
+@dataclass
+class Key:
+    """What some records hold under one key."""
+
+    name: str
+    sequence: bool = False  # it is among a SequenceExample's feature lists
+    types: set[str] = field(default_factory=set)  # of `bytes`, `float` and `int64`; empty lists have none
+    lengths: list[int] = field(default_factory=list)  # its values, or steps, in each record that has it
+    step_lengths: set[int] = field(default_factory=set)
+    low: float = math.inf
+    high: float = -math.inf
+    contents: set[str] = field(default_factory=set)  # of bytes: `text`, `binary`, `empty` or a file format
+    text: str = ""  # the first
+
+    @property
+    def holds_images(self) -> bool:
+        return bool(self.contents) and self.contents <= _IMAGES.keys()
+
+    def add(self, feature: Any) -> int:
+        """Take in one list of values, and return its length."""
+        kind = feature.WhichOneof("kind")
+        values = getattr(feature, kind).value if kind else ()
+        if not values:
+            return 0
+        self.types.add(kind.removesuffix("_list"))
+        if kind == "bytes_list":
+            self.contents.update(map(_content, values))
+            self.text = self.text or next((each.decode() for each in values if _content(each) == "text"), "")
+        else:
+            numbers = np.array(values)
+            self.low, self.high = np.fmin(self.low, np.fmin.reduce(numbers)), np.fmax(self.high, np.fmax.reduce(numbers))
+        return len(values)
+
+
+def summarize(records: Iterable[bytes]) -> tuple[list[Key], int]:
+    """The keys by name, and how many of the records are no Example or SequenceExample."""
+    keys: dict[tuple[str, bool], Key] = {}
+    others = 0
+    for record in records:
+        parsed = features_of(record)
+        others += parsed is None
+        context, lists = parsed or ({}, {})
+        for name, feature in context.items():
+            key = keys.setdefault((name, False), Key(name))
+            key.lengths.append(key.add(feature))
+        for name, steps in lists.items():
+            key = keys.setdefault((name, True), Key(name, sequence=True))
+            key.lengths.append(len(steps))
+            key.step_lengths.update(map(key.add, steps))
+    return [keys[place] for place in sorted(keys)], others
+
+
+def _content(value: bytes) -> str:
+    for name, signature in _SIGNATURES.items():
+        if signature.match(value):
+            return name
+    try:
+        return "empty" if not value else "text" if "".join(value.decode().split()).isprintable() else "binary"
+    except UnicodeDecodeError:
+        return "binary"

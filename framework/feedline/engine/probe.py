@@ -53,18 +53,19 @@ class Probe:
             bounds = np.searchsorted(recipe.rows.records, index.starts).tolist()
             files = [(layout, range(*bounds[n : n + 2])) for n, layout in enumerate(index.layouts)]
             for rows in {layout: rows for layout, rows in reversed(files) if rows}.values():
-                if fault := self._common_fault(bare, rows[:_FIRST_ROWS]):
+                if fault := common_fault(bare, self._table(recipe.rows), rows[:_FIRST_ROWS]):
                     if recipe.settings.on_bad_record == "error" or len(recipe.rows) == len(rows[:_FIRST_ROWS]):
                         raise fault
                     log.warning(f"None of the first records of this file can be read: {fault}")
 
-    def _common_fault(self, recipe: Recipe, rows: range) -> RecordError | None:
-        """The first row's fault, if all of the rows have one."""
-        faults = []
-        for row in rows:
-            try:
-                recipe.example(self._table(recipe.rows), ticket(row))
-                return None
-            except RecordError as fault:
-                faults.append(fault)
-        return faults[0]
+
+def common_fault(recipe: Recipe, table: Table, rows: range) -> RecordError | None:
+    """The first row's fault, if all of the rows have one."""
+    faults = []
+    for row in rows:
+        try:
+            recipe.example(table, ticket(row))
+            return None
+        except RecordError as fault:
+            faults.append(fault)
+    return faults[0]

@@ -1,0 +1,137 @@
+"""`feedline inspect`."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import resources
+from typing import Any
+
+import numpy as np
+import yaml
+
+from feedline.cli.draft import draft
+from feedline.config.compose import CONFIG_MODULE
+from feedline.config.settings import Limits
+from feedline.data.files import find_files
+from feedline.data.index import Index
+from feedline.data.layout import Key, summarize
+from feedline.engine.recognize import Match, matches
+from feedline.errors import ConfigError, DataError, RecordError
+from feedline.plugin.registry import registry
+from feedline.terminal import print_table, printable, text_override
+
+_TRIED = 4  # records on which the formats are tried
+_FIRST_OF_COMPRESSED = 32  # each of which is reached only by reading all before it
+
+
+def main(arguments: list[str]) -> None:
+    given = _parser().parse_args(arguments)
+    if given.records < 1:
+        raise ConfigError("must be 1 or more.", "--records")
+    index = Index.of(find_files(given.files), Limits().record_bytes)
+    print(f"{len(index)} records in {len(index.files)} file(s), {index.lengths.sum() / 1e6:.1f} MB")
+    for record, problem in index.faults.items():
+        print(printable(index.fault(record, problem)))
+    first: list[bytes] = []
+    read = 0
+
+    def sample() -> Iterator[bytes]:
+        nonlocal read
+        for record in _sample(index, given.records):
+            read += 1
+            first.extend([record] if len(first) < _TRIED else [])
+            yield record
+
+    keys, others = summarize(sample())
+    if not keys:
+        raise DataError(f"{index.files[0]} holds no readable tf.train.Example or SequenceExample, so it has no keys.")
+    print(f"Read {read} of them" + (f"; {others} are no Example or SequenceExample.\n" if others else ".\n"))
+    print_table(["key", "type", "records", "length", "values"], map(_describe, keys))
+    names = {key.name for key in keys}
+    formats = {name: {"name": name} for name in registry().plugins["format"]} | _configs("format")
+    found = [] if given.draft else [match for match in matches(formats, first, names) if _fits(match, names)]
+    if found:
+        _print_match(found, names, given.files)
+    else:
+        print("" if given.draft else "\nNo installed format fits these keys.")
+        print("Save this as conf/experiment/mine.yaml, and run `feedline check --config-dir conf experiment=mine`:\n")
+        print(printable(draft(keys, read - others, given.files)), end="")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("feedline inspect", description="Show what records hold, and how to read them.")
+    parser.add_argument("files", nargs="+", metavar="FILES", help="paths, folders, globs or name@N shard specs")
+    parser.add_argument("--records", type=int, default=200, help="how many records to read (default: 200)")
+    parser.add_argument("--draft", action="store_true", help="draft a config of fields even if a format fits")
+    return parser
+
+
+def _sample(index: Index, count: int) -> Iterator[bytes]:
+    """Records spread evenly over the data, without those that cannot be read."""
+    numbers = np.arange(len(index))
+    files = index.file_of(numbers)
+    plain = np.array([not compression for compression in index.compression])
+    numbers = numbers[plain[files] | (numbers - index.starts[files] < _FIRST_OF_COMPRESSED)]
+    for place in np.linspace(0, len(numbers) - 1, min(count, len(numbers))).round().astype(int):
+        with suppress(RecordError):
+            yield index.read(int(numbers[place]))
+
+
+def _describe(key: Key) -> list[object]:
+    length = _span(min(key.lengths), max(key.lengths))
+    if key.sequence:
+        length += f" steps of {_span(min(key.step_lengths, default=0), max(key.step_lengths, default=0))}"
+    values = [repr(key.text[:40]) if kind == "text" else kind for kind in sorted(key.contents)]
+    if key.low <= key.high:
+        values.append(_span(key.low, key.high))
+    return [key.name, " or ".join(sorted(key.types)), len(key.lengths), length, ", ".join(values)]
+
+
+def _span(low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.0f}" if float(end).is_integer() else f"{end:.4g}" for end in (low, high)))
+
+
+def _fits(match: Match, names: set[str]) -> bool:
+    """Many layouts share a key or two, such as the image's."""
+    if match.fault:
+        return match.overlap > 0.6
+    return len(match.keys) > 1 and (match.overlap > 0.3 or 2 * len(match.keys) > len(names))
+
+
+def _print_match(found: list[Match], names: set[str], files: list[str]) -> None:
+    best = found[0]
+    print(printable(f"\nThe format {best.name!r} reads {len(best.keys)} of the {len(names)} keys."))
+    if unread := sorted(names - best.keys):
+        print(printable(f"By default it leaves out: {', '.join(unread)}."))
+    if best.fault:
+        print(printable(f"But first, {best.fault.field or 'a record'}: {best.fault.problem}"))
+    if others := [match.name for match in found if match is not best]:
+        print(printable(f"Also possible: {', '.join(others)}."))
+    experiments = _experiments(best.name)
+    choice = [f"experiment={experiments[0]}"] if experiments else [f"format={best.name}"]
+    print(printable(f"\nStart with:\n  {shlex.join(['feedline', 'check', *choice, _files_override(files)])}"))
+    if experiments[1:]:
+        print(printable(f"Other experiments with this format: {', '.join(experiments[1:])}."))
+
+
+def _files_override(files: list[str]) -> str:
+    if len(files) == 1:
+        return text_override("data.files", files[0])
+    return f"data.files=[{','.join(text_override('', file)[1:] for file in files)}]"
+
+
+def _configs(group: str) -> dict[str, Any]:
+    """The config files of a group, from all installed packages."""
+    folders = (resources.files(package) / group for package in (CONFIG_MODULE, *registry().config_packages))
+    files = [file for folder in folders if folder.is_dir() for file in folder.iterdir() if file.name.endswith(".yaml")]
+    return {file.name.removesuffix(".yaml"): yaml.safe_load(file.read_bytes()) or {} for file in sorted(files, key=str)}
+
+
+def _experiments(format: str) -> list[str]:
+    """The experiments that choose this format, with the default one first."""
+    choice = {"override /format": format}
+    found = [name for name, config in _configs("experiment").items() if choice in config.get("defaults", [])]
+    return sorted(found, key=lambda name: (name != "detection", name))
