@@ -12,7 +12,13 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-_IMAGES = {"JPEG": rb"\xff\xd8\xff", "PNG": rb"\x89PNG", "GIF": rb"GIF8[79]a", "BMP": rb"BM.{4}\0{4}", "WebP": rb"RIFF.{4}WEBP"}
+_IMAGES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM.{4}\0{4}",
+    "WebP": rb"RIFF.{4}WEBP",
+}
 _SIGNATURES = {name: re.compile(pattern, re.DOTALL) for name, pattern in (_IMAGES | {"WAV": rb"RIFF.{4}WAVE"}).items()}
 
 
@@ -65,7 +71,10 @@ class Key:
             self.text = self.text or next((each.decode() for each in values if _content(each) == "text"), "")
         else:
             numbers = np.array(values)
-            self.low, self.high = np.fmin(self.low, np.fmin.reduce(numbers)), np.fmax(self.high, np.fmax.reduce(numbers))
+            self.low, self.high = (
+                np.fmin(self.low, np.fmin.reduce(numbers)),
+                np.fmax(self.high, np.fmax.reduce(numbers)),
+            )
         return len(values)
 
 

@@ -73,9 +73,12 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
         reading = self._read(record)
-        image = record.image(reading[IMAGE], IMAGE, filename=reading["image/filename"])
+        stated_size = reading["image/height"], reading["image/width"]
+        image = record.image(reading[IMAGE], IMAGE, filename=reading["image/filename"], stated_size=stated_size)
         box_keys = [reading.stored(key) for key in BOX_KEYS]
-        boxes = pixel_boxes(columns(reading.parsed, box_keys), box_keys, image.upright_size)
+        boxes = pixel_boxes(
+            columns(reading.parsed, box_keys), box_keys, image.upright_size, record.settings.data.repair_boxes
+        )
         example = feedline.Example(
             {
                 "image": image,
@@ -117,6 +120,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
             IMAGE: tf.io.FixedLenFeature([], tf.string),
             "image/source_id": _TEXT,
             "image/filename": _TEXT,
+            **dict.fromkeys(("image/height", "image/width"), tf.io.FixedLenFeature([], tf.int64, 0)),
             **dict.fromkeys(BOX_KEYS, tf.float32),
             CLASS_ID: tf.int64,
             CLASS_TEXT: tf.string,

@@ -1,0 +1,57 @@
+import re
+import shlex
+
+import numpy as np
+
+import feedline
+from support import encoded, numbered, rows, smooth_image, write_records
+
+
+def test_detection_records_get_a_command_that_works(command, tmp_path):
+    write_records(tmp_path / "my [data], é.tfrecord", numbered(3))
+    status, printed = command("inspect", "my [data], é.tfrecord")
+    assert status == 0 and "3 records in 1 file(s)" in printed
+    assert re.search(r"image/object/class/label +int64 +3 +1 +1 to 3", printed)
+    assert re.search(r"image/encoded +bytes +3 +1 +PNG", printed)
+    assert "The format 'od_api' reads 9 of the 9 keys" in printed
+    suggested = shlex.split(re.search("feedline (check .*)", printed)[1])
+    assert "0 of 3 records are bad" in command(*suggested, "image_size=[32,32]")[1]
+
+
+def test_the_draft_for_an_unknown_layout_reads_the_records(command, tmp_path):
+    records = [
+        feedline.serialize(
+            {
+                "Photo": encoded(smooth_image()),
+                "record": n,
+                "a/ids": range(n + 1),
+                "pose": np.ones(3),
+                "note": "\x1b[2J",
+            }
+            | ({"rare": 1.5} if n else {}),
+            {"steps": [[1.0, 2.0]] * (n + 2), "words": [["a"], ["b", "c"]]},
+        )
+        for n in range(3)
+    ]
+    status, printed = command("inspect", write_records(tmp_path / "a.tfrecord", records))
+    assert status == 0 and "No installed format fits" in printed and "\x1b" not in printed
+    (tmp_path / "conf/experiment").mkdir(parents=True)
+    (tmp_path / "conf/experiment/mine.yaml").write_text(printed[printed.index("# @package") :])
+    found = rows(feedline.load("mine", ["hydra.searchpath=[conf]", "mode=eval", "batch_size=3"]))
+    assert found["photo"].shape == (3, 224, 224, 3)
+    assert found["stored_record"].tolist() == [0, 1, 2] and found["rare"].tolist() == [0, 1.5, 1.5]
+    assert found["a_ids"][2, :3].tolist() == [0, 1, 2] and found["steps"][0, :2].tolist() == [[1, 2]] * 2
+
+
+def test_records_without_image_bytes_say_what_to_set(command, samples):
+    printed = command("inspect", samples / "voc_cvat/tfrecord_format", "--records", 4)[1]
+    assert "The format 'od_api'" in printed and "data.image_dir" in printed
+
+
+def test_records_that_are_no_examples_are_named(command, tmp_path):
+    path = write_records(tmp_path / "a.tfrecord", [b"\xff\xff"])
+    assert command("inspect", path) == (
+        1,
+        f"1 records in 1 file(s), 0.0 MB\nfeedline: {path} holds no readable tf.train.Example or SequenceExample, "
+        "so it has no keys.\n",
+    )
