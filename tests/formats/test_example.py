@@ -94,6 +94,13 @@ def test_boxes_and_keypoints_follow_the_picture(stored, options):
     assert flipped["joints"][0, 0, 2] == 0
 
 
+def test_3d_kinds_follow_the_world():
+    record = {"cloud": [1.0, 2.0, 3.0], "cuboids": [1.0, 2.0, 3.0, 4.0, 2.0, 1.0, 0.5]}
+    example = read(record, cloud={"kind": "points_3d"}, cuboids={"kind": "boxes_3d"}).move(np.diag([1, -1, 1, 1]))
+    np.testing.assert_allclose(example["cloud"], [[1, -2, 3]])
+    np.testing.assert_allclose(example["cuboids"], [[1, -2, 3, 4, 2, 1, -0.5]], atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("record", "field", "message"),
     [
@@ -121,6 +128,8 @@ def test_bad_records(record, field, message):
         ({"sequence": True}, "fields.x.axis: must name the steps"),
         ({"kind": "boxes", "key": ["a", "b"]}, "fields.x.shape: .*four keys"),
         ({"kind": "boxes"}, "fields.x: needs an image"),
+        ({"kind": "keypoints", "shape": [5, 3], "skeleton": "coco"}, "fields.x.shape: has 5 parts, but .* 17"),
+        ({"kind": "keypoints", "shape": [5, 3], "pairs": [[0, 5]]}, "fields.x.pairs: names keypoint 5"),
         ({"default": "none"}, "fields.x.default: must be a number"),
         ({"kind": "classes", "type": "bytes"}, "fields.x.type: cannot be bytes"),
     ],
@@ -143,12 +152,14 @@ def test_demo_records_of_every_kind_give_static_batches():
         "boxes": {"kind": "boxes", "key": ["top", "left", "bottom", "right"], "order": "yxyx"},
         "classes": {"kind": "classes", "axis": "instances", "default": 0},
         "joints": {"kind": "keypoints", "shape": [5, 3], "axis": "instances"},
+        "cloud": {"kind": "points_3d"},
+        "cuboids": {"kind": "boxes_3d"},
         "sound": {"kind": "waveform", "type": "raw", "dtype": "int16"},
         "pitch": {"kind": "frames", "hop": 100},
         "codes": {"type": "serialized", "dtype": "int32", "shape": [2], "sequence": True, "axis": "steps"},
         "tags": {"type": "int64", "sequence": True, "axis": ["steps", "tags"]},
     }
-    padding = {"name": "fixed", "max_instances": 4, "sizes": {"time": 8000, "steps": 9, "tags": 9}}
+    padding = {"name": "fixed", "max_instances": 4, "sizes": {"time": 8000, "steps": 9, "tags": 9, "points": 9}}
     pipe = pipeline(None, fields, data={"demo_records": 4}, padding=padding, augment={"resize": {"size": [60, 80]}})
     rows = support.rows(pipe)
     shapes = {"masks": (4, 60, 80), "joints": (4, 5, 2), "sound": (8000,), "pitch": (80,), "codes": (9, 2)}

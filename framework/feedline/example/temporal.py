@@ -69,16 +69,17 @@ class Frames(Field):
     def take(self, axis: str, indices: Any) -> Self:
         if axis != self.axes[0]:
             return super().take(axis, indices)
-        samples = tf.cast(indices, tf.int32)
-        if samples.shape.rank:
-            length = dimension(samples, 0)
-            places = _scaled(tf.range(self._count(length)), self._hop)
-            first = tf.minimum(places, length - 1)  # a centred frame can lie just past the last sample
-            samples = tf.gather(samples, first) + (places - first)
-        nearest = (_scaled(samples, 2 / self._hop) + 1) // 2
+        # Each new frame is the old one nearest to where its sample came from.
+        frames, moves = 0, tf.cast(indices, tf.int32)
+        if moves.shape.rank:
+            length = dimension(moves, 0)
+            frames = tf.range(self._count(length))
+            places = tf.minimum(_scaled(frames, self._hop), length - 1)  # a centred frame can lie past the last sample
+            moves = tf.gather(moves, places) - places
+        nearest = frames + (_scaled(moves, 2 / self._hop) + 1) // 2
         present = dimension(self.value, 0)
         filled = replace(self, value=super().pad({axis: tf.maximum(present, 1)}).value)
-        return Field.take(filled, axis, tf.minimum(nearest, tf.maximum(present - 1, 0)))
+        return Field.take(filled, axis, tf.maximum(tf.minimum(nearest, present - 1), 0))
 
     def clip(self, axis: str, size: int) -> Self:
         return super().clip(axis, self._count(size) if axis == self.axes[0] else size)

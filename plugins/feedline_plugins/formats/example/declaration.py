@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import feedline
+from feedline_plugins.formats.skeleton import Pairs, Skeleton, SkeletonOptions
 
 
 class _Kind(NamedTuple):
@@ -25,7 +26,9 @@ _KINDS = {
     "image": _Kind("bytes", ("view", "channels")),
     "masks": _Kind("bytes", ("view",), "instances"),
     "boxes": _Kind("float", ("view", "units", "order"), "instances", (4,)),
-    "keypoints": _Kind("float", ("view", "units", "pairs")),
+    "keypoints": _Kind("float", ("view", "units", "skeleton", "pairs")),
+    "points_3d": _Kind("float", (), "points", (3,)),
+    "boxes_3d": _Kind("float", (), "instances", (7,)),
     "waveform": _Kind("float", ("sample_rate",), "time"),
     "frames": _Kind("float", ("hop",), "time"),
 }
@@ -37,7 +40,19 @@ class Declaration:
 
     key: str | list[str] | None = None
     """Its key in the record. Unset: the field's name. Several keys become the columns of one more, last dimension."""
-    kind: Literal["tensor", "text", "classes", "image", "masks", "boxes", "keypoints", "waveform", "frames"] = "tensor"
+    kind: Literal[
+        "tensor",
+        "text",
+        "classes",
+        "image",
+        "masks",
+        "boxes",
+        "keypoints",
+        "points_3d",
+        "boxes_3d",
+        "waveform",
+        "frames",
+    ] = "tensor"
     """What the values mean, and so how augmentations treat them."""
     type: Literal["float", "int64", "bytes", "raw", "serialized"] | None = None
     """The stored list's type. `raw` is `array.tobytes()`, `serialized` is `tf.io.serialize_tensor`. Unset: by kind."""
@@ -52,7 +67,7 @@ class Declaration:
     default: int | float | str | None = None
     """The value of every entry where the key is missing or empty. Unset: a field of fixed shape is required."""
     role: Literal["feature", "label"] | None = None
-    """Which of the batch's dicts it goes to. Unset: images, waveforms and text are features, the rest labels."""
+    """Which of the batch's dicts it goes to. Unset: images, points, waveforms and text are features, the rest labels."""
     pad_value: float = 0
     """What padding fills in."""
     label_map: str | None = None
@@ -69,8 +84,10 @@ class Declaration:
     """`boxes` and `keypoints`: whether coordinates are stored as shares of the image's sides."""
     order: Literal["xyxy", "yxyx", "xywh"] = "xyxy"
     """`boxes`: the order of the four stored numbers."""
-    pairs: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] | None = None
-    """`keypoints`: the parts that a mirror swaps. `[]` says that there are none."""
+    skeleton: str | None = None
+    """`keypoints`: `coco`, `mpii`, `mars` or `face68`, for the names, limbs and pairs of the parts."""
+    pairs: Pairs | None = None
+    """`keypoints`: the parts that a mirror swaps. `[]` says that there are none. Unset: the skeleton's."""
     sample_rate: PositiveInt = 16000
     """`waveform`: samples in a second."""
     hop: PositiveFloat | None = None
@@ -84,6 +101,13 @@ class Declaration:
         for key, fault, problem in self._rules():
             if fault:
                 raise feedline.ConfigError(problem, key)
+        if self.kind == "keypoints" and self.body.count != self.fixed[0]:
+            raise feedline.ConfigError(f"has {self.fixed[0]} parts, but the skeleton has {self.body.count}.", "shape")
+
+    @property
+    def body(self) -> Skeleton:
+        options = SkeletonOptions(skeleton=self.skeleton, pairs=self.pairs)
+        return options.skeleton_of(options.stated_count or self.fixed[0])
 
     @property
     def stored(self) -> str:
@@ -127,12 +151,13 @@ class Declaration:
                 len(fixed) == 2 and fixed[1] in (2, 3),
                 "the shape [parts] and keys for x, y and perhaps visibility, or one key with the shape [parts, 2 or 3]",
             ),
+            "points_3d": (len(axes) == 1 and fixed == (3,), "three keys, or one key with three values for each point"),
+            "boxes_3d": (len(axes) == 1 and fixed == (7,), "seven keys, or one key with seven values for each box"),
             "waveform": (rank == 1, "one channel: no shape, or [samples]"),
             "frames": (rank >= 1, "an `axis`, or a shape that starts with the number of frames"),
         }
         fits, shapes = wanted.get(kind, (True, ""))
         text_fits = kind in ("tensor", "image", "masks") or text == (kind == "text")
-        parts = [part for pair in self.pairs or () for part in pair]
         return [
             ("key", self.key == [], "needs at least one key."),
             ("type", not text_fits, f"cannot be {self.stored} for {kind}. Numbers in bytes are `raw` or `serialized`."),
@@ -150,9 +175,4 @@ class Declaration:
                 f"must be {'text' if text else 'a number'}.",
             ),
             ("default", self.stored == "int64" and isinstance(self.default, float), "must be a whole number."),
-            (
-                "pairs",
-                parts and fits and (len(set(parts)) < len(parts) or max(parts) >= fixed[0]),
-                "must name each part once at most, by a number below the count of parts.",
-            ),
         ]

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
@@ -18,6 +18,7 @@ from feedline_plugins.formats.class_ids import ClassIds
 from feedline_plugins.formats.example.declaration import Declaration
 from feedline_plugins.formats.example.samples import sample
 from feedline_plugins.formats.example.values import list_type, read_values
+from feedline_plugins.formats.skeleton import pixel_points
 
 _RECORDS_SEARCHED = 100  # for a key whose lists may be empty
 
@@ -30,6 +31,13 @@ class Declared(feedline.Format):
     """
 
     name = "example"
+    example_options: ClassVar = {
+        "fields": {
+            "image": {"kind": "image"},
+            "boxes": {"kind": "boxes"},
+            "classes": {"kind": "classes", "axis": "instances"},
+        }
+    }
 
     fields: dict[str, Declaration] = dataclasses.field(default_factory=dict)
     """The fields by name. Keys that none of them names are not read."""
@@ -108,11 +116,15 @@ class Declared(feedline.Format):
             case "boxes":
                 return feedline.Boxes(_boxes(value, keys, field, sizes[field.view]), axes, view=field.view)
             case "keypoints":
-                points = _keypoints(value, field, sizes[field.view])
-                return feedline.Keypoints(points, (*axes, f"{name}_parts"), view=field.view, pairs=field.pairs)
+                points = _keypoints(value, keys, field, sizes[field.view])
+                return field.body.keypoints(points, axes=(*axes, f"{name}_parts"), view=field.view)
+            case "points_3d":
+                return feedline.Points3D(_finite(value, keys[0]), axes)
+            case "boxes_3d":
+                return feedline.Boxes3D(_finite(value, keys[0]), axes)
             case "waveform":
                 scale = 1 / (value.dtype.max + 1) if value.dtype in (tf.int8, tf.int16, tf.int32) else 1
-                samples = tf.cast(value, tf.float32) * scale
+                samples = _finite(value, keys[0]) * scale
                 return feedline.Waveform(samples, axes or ("time",), sample_rate=field.sample_rate)
             case "frames":
                 return feedline.Frames(value, axes or ("time",), hop=field.hop or 1)
@@ -156,12 +168,22 @@ def _boxes(value: tf.Tensor, keys: list[str], field: Declaration, size: Any) -> 
         boxes = tf.concat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1)
     if field.units == "pixels":
         boxes /= tf.cast(tf.stack([*size[::-1]] * 2), tf.float32)
-    return tf.ensure_shape(tf.reshape(pixel_boxes(boxes, keys, size), tf.shape(value)), value.shape)
+    return _shaped_like(pixel_boxes(boxes, keys, size), value)
 
 
-def _keypoints(value: tf.Tensor, field: Declaration, size: Any) -> tf.Tensor:
+def _keypoints(value: tf.Tensor, keys: list[str], field: Declaration, size: Any) -> tf.Tensor:
+    flat = tf.reshape(tf.cast(value, tf.float32), [-1, field.fixed[-1]])
+    shares = flat[:, :2] / (tf.cast(tf.stack(size[::-1]), tf.float32) if field.units == "pixels" else 1)
+    visibility = flat[:, 2] if field.fixed[-1] == 3 else tf.fill([tf.shape(flat)[0]], 2.0)
+    return _shaped_like(pixel_points(shares, visibility, (keys * 3)[:3], size), value)
+
+
+def _shaped_like(rows: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    shaped = tf.reshape(rows, tf.concat([tf.shape(value)[:-1], rows.shape[1:]], 0))
+    return tf.ensure_shape(shaped, [*value.shape[:-1], rows.shape[1]])
+
+
+def _finite(value: tf.Tensor, key: str) -> tf.Tensor:
     value = tf.cast(value, tf.float32)
-    points = value[..., :2] * (tf.cast(tf.stack(size[::-1]), tf.float32) if field.units == "normalized" else 1)
-    visibility = value[..., 2:] if field.fixed[-1] == 3 else tf.ones_like(value[..., :1]) * 2
-    labelled = tf.reduce_all(tf.math.is_finite(value), -1, keepdims=True)  # NaN is a common mark for "not labelled"
-    return tf.where(labelled, tf.concat([points, visibility], -1), 0.0)
+    feedline.check(tf.math.is_finite(value), key, "it holds NaN or infinity. Write the record again.")
+    return value

@@ -1,0 +1,2 @@
+audio_gain:
+  db: [-6, 0]

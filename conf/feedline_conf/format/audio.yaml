@@ -1,0 +1,4 @@
+name: audio
+key: audio
+sample_rate: null
+label: null
