@@ -67,7 +67,7 @@ class Declaration:
     default: int | float | str | None = None
     """The value of every entry where the key is missing or empty. Unset: a field of fixed shape is required."""
     role: Literal["feature", "label"] | None = None
-    """Which of the batch's dicts it goes to. Unset: images, points, waveforms and text are features, the rest labels."""
+    """Which of the batch's dicts it goes to. Unset: `feature` for images, points, waveforms and text."""
     pad_value: float = 0
     """What padding fills in."""
     label_map: str | None = None

@@ -31,7 +31,7 @@ class Declared(feedline.Format):
     """
 
     name = "example"
-    example_options: ClassVar = {
+    example_options: ClassVar[Mapping[str, Any]] = {
         "fields": {
             "image": {"kind": "image"},
             "boxes": {"kind": "boxes"},
@@ -114,7 +114,8 @@ class Declared(feedline.Format):
                 _check_size(field.fixed, sizes[field.view], keys[0])
                 return feedline.Masks(tf.cast(value, tf.uint8), axes, view=field.view)
             case "boxes":
-                return feedline.Boxes(_boxes(value, keys, field, sizes[field.view]), axes, view=field.view)
+                boxes = _boxes(value, keys, field, sizes[field.view], record.settings.data.repair_boxes)
+                return feedline.Boxes(boxes, axes, view=field.view)
             case "keypoints":
                 points = _keypoints(value, keys, field, sizes[field.view])
                 return field.body.keypoints(points, axes=(*axes, f"{name}_parts"), view=field.view)
@@ -160,7 +161,7 @@ def _check_size(size: Any, wanted: Any, key: str) -> None:
         )
 
 
-def _boxes(value: tf.Tensor, keys: list[str], field: Declaration, size: Any) -> tf.Tensor:
+def _boxes(value: tf.Tensor, keys: list[str], field: Declaration, size: Any, repair: bool) -> tf.Tensor:
     boxes, keys = tf.reshape(tf.cast(value, tf.float32), [-1, 4]), (keys * 4)[:4]
     if field.order == "yxyx":
         boxes, keys = tf.gather(boxes, [1, 0, 3, 2], axis=1), [keys[column] for column in (1, 0, 3, 2)]
@@ -168,7 +169,7 @@ def _boxes(value: tf.Tensor, keys: list[str], field: Declaration, size: Any) -> 
         boxes = tf.concat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1)
     if field.units == "pixels":
         boxes /= tf.cast(tf.stack([*size[::-1]] * 2), tf.float32)
-    return _shaped_like(pixel_boxes(boxes, keys, size), value)
+    return _shaped_like(pixel_boxes(boxes, keys, size, repair), value)
 
 
 def _keypoints(value: tf.Tensor, keys: list[str], field: Declaration, size: Any) -> tf.Tensor:
