@@ -13,21 +13,23 @@ from feedline.errors import RecordError
 _CHEAP_TO_COPY = 4096
 
 
-def check(ok: Any, field: str | Sequence[str] | None, problem: str, *values: Any) -> None:
+def check(ok: Any, field: str | Sequence[str] | None, problem: str, *values: Any) -> list[tf.Operation]:
     """Declare the record bad unless all of `ok` is true.
 
     Each `{}` in `problem` takes one of `values`. A value with the shape of `ok` is shown at the first failure.
     Several names as `field` belong to the entries of the last axis of `ok`.
+    Work that must not start on a bad record, such as a large allocation, takes the result as control dependencies.
     """
     ok = tf.convert_to_tensor(ok)
     if not tf.executing_eagerly():
         passed = ok if ok.shape.rank == 0 else tf.reduce_all(ok)
-        tf.raw_ops.Assert(condition=passed, data=[f"field {field!r}: {problem}", *values], summarize=8)
-    elif not ok.numpy().all():
+        return [tf.raw_ops.Assert(condition=passed, data=[f"field {field!r}: {problem}", *values], summarize=8)]
+    if not ok.numpy().all():
         first = np.unravel_index(np.argmin(ok), ok.shape)
         shown = [_plain(value[first] if value.shape == ok.shape else value) for value in map(np.asarray, values)]
         name = field if isinstance(field, str | None) else field[int(first[-1])]
         raise RecordError(problem.format(*shown), name, shown[0] if shown else None)
+    return []
 
 
 def _plain(value: Any) -> object:

@@ -45,11 +45,12 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 class Bar:
-    """A progress bar that shows only once the work has taken a while."""
+    """A progress bar that shows only on a terminal, and once the work has taken a while."""
 
     def __init__(self, title: str, total: float | None) -> None:
         columns = TextColumn(title, markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-        self.display = Progress(*columns, console=_console(stderr=True))
+        console = _console(stderr=True)
+        self.display = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._task = self.display.add_task(title, total=total)
         self._shows_at = time.monotonic() + _QUIET_SECONDS
 

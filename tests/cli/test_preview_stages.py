@@ -24,6 +24,6 @@ def test_a_row_is_drawn_back_onto_its_source_pixels(command, tmp_path):
     drawn = np.array(PIL.Image.open(tmp_path / "preview-0.png").convert("RGB"), int)
     assert drawn.shape == pixels.shape
     for found, box in (drawn.min(2) > 200, (20, 100, 60, 140)), (np.ptp(drawn, axis=2) > 100, (120, 30, 200, 90)):
-        found[:50, :140] &= box[0] == 120  # the class's tag is partly white
+        found[:50, 200:] = False  # the class's tag
         y, x = np.nonzero(found)
         np.testing.assert_allclose([x.min(), y.min(), x.max() + 1, y.max() + 1], box, atol=2)

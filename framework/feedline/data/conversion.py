@@ -29,7 +29,8 @@ class Conversion:
     files: Mapping[str, str] = field(default_factory=dict)
     """Text files to write beside them, by name."""
     overrides: Sequence[str] = ()
-    """What `feedline train` needs besides `data.files`. `{out}` stands for the output folder."""
+    """What `feedline train` needs besides `data.files`. `{out}` stands for the output folder. It is read after the
+    last record."""
     notes: Counter[str] = field(default_factory=Counter)
     """Counts of all that was changed or left out. It is read after the last record."""
 

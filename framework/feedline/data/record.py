@@ -67,7 +67,8 @@ class Record:
         limit = self.settings.limits.pixels
         area = tf.cast(height, tf.int64) * tf.cast(width, tf.int64)
         problem = f"it is {{}} × {{}} pixels, which is empty or above `limits.pixels` ({limit})."
-        check((area > 0) & (area <= limit), key, problem, height, width)
+        with tf.control_dependencies(check((area > 0) & (area <= limit), key, problem, height, width)):
+            encoded, height, width = tf.identity_n([encoded, height, width])
         image = self._oriented(Image(encoded, size=(height, width), **options), key)
         if stated_size is not None and self.settings.pixels.check_size:
             stated, found = tf.cast(tf.stack(stated_size), tf.int32), tf.stack(image.upright_size)

@@ -48,8 +48,8 @@ def checked_masks(files: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
     width, height = tf.unstack(tf.reduce_sum(tf.reshape(octets[:, :8], [-1, 2, 4]) * [2**24, 2**16, 256, 1], 2), axis=1)
     problem = "a mask is {} × {} pixels of {} bits, but its image is {} × {}. Store masks of that size, in 8 bits."
     fits = (height == size[0]) & (width == size[1]) & (octets[:, 8] <= 8)
-    check(fits, None, problem, height, width, octets[:, 8], *size)
-    return tf.identity(files)
+    with tf.control_dependencies(check(fits, None, problem, height, width, octets[:, 8], *size)):
+        return tf.identity(files)
 
 
 def _other_size(encoded: tf.Tensor, field: str) -> tf.Tensor:

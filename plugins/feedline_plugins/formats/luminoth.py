@@ -45,15 +45,21 @@ class Luminoth(feedline.Format):
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
         context, lists = record.parse_sequence(
-            {"image_raw": tf.io.FixedLenFeature([], tf.string), "filename": tf.io.FixedLenFeature([], tf.string, "")},
+            {
+                "image_raw": tf.io.FixedLenFeature([], tf.string),
+                "filename": tf.io.FixedLenFeature([], tf.string, ""),
+                **dict.fromkeys(("height", "width"), tf.io.FixedLenFeature([], tf.int64, 0)),
+            },
             dict.fromkeys([*_BOX_KEYS, "label"], tf.int64),
         )
-        image = record.image(context["image_raw"], "image_raw", filename=context["filename"])
+        stated_size = context["height"], context["width"]
+        image = record.image(context["image_raw"], "image_raw", filename=context["filename"], stated_size=stated_size)
         table = columns({key: steps.values for key, steps in lists.items()}, [*_BOX_KEYS, "label"])
+        boxes = self._boxes(table[:, :4], *image.upright_size, repair=record.settings.data.repair_boxes)
         return feedline.Example(
             {
                 "image": image,
-                "boxes": feedline.Boxes(self._boxes(table[:, :4], *image.upright_size)),
+                "boxes": feedline.Boxes(boxes),
                 "classes": self._classes(tf.cast(table[:, 4], tf.int32)),
                 "num_instances": feedline.Length(of="instances"),
                 "filename": feedline.Text(context["filename"]),
@@ -69,14 +75,16 @@ class Luminoth(feedline.Format):
             lists = {**dict(zip(_BOX_KEYS, stored.T.tolist(), strict=True)), "label": (scene.classes - 1).tolist()}
             yield feedline.serialize({**context, "image_raw": encode(scene.pixels)}, lists)
 
-    def _boxes(self, stored: tf.Tensor, height: Any, width: Any) -> tf.Tensor:
+    def _boxes(self, stored: tf.Tensor, height: Any, width: Any, *, repair: bool) -> tf.Tensor:
         edges = tf.cast(stored, tf.float32) + _TO_EDGES[self.coordinates]
+        if repair:
+            return edges
         extent = tf.cast(tf.stack([width, height] * 2), tf.float32)
         clipped = tf.minimum(tf.maximum(edges, 0), extent)
         inside = tf.abs(edges - clipped) <= tf.maximum(ROUND_OFF * extent, 1)
-        problem = "the value {} is outside the image of {} × {} pixels. Fix the record."
+        problem = "the value {} is outside the image of {} × {} pixels. Fix it, or set `data.repair_boxes=true`."
         feedline.check(inside, _BOX_KEYS, problem, stored, height, width)
-        problem = "the minimum {} is above the maximum {}. Fix the record."
+        problem = "the minimum {} is above the maximum {}. Fix it, or set `data.repair_boxes=true`."
         feedline.check(edges[:, :2] <= edges[:, 2:], _BOX_KEYS[:2], problem, stored[:, :2], stored[:, 2:])
         return clipped
 

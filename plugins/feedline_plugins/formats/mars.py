@@ -55,10 +55,11 @@ class Mars(SkeletonOptions, feedline.Format):
         feedline.check((area >= 0) & tf.math.is_finite(area), _AREA, "{} is no area in square pixels.", area)
         parts = columns({**parsed, v: tf.cast(parsed[v], tf.float32)}, _PARTS)
         points = pixel_points(parts[:, :2], parts[:, 2], _PARTS, image.upright_size)
+        boxes = pixel_boxes(objects[:, :4], _BOX, image.upright_size, record.settings.data.repair_boxes)
         return feedline.Example(
             {
                 "image": image,
-                "boxes": feedline.Boxes(pixel_boxes(objects[:, :4], _BOX, image.upright_size)),
+                "boxes": feedline.Boxes(boxes),
                 "keypoints": self.body.keypoints(per_instance(points, count, self.body.count, x)),
                 "area": feedline.Field(area, ("instances",)),
                 "source_id": feedline.Text(parsed["image/id"]),

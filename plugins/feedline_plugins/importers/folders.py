@@ -24,9 +24,13 @@ class Folders(feedline.Importer):
             raise feedline.DataError(f"{source} holds no images. It should hold one folder of them for each class.")
         names = folder_classes(files, source)
         ids = class_ids(names, self.label_map)
+        overrides = ["experiment=classification", "format.fields.classes.label_map={out}/label_map.pbtxt"]
 
         def record(path: Path, name: str) -> bytes:
             picture = Picture.read(path)
+            if picture.orientation != 1:
+                notes["images with an EXIF orientation"] += 1
+                overrides[2:] = ["pixels.exif=apply"]
             return feedline.serialize(
                 {
                     "image/encoded": picture.encoded,
@@ -43,6 +47,6 @@ class Folders(feedline.Importer):
             (record(files[number], names[number]) for number in mixed(len(files))),
             len(files),
             {"label_map.pbtxt": label_map_text({id: name for name, id in ids.items()})},
-            ["experiment=classification", "format.fields.classes.label_map={out}/label_map.pbtxt"],
+            overrides,
             notes,
         )

@@ -110,7 +110,7 @@ class Declared(feedline.Format):
                 return image
             case "masks":
                 if text:
-                    return feedline.Masks(value, axes, view=field.view, size=sizes[field.view])
+                    return feedline.Masks(value, axes, view=field.view, size=sizes[field.view], binary=bool(axes))
                 _check_size(field.fixed, sizes[field.view], keys[0])
                 return feedline.Masks(tf.cast(value, tf.uint8), axes, view=field.view)
             case "boxes":

@@ -76,9 +76,8 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         stated_size = reading["image/height"], reading["image/width"]
         image = record.image(reading[IMAGE], IMAGE, filename=reading["image/filename"], stated_size=stated_size)
         box_keys = [reading.stored(key) for key in BOX_KEYS]
-        boxes = pixel_boxes(
-            columns(reading.parsed, box_keys), box_keys, image.upright_size, record.settings.data.repair_boxes
-        )
+        repair = record.settings.data.repair_boxes
+        boxes = pixel_boxes(columns(reading.parsed, box_keys), box_keys, image.upright_size, repair)
         example = feedline.Example(
             {
                 "image": image,
