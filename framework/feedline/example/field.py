@@ -108,16 +108,32 @@ class Text(Field):
 
 @dataclass(frozen=True, eq=False)
 class Classes(Field):
-    """Class ids from `first` on. `count` is how many classes there are, if the format knows."""
+    """Class ids from `first` on. `count` is how many classes there are, if the format knows.
+
+    Where rows were mixed, the value is `soft`: float32 [..., count], each class's share.
+    """
 
     _: KW_ONLY
     names: Mapping[int, str] = field(default_factory=dict)
     first: int = 1
     count: int | None = None
 
+    @property
+    def soft(self) -> bool:
+        return bool(self.value.dtype.is_floating)
+
+    def softened(self, count: int) -> Self:
+        return self if self.soft else replace(self, value=tf.one_hot(self.value - self.first, count), count=count)
+
+    def merge(self, condition: tf.Tensor, otherwise: Self, example: Example) -> Self:
+        return super().merge(condition, otherwise.softened(self.value.shape[-1]) if self.soft else otherwise, example)
+
     def draw(self, name: str, example: Example, panels: Panels) -> None:
         if self.value.shape.rank == 0:
             panels.note(self.names.get(int(self.value), f"{name} {int(self.value)}"))
+        elif self.soft and not self.axes:
+            shares = enumerate(self.value.numpy(), self.first)
+            panels.note(", ".join(f"{share:.0%} {self.names.get(id, id)}" for id, share in shares if share))
 
 
 @dataclass(frozen=True, eq=False)

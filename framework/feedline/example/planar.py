@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import tensorflow as tf
 
 from feedline.example.field import Classes, Field
-from feedline.geometry import region
-from feedline.geometry.transform import IDENTITY, Transform
+from feedline.geometry import region, tight
+from feedline.geometry.transform import IDENTITY, Form, Transform
 from feedline.geometry.view import View
 
 if TYPE_CHECKING:
@@ -58,14 +58,39 @@ class Boxes(Planar):
     """float32 [..., 4]: xmin, ymin, xmax, ymax in pixels.
 
     An instance whose box has left the picture is dropped from every field, unless `drops` is false.
+    A slanted box is drawn around its corners, around the `ellipse` inside it, or around its entry in the field `masks`.
     """
 
     axes: tuple[str, ...] = ("instances",)
     _: KW_ONLY
     drops: bool = True
+    ellipse: bool = False
+    masks: str | None = None
 
     def placed(self, transform: Transform, view: View) -> tf.Tensor:
-        return region.visible_boxes(self.value, transform, view)
+        boxes = region.visible_boxes(self.value, transform, view)
+        if self.ellipse and transform.form != Form.ALIGNED:
+            return tight.within(boxes, tight.around_ellipses(self.value, transform))
+        return boxes
+
+    def resolve(self, example: Example) -> Self:
+        placed, name = super().resolve(example), self.masks or ""
+        if placed is self or not self.pending or self.pending.form == Form.ALIGNED or name not in example:
+            return placed
+        masks: Any = example.fields[name]
+
+        def tightened() -> tf.Tensor:
+            bounds, shown = tight.around_masks(example.field(name).value)
+            # An instance that never had a mask keeps its box. One whose mask is out of sight loses it.
+            had = tf.cond(
+                tf.reduce_all(shown),
+                lambda: shown,
+                lambda: tight.around_masks(masks.decode(example.row.renderer).value)[1],
+            )
+            return tf.where(had[..., None], tight.within(placed.value, bounds), placed.value)
+
+        boxes = tf.cond(tight.slants(self.pending), tightened, lambda: placed.value)
+        return placed.with_value(tf.ensure_shape(boxes, placed.value.shape))
 
     def uncut(self) -> tf.Tensor:
         """Where the boxes of this unresolved field would be if no canvas had cut them."""

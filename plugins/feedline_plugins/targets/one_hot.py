@@ -38,7 +38,10 @@ class OneHot(feedline.Target):
         return replace(self, ids=ids)
 
     def __call__(self, example: feedline.Example) -> feedline.Example:
-        classes, first, last = example.field(self.field), self.ids[0], self.ids[-1]
+        classes, first, last = example.field(self.field, feedline.Classes), self.ids[0], self.ids[-1]
+        if classes.soft:
+            shares = tf.pad(classes.value, [[max(classes.first - first, 0), 0]])[-len(self.ids) :]
+            return example.set(**{self._columns: feedline.Field(shares)})
         ids = tf.cast(classes.value, tf.int32)
         problem = f"the id {{}} has no one-hot column: those are for {first} to {last}. Check the target's `offset`."
         feedline.check((ids >= first) & (ids <= last), self.field, problem, ids)
@@ -47,6 +50,9 @@ class OneHot(feedline.Target):
 
     def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
         columns, rest = labels.pop(self._columns), self.smoothing / len(self.ids)
+        if columns.dtype.is_floating:  # the soft labels of mixed rows
+            vectors = columns * (1 - self.smoothing) + rest * tf.reduce_sum(columns, -1, keepdims=True)
+            return features, {**labels, self.into: vectors}
         vectors = tf.one_hot(columns - 1, len(self.ids), 1 - self.smoothing + rest, rest, dtype=tf.float32)
         return features, {**labels, self.into: tf.where(columns[..., None] > 0, vectors, 0.0)}
 

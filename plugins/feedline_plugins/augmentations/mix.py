@@ -1,0 +1,203 @@
+"""Several pictures in one row. Partners come from all the data, through the steps before the present one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import tensorflow as tf
+from pydantic import PositiveFloat
+
+import feedline
+from feedline_plugins.augmentations.crop import window
+from feedline_plugins.augmentations.filters import covered
+from feedline_plugins.augmentations.instances import area, intersection, visible_share
+from feedline_plugins.augmentations.ranges import FractionRange, PositiveRange
+from feedline_plugins.augmentations.resize import fitted, place
+
+Join = Callable[[list[tf.Tensor]], tf.Tensor]
+"""Makes one raster [H, W, channels] from that of each part."""
+
+
+@dataclass(frozen=True)
+class _Mixing(feedline.Augmentation):
+    class_counts: dict[str, int] | None = feedline.derived()  # of the fields with one class for the whole row
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        names = [name for name, each in data.fields.items() if isinstance(each, feedline.Classes) and not each.axes]
+        return replace(self, class_counts={name: data.class_count(name) for name in names})
+
+    def examples_per_row(self) -> int:
+        return 2
+
+    def evaluate(self, example: feedline.Example) -> feedline.Example:
+        return self.with_shares(example, [example], [1.0])
+
+    def with_shares(
+        self, example: feedline.Example, parts: Sequence[feedline.Example], shares: Sequence[Any]
+    ) -> feedline.Example:
+        """The example with soft labels from the classes of all parts."""
+        for name, count in (self.class_counts or {}).items():
+            soft = [part.field(name, feedline.Classes).softened(count) for part in parts]
+            value = tf.add_n([each.value * share for each, share in zip(soft, shares, strict=True)])
+            example = example.set(**{name: soft[0].with_value(value)})
+        return example
+
+
+@dataclass(frozen=True)
+class Mosaic(_Mixing):
+    """Four pictures that meet at a random point, each resampled once. In evaluation the picture is letterboxed.
+
+    A class for the whole row becomes soft labels, by the area that each picture shows.
+    """
+
+    scale: PositiveRange = (0.5, 1.5)
+    """The range of the factor on each picture, after it is fitted into `size`. All four get the same."""
+    center: FractionRange = (0.25, 0.75)
+    """The range of the meeting point, as a share of the width and of the height."""
+    min_visible: feedline.Fraction = 0.1
+    """An instance is dropped if less than this share of its box is left."""
+    size: feedline.Size | None = None
+    """[height, width]. Unset: `image_size`."""
+
+    def examples_per_row(self) -> int:
+        return 4
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        size, factor = self.size or example.image_size, rng.uniform(*self.scale)
+        center = tf.clip_by_value(tf.round(rng.uniform(*self.center, [2]) * size), 1, np.float32(size) - 1)
+        tiles, parts = [], []
+        for before in np.array([[1, 1], [1, 0], [0, 1], [0, 0]], np.float32):  # above and left of the meeting point
+            part = example.partner(rng) if tiles else example
+            scaled, sides = fitted(part, size, factor), center * before + (size - center) * (1 - before)
+            tile = place(part, scaled, tf.unstack(sides), (scaled - sides) * before)
+            for name, boxes in _instance_boxes(tile).items():
+                tile = tile.keep(boxes.axes[0], visible_share(tile, name) >= self.min_visible - 1e-5)
+            tiles.append(tile)
+            parts.append(window(tile, center * (before - 1), size))
+        mosaic = _combined(parts, tiles, lambda each: tf.concat([tf.concat(each[:2], 1), tf.concat(each[2:], 1)], 0))
+        if not self.class_counts:
+            return mosaic
+        areas = tf.stack([area(tile.window()) for tile in tiles])
+        return self.with_shares(mosaic, parts, tf.unstack(tf.math.divide_no_nan(areas, tf.reduce_sum(areas))))
+
+    def evaluate(self, example: feedline.Example) -> feedline.Example:
+        size = self.size or example.image_size
+        return super().evaluate(place(example, fitted(example, size), size))
+
+
+@dataclass(frozen=True)
+class Mixup(_Mixing):
+    """Blend the picture with another, which is stretched to its size. The row gets the instances of both.
+
+    A class for the whole row becomes soft labels, float32 [classes], in evaluation too.
+    """
+
+    alpha: PositiveFloat = 0.2
+    """The picture's share is drawn from Beta(alpha, alpha). Detection wants shares near a half, as with 32."""
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        share = _beta(self.alpha, rng)
+        for name, masks in example.find(feedline.Masks).items():
+            if not masks.axes and masks.view == example.view:
+                raise feedline.ConfigError(f"cannot blend the class ids in {name!r}. Use `cutmix` or `mosaic`.")
+
+        def blend(each: list[tf.Tensor]) -> tf.Tensor:
+            return feedline.to_uint8(tf.cast(each[0], tf.float32) * share + tf.cast(each[1], tf.float32) * (1 - share))
+
+        parts = [example, _partner_of_same_size(example, rng)]
+        return self.with_shares(_combined(parts, parts, blend), parts, [share, 1 - share])
+
+
+@dataclass(frozen=True)
+class Cutmix(_Mixing):
+    """Replace a rectangle by the same part of another picture, with its instances.
+
+    Masks and keypoints under it are cleared. A class for the whole row becomes soft labels by area, as in `mixup`.
+    """
+
+    alpha: PositiveFloat = 1.0
+    """The rectangle's share of the canvas, before the border cuts it, is drawn from Beta(alpha, alpha)."""
+    min_visible: feedline.Fraction = 0.25
+    """An instance of either picture is dropped if less than this share of its box is left."""
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        extent = tf.stack(example.extent)
+        half, center = tf.sqrt(_beta(self.alpha, rng)) * extent / 2, rng.uniform(shape=[2]) * extent
+        start = tf.clip_by_value(tf.round(center - half), 0, extent - 1)
+        end = tf.clip_by_value(tf.round(center + half), start + 1, extent)
+        box = tf.concat([start[::-1], end[::-1]], 0)
+        hidden = covered(box[None], example.size)
+        patch = window(_partner_of_same_size(example, rng), start, tf.unstack(end - start))
+        for name, boxes in _instance_boxes(patch).items():
+            patch = patch.keep(boxes.axes[0], visible_share(patch, name) >= self.min_visible - 1e-5)
+        parts = [self._under(example, box, hidden), window(patch, -start, example.size)]
+        mixed = _combined(parts, parts, lambda each: tf.where(hidden[..., None], each[1], each[0]))
+        share = area(box) / tf.reduce_prod(extent)
+        return self.with_shares(mixed, parts, [1 - share, share])
+
+    def _under(self, example: feedline.Example, box: tf.Tensor, hidden: tf.Tensor) -> feedline.Example:
+        example = example.settle()
+        for name, boxes in _instance_boxes(example).items():
+            left = 1 - tf.math.divide_no_nan(intersection(example[name], box), area(example[name]))
+            example = example.keep(boxes.axes[0], left >= max(self.min_visible, 1e-5))
+        for name, found in example.find(feedline.Planar).items():
+            if isinstance(found, feedline.Masks) and found.view == example.view:
+                example = example.set(**{name: example[name] * tf.cast(~hidden, tf.uint8)})
+            elif isinstance(found, feedline.Keypoints) and found.view == example.view:
+                points = example[name][..., :2]
+                under = tf.reduce_all((points >= box[:2]) & (points < box[2:]), -1, keepdims=True)
+                example = example.set(**{name: tf.concat([points, tf.where(under, 0.0, example[name][..., 2:])], -1)})
+        return example
+
+
+@dataclass(frozen=True)
+class SelfConcat(feedline.Augmentation):
+    """Double the canvas, and show the picture and its instances twice."""
+
+    p: feedline.Fraction = 0.1
+    direction: Literal["horizontal", "vertical"] = "horizontal"
+    """Whether the copy stands to the right or below."""
+
+    def examples_per_row(self) -> int:
+        return 2
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        (height, width), axis = example.size, int(self.direction == "horizontal")
+        size, offset = ((height, 2 * width), (0, -width)) if axis else ((2 * height, width), (-height, 0))
+        parts = [window(example, (0, 0), size), window(replace(example, counts={}), offset, size)]
+        return _combined(parts, [example], lambda each: tf.concat(each * 2, axis))
+
+
+def _combined(parts: list[feedline.Example], sources: list[feedline.Example], join: Join) -> feedline.Example:
+    """The instances of `parts`, which lie on the new canvas, over rasters joined from those of `sources`."""
+    first = parts[0]
+    shape = [side if isinstance(side, int) else None for side in first.size]
+
+    def joined(rasters: list[tf.Tensor]) -> tf.Tensor:
+        return tf.ensure_shape(join(rasters), [*shape, rasters[0].shape[-1]])
+
+    combined = first.combine(parts[1:], joined([source.pixels() for source in sources]))
+    for name, found in first.find(feedline.Planar).items():
+        if found.view == first.view and not found.axes:
+            if isinstance(found, feedline.Masks):
+                combined = combined.set(**{name: joined([source[name][..., None] for source in sources])[..., 0]})
+            elif isinstance(found, feedline.Image) and found.channels != 3:
+                combined = combined.set(**{name: joined([source[name] for source in sources])})
+    return combined
+
+
+def _instance_boxes(example: feedline.Example) -> dict[str, feedline.Boxes]:
+    found = example.find(feedline.Boxes).items()
+    return {name: each for name, each in found if each.drops and each.view == example.view and len(each.axes) == 1}
+
+
+def _partner_of_same_size(example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+    return place(example.partner(rng), tf.stack(example.extent), example.size)
+
+
+def _beta(alpha: float, rng: feedline.Rng) -> tf.Tensor:
+    first, second = tf.unstack(tf.random.stateless_gamma([2], rng.seed(), np.float64(alpha), dtype=tf.float64))
+    return tf.cast(first / (first + second), tf.float32)

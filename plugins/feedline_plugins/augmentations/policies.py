@@ -1,0 +1,102 @@
+"""RandAugment and TrivialAugment, with the operations and limits of torchvision."""
+
+from __future__ import annotations
+
+import typing
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import tensorflow as tf
+from pydantic import Field, PositiveInt
+
+import feedline
+from feedline_plugins.augmentations.color import Brightness, Contrast, Saturation
+from feedline_plugins.augmentations.filters import Sharpness
+from feedline_plugins.augmentations.rotate import Affine
+from feedline_plugins.augmentations.tone import Autocontrast, Equalize, Posterize, Solarize
+
+_Geometric = Literal["rotate", "shear_x", "shear_y", "shift_x", "shift_y"]
+_Fused = Literal["identity", "brightness", "saturation", "posterize", "solarize"]
+Operation = Literal[_Geometric, _Fused, "contrast", "sharpness", "autocontrast", "equalize"]
+
+
+@dataclass(frozen=True)
+class _Limits:
+    """What each kind of operation does at full strength."""
+
+    degrees: float
+    shear: float
+    shift: float
+    factor: float
+    lost_bits: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Policy(feedline.Augmentation):
+    operations: Annotated[tuple[Operation, ...], Field(min_length=1)] = typing.get_args(Operation)
+    """The operations to choose from."""
+    boxes: Literal["mask", "ellipse", "corners"] = "mask"
+    """As in `rotate`."""
+
+    def layer(self, example: feedline.Example, rng: feedline.Rng, strength: Any, most: _Limits) -> feedline.Example:
+        """One operation. Those that fuse all run, the others at their neutral setting, which takes no branches."""
+        picked = tf.one_hot(rng.integer(0, len(self.operations)), len(self.operations))
+        signed = tf.unstack(picked * (strength * tf.where(rng.chance(0.5), 1.0, -1.0)))
+        amounts = dict.fromkeys(self.operations, tf.constant(0.0))
+        for name, amount in zip(self.operations, signed, strict=True):
+            amounts[name] += amount
+
+        if amounts.keys() & set(typing.get_args(_Geometric)):
+            turn, *shears, x, y = (amounts.get(name, tf.constant(0.0)) for name in typing.get_args(_Geometric))
+            slant = (turn * most.degrees, 1.0, *(each * most.shear for each in shears), x * most.shift, y * most.shift)
+            example = Affine(boxes=self.boxes).by(example, *slant)
+        for name, amount in amounts.items():
+            if step := _step(name, amount, most):
+                if name in typing.get_args(_Fused):
+                    example = step(example, rng)
+                else:
+                    chosen = tf.reduce_sum(picked * [float(each == name) for each in self.operations]) > 0
+                    example = example.when(chosen, lambda each: step(each, rng))
+        return example
+
+
+@dataclass(frozen=True)
+class Randaugment(_Policy):
+    """Apply some random operations, all at one strength. Labels follow."""
+
+    count: PositiveInt = 2
+    """How many operations are drawn."""
+    magnitude: Annotated[float, Field(ge=0, le=30)] = 9
+    """From 0 to 30. Model Garden and timm count to 10, so their 9 is 27 here."""
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        for _ in range(self.count):
+            example = self.layer(example, rng.spawn(), self.magnitude / 30, _Limits(30, 0.3, 150 / 331, 0.9, 4))
+        return example
+
+
+@dataclass(frozen=True)
+class TrivialAugment(_Policy):
+    """Apply one random operation at a random strength, within the wide limits. Labels follow."""
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        return self.layer(example, rng, rng.uniform(), _Limits(135, 0.99, 32 / 224, 0.99, 6))
+
+
+def _step(name: str, amount: tf.Tensor, most: _Limits) -> feedline.Augmentation | None:
+    """The colour step that does an operation by a signed amount from -1 to 1."""
+    if name == "posterize":
+        bits = 8 - tf.cast(tf.round(tf.abs(amount) * most.lost_bits), tf.int32)
+        return Posterize(bits=(bits, bits))
+    if name == "solarize":
+        threshold = tf.cast(tf.round(256 * (1 - tf.abs(amount))), tf.int32)
+        return Solarize(threshold=(threshold, threshold))
+    factor = 1 + amount * most.factor
+    return {
+        "brightness": Brightness(factor=(factor, factor)),
+        "saturation": Saturation(factor=(factor, factor)),
+        "contrast": Contrast(factor=(factor, factor), center="mean"),
+        "sharpness": Sharpness(factor=(factor, factor)),
+        "autocontrast": Autocontrast(),
+        "equalize": Equalize(),
+    }.get(name)
