@@ -1,0 +1,28 @@
+"""Every experiment's pipeline. On TensorFlow 2.15 it runs as an Estimator would run it, in a graph."""
+
+from importlib import resources
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import feedline
+
+EXPERIMENTS = sorted(
+    file.name.removesuffix(".yaml") for file in (resources.files("feedline_conf") / "experiment").iterdir()
+)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(tf, "estimator"), reason="this TensorFlow has no Estimators")
+@pytest.mark.parametrize("mode", ["train", "eval"])
+@pytest.mark.parametrize("experiment", EXPERIMENTS)
+def test_input_fn_in_a_graph_gives_the_eager_batch(experiment, mode):
+    pipe = feedline.load(experiment, [f"mode={mode}", "batch_size=2", "data.demo_records=6"])
+    expected = next(pipe.dataset().as_numpy_iterator())
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        dataset = pipe.input_fn(mode)
+        assert dataset.element_spec == pipe.element_spec
+        batches = tf.compat.v1.data.make_initializable_iterator(dataset)
+        session.run(batches.initializer)
+        tf.nest.map_structure(np.testing.assert_array_equal, session.run(batches.get_next()), expected)
