@@ -151,10 +151,15 @@ def test_training_has_a_known_epoch_and_resumes_exactly(load):
         ("image/object/parts/y", [0.5] * 6, "it has 6 values"),
         ("image/object/parts/x", [40.0] * 7, "stored in pixels"),
         ("image/object/parts/v", [3] * 7, "none of 0"),
-        ("image/width", H, "the image's is 170"),
     ],
 )
 def test_bad_records(key, value, message):
     record = feedline.Record(tf.constant(proto(FRAMES[2].features() | {key: value})))
     with pytest.raises(feedline.RecordError, match=f"{key}.*{message}"):
+        Mars(body=SKELETONS["mars"])(record)
+
+
+def test_a_wrong_stated_size_is_refused():
+    record = feedline.Record(tf.constant(proto(FRAMES[2].features() | {"image/width": H})))
+    with pytest.raises(feedline.RecordError, match=r"\[120, 120\], but the image has \[120, 170\]"):
         Mars(body=SKELETONS["mars"])(record)

@@ -43,11 +43,8 @@ class Mars(SkeletonOptions, feedline.Format):
                 v: tf.int64,
             }
         )
-        image = record.image(parsed["image/encoded"], "image/encoded")
-        stated = tf.cast(tf.stack([parsed["image/height"], parsed["image/width"]]), tf.int32)
-        size, problem = tf.stack(image.upright_size), "it is {}, but the image's is {}. Store the image's own size."
-        feedline.check(stated == size, ["image/height", "image/width"], problem, stated, size)
-
+        stated = parsed["image/height"], parsed["image/width"]
+        image = record.image(parsed["image/encoded"], "image/encoded", stated_size=stated)
         objects = columns(parsed, [*_BOX, _AREA])
         count, area = tf.shape(objects)[0], objects[:, 4]
         problem = "it is {}, but the record has {} boxes. Store their number."
