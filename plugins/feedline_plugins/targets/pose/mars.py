@@ -12,7 +12,11 @@ from pydantic import PositiveInt
 import feedline
 from feedline_plugins.targets.pose.heatmaps import Heatmaps
 
-_USED_UP = ("keypoints", "other_", "area", "crop_boxes", "sigma_factor")
+_READ = ("keypoints", "keypoints_visibility", "keypoints_weights", "area")
+_USED_UP = {
+    *(prefix + name for prefix in ("", "other_", "source_") for name in _READ),
+    *("crop_boxes", "source_boxes", "source_size", "sigma_factor"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,8 @@ class MarsHeatmaps(Heatmaps):
 
     def prepare(self, data: feedline.Survey) -> Self:
         prepared = super().prepare(data)
+        if self.area_scaling:
+            data.field("area")
         if self.background and "other_keypoints" not in data.fields:
             raise feedline.ConfigError("needs `augment.per_instance.others=true`.", "background")
         if self.background and prepared.pairs is None:
@@ -43,14 +49,14 @@ class MarsHeatmaps(Heatmaps):
                 tf.convert_to_tensor(example.canvas.transform.matrix)[:2, :2] * (self.grid[::-1] / self.extent)[:, None]
             )
             factor = 2 * tf.reduce_min(tf.norm(cells, axis=0))
-            example = example.set(area=example["area"], sigma_factor=factor)
+            example = example.set(sigma_factor=factor)
         if "others" in example.axes:
             shown = tf.reduce_any(example["other_keypoints"][..., 2] > 0, 1)
             example = example.take("others", tf.where(shown)[:, 0]).fit("others", self.max_others)
         return example
 
     def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
-        rest = {name: label for name, label in labels.items() if not name.startswith(_USED_UP)}
+        rest = {name: label for name, label in labels.items() if name not in _USED_UP}
         return features, rest | self.encode(labels)
 
     def encode(self, labels: feedline.Tensors) -> feedline.Tensors:
@@ -96,7 +102,7 @@ class MarsLabels(feedline.Target):
             sides = tf.tile(labels["source_size"][:, ::-1], [1, count // 2])
             return tf.math.divide_no_nan(tf.reshape(pixels, [-1, count]), sides)
 
-        rest = {name: label for name, label in labels.items() if not name.startswith((*_USED_UP, "source_"))}
+        rest = {name: label for name, label in labels.items() if name not in _USED_UP}
         return features, rest | {
             "boxes": shares(labels["source_boxes"]),
             "parts": shares(labels["source_keypoints"]),
