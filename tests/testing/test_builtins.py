@@ -7,6 +7,7 @@ from feedline.plugin.registry import registry
 
 BUILT_IN = [cls for cls, package in registry().packages.items() if package == "feedline"]
 IN_PIPELINES = [cls for cls in BUILT_IN if cls.kind not in ("importer", "model")]
+LOSSY = {"mars_heatmaps": {"tolerance": 2.01}}  # its centres are rounded to cells of 4 pixels
 
 
 def label(cls):
@@ -21,4 +22,4 @@ def label(cls):
     ],
 )
 def test_conforms(plugin, graph):
-    assert feedline.testing.check_plugin(plugin, eager=not graph, graph=graph)
+    assert feedline.testing.check_plugin(plugin, eager=not graph, graph=graph, **LOSSY.get(plugin.name, {}))
