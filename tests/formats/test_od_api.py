@@ -79,8 +79,8 @@ def dense(num=(1, 0), part_index=(3,), x=(0.2,)):
     ("load", "stored", "message"),
     [
         ("masks", {}, "0 masks for 2 objects"),
-        ("masks", {MASK: [support.encoded(mask.T.copy()) for mask in two_masks()]}, "90 × 60 .* image is 60 × 90"),
-        ("masks", {MASK: [support.encoded(mask, "JPEG") for mask in two_masks()]}, "mask 0 is no PNG"),
+        ("masks", {MASK: [support.encoded(mask.T.copy()) for mask in two_masks()]}, "90 × 60 .* 60 × 90"),
+        ("masks", {MASK: [support.encoded(mask, "JPEG") for mask in two_masks()]}, "no PNG"),
         ("masks", {MASK: [support.encoded(mask.astype(np.uint16)) for mask in two_masks()]}, "8 bits"),
         ("masks", {MASK: np.ones(7)}, "7 values, which are not 2 masks"),
         ("is_crowd", {"image/object/is_crowd": [1]}, "is_crowd.*1 values for 2 objects"),
@@ -95,7 +95,12 @@ def dense(num=(1, 0), part_index=(3,), x=(0.2,)):
 )
 def test_a_bad_field_is_named(load, stored, message):
     with pytest.raises(feedline.RecordError, match=message):
-        read(support.detection(TWO, **stored), load=(load,))
+        read(support.detection(TWO, **stored), load=(load,)).render()
+
+
+def test_a_stated_size_must_be_the_images():
+    with pytest.raises(feedline.RecordError, match=r"states the height and width \[90, 60\]"):
+        read(support.detection(**{"image/height": 90, "image/width": 60}))
 
 
 def test_absent_fields_get_their_defaults():

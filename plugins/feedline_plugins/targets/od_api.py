@@ -89,7 +89,7 @@ class OdApi(feedline.Target):
 
     def _relaid(self, labels: feedline.Tensors) -> feedline.Tensors:
         def shares(points: tf.Tensor) -> tf.Tensor:
-            return points[..., ::-1] / np.float32(self.size)
+            return points[..., ::-1] / np.array(self.size, np.float32)
 
         boxes = labels["boxes"]
         labels["boxes"] = tf.concat([shares(boxes[..., :2]), shares(boxes[..., 2:])], -1)

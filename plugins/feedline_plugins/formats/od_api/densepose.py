@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _NUM, _PART, *_COORDINATES = (f"image/object/densepose/{name}" for name in ("num", "part_index", "x", "y", "u", "v"))
 _PARTS, _STEPS = 24, 256
+_OVERSHOOT = np.array([ROUND_OFF, ROUND_OFF, 0.5, 0.5], np.float32)  # of x, y, u and v, past 0 or 1
 _OPPOSITE = np.array([0, 1, *(np.arange(2, _PARTS) ^ 1)], np.float32)  # the torso's two parts have no twins
 
 
@@ -91,7 +92,7 @@ class DensePosePoints(Part):
         adds_up = (tf.reduce_sum(counts) == total) & tf.reduce_all(counts >= 0)
         feedline.check(adds_up, _NUM, "the counts {} do not add up to the {} points.", counts, total)
         feedline.check((parts >= 0) & (parts < _PARTS), _PART, "the part {} is not 0 to 23. Store `dp_I` - 1.", parts)
-        in_range = tf.abs(lines[:, :4] - 0.5) <= 0.5 + np.float32([ROUND_OFF, ROUND_OFF, 0.5, 0.5])  # u, v overshoot
+        in_range = tf.abs(lines[:, :4] - 0.5) <= 0.5 + _OVERSHOOT
         feedline.check(in_range, _COORDINATES, "the value {} is not between 0 and 1.", lines[:, :4])
         height, width = example.extent
         points = tf.clip_by_value(lines[:, :2], 0.0, 1.0) * tf.stack([width, height])

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from feedline_plugins.formats.od_api.format import OdApi
 
 MASK_KEY = "image/object/mask"
-_PNG = list(b"\x89PNG")
 
 
 @dataclass(frozen=True)
@@ -44,15 +43,8 @@ def _stored_type(features: Any) -> tf.DType | None:
 
 
 def _files(files: tf.Tensor, count: Any, height: Any, width: Any) -> feedline.Masks:
-    """Only their headers are read here."""
     problem = "it has {} masks for {} objects. Store one for each, or take `masks` out of `format.load`."
     feedline.check(tf.size(files) == count, MASK_KEY, problem, tf.size(files), count)
-    header = tf.cast(tf.io.decode_raw(files, tf.uint8, fixed_length=25), tf.int32)
-    is_png = tf.reduce_all(header[:, :4] == _PNG, 1) & (header[:, 24] <= 8)
-    feedline.check(is_png, MASK_KEY, "mask {} is no PNG file of 8 bits or fewer. Store it as one.", tf.range(count))
-    columns, rows = (tf.reduce_sum(header[:, at : at + 4] * [2**24, 2**16, 2**8, 1], 1) for at in (16, 20))
-    problem = "a mask is {} × {} pixels, but the image is {} × {}. Each must cover the whole image."
-    feedline.check((rows == height) & (columns == width), MASK_KEY, problem, rows, columns, height, width)
     return feedline.Masks(files, size=(height, width))
 
 
