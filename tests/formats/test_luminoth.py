@@ -5,19 +5,18 @@ import pytest
 import tensorflow as tf
 
 import feedline
+from feedline.config.settings import Pixels, Settings
 import support
 from feedline_plugins.formats.luminoth import Luminoth
 
 BBOXES = [[9, 6, 45, 30, 0], [31, 7, 90, 60, 2]]
 
 
-def record(bboxes, pixels=None):
-    """With height and width swapped, which must not matter."""
-    pixels = support.smooth_image() if pixels is None else pixels
-    height, width = pixels.shape[:2]
-    context = {"image_raw": support.encoded(pixels), "filename": "é.png", "height": width, "width": height, "depth": 3}
+def record(bboxes, height=60, width=90):
+    image = support.encoded(support.smooth_image())
+    context = {"image_raw": image, "filename": "é.png", "height": height, "width": width, "depth": 3}
     columns = zip(["xmin", "ymin", "xmax", "ymax", "label"], np.transpose(bboxes), strict=False)
-    lists = {key: {"feature": list(map(support.feature, values))} for key, values in columns}
+    lists = {key: tf.train.FeatureList(feature=map(support.feature, values)) for key, values in columns}
     features = {key: support.feature(value) for key, value in context.items()}
     message = tf.train.SequenceExample(context={"feature": features}, feature_lists={"feature_list": lists})
     return message.SerializeToString()
@@ -41,7 +40,6 @@ def test_the_experiment_gives_luminoths_tensors(tmp_path):
     expected = np.zeros((128, 128, 3))
     expected[:80, :120] = tf.compat.v1.image.resize(support.smooth_image(), [80, 120])
     np.testing.assert_allclose(features["image"][0], expected, atol=1)
-    assert pipe.targets["luminoth"].decode(labels)["classes"][0].tolist() == [0, 2, 0]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +60,14 @@ def test_stored_coordinates_become_edges(coordinates, edges):
 def test_a_bad_object_is_named(bbox, message):
     with pytest.raises(feedline.RecordError, match=message):
         read([bbox], num_classes=3)
+
+
+def test_a_swapped_size_is_named_and_never_scrambles_the_image():
+    swapped = tf.constant(record(BBOXES, height=90, width=60))
+    with pytest.raises(feedline.RecordError, match=r"pixels\.check_size"):
+        Luminoth()(feedline.Record(swapped))
+    example = Luminoth()(feedline.Record(swapped, Settings(pixels=Pixels(check_size=False))))
+    np.testing.assert_array_equal(example["image"], support.smooth_image())
 
 
 @pytest.mark.parametrize(("text", "message"), [("cat\ndog", "no readable JSON"), ('{"cat": 0}', "list of names")])

@@ -202,7 +202,7 @@ def sequence(**changes):
         "region/is_annotated": [1, 0, 1],
         **changes,
     }
-    steps = {key: {"feature": list(map(support.feature, values))} for key, values in lists.items() if values}
+    steps = {key: tf.train.FeatureList(feature=map(support.feature, values)) for key, values in lists.items() if values}
     return tf.train.SequenceExample(feature_lists={"feature_list": steps}).SerializeToString()
 
 

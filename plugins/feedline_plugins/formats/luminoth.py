@@ -24,7 +24,7 @@ _TO_EDGES = {"edges": [0, 0, 0, 0], "inclusive": [0, 0, 1, 1], "voc": [-1, -1, 0
 class Luminoth(feedline.Format):
     """SequenceExamples in the layout of Luminoth, with class ids from 0.
 
-    Fields: `image`, `boxes`, `classes`, `num_instances` and `filename`. The stored size is not used.
+    Fields: `image`, `boxes`, `classes`, `num_instances` and `filename`.
     """
 
     id_keys = ("filename",)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import feedline
@@ -26,8 +23,3 @@ class Luminoth(feedline.Target):
         bboxes = tf.concat([corners, tf.cast(labels["classes"], tf.int32)[..., None]], -1)
         others = {name: value for name, value in labels.items() if name not in ("boxes", "classes")}
         return {**features, "image": tf.cast(features["image"], tf.float32)}, {**others, "bboxes": bboxes}
-
-    def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
-        """`boxes` and `classes` from `bboxes`."""
-        bboxes = np.asarray(predictions["bboxes"])
-        return {"boxes": bboxes[..., :4].astype(np.float32), "classes": bboxes[..., 4].astype(np.int32)}

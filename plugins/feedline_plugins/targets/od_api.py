@@ -13,7 +13,13 @@ from pydantic import PositiveInt
 import feedline
 
 _PREFIX = "groundtruth_"
+_PREFIXED = (
+    *("boxes", "classes", "confidences", "weights", "area", "is_crowd", "group_of", "difficult", "track_ids"),
+    *("image_classes", "image_confidences", "verified_neg_classes", "not_exhaustive_classes"),
+    *("keypoints", "keypoint_depths", "keypoint_depth_weights", "dp_surface_coords"),
+)
 _NAMES = {
+    **{name: _PREFIX + name for name in _PREFIXED},
     "num_instances": "num_groundtruth_boxes",
     "masks": "groundtruth_instance_masks",
     "mask_weights": "groundtruth_instance_mask_weights",
@@ -21,17 +27,14 @@ _NAMES = {
     "keypoints_weights": "groundtruth_keypoint_weights",
     "densepose_num": "groundtruth_dp_num_points",
     "densepose_parts": "groundtruth_dp_part_ids",
-    "multiclass_scores": "multiclass_scores",
-    "is_annotated": "is_annotated",
 }
-"""The labels whose names take more or less than the prefix."""
 
 
 @dataclass(frozen=True)
 class OdApi(feedline.Target):
     """Give features and labels the names and layouts of the TensorFlow Object Detection API.
 
-    `image` is float32 from 0 to 255, with any additional channels appended. Labels get the prefix `groundtruth_`.
+    `image` is float32 from 0 to 255, with any additional channels appended. Other plugins' labels are passed on.
     Coordinates are y before x, as shares of the padded image, and unlabelled keypoints are NaN. For one-hot classes,
     run `one_hot` with `into: groundtruth_classes` first.
     """
@@ -72,7 +75,7 @@ class OdApi(feedline.Target):
             features["image"] = tf.concat([features["image"], extra], -1)
         features["image"] = tf.cast(features["image"], tf.float32)
         labels = self._relaid(labels)
-        return features, {_NAMES.get(name, _PREFIX + name.removeprefix(_PREFIX)): labels[name] for name in labels}
+        return features, {_NAMES.get(name, name): labels[name] for name in labels}
 
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         """`boxes` in pixels of the batch's image, from `groundtruth_boxes`."""
