@@ -55,3 +55,10 @@ def test_records_that_are_no_examples_are_named(command, tmp_path):
         f"1 records in 1 file(s), 0.0 MB\nfeedline: {path} holds no readable tf.train.Example or SequenceExample, "
         "so it has no keys.\n",
     )
+
+
+def test_an_experiment_file_without_its_first_line_says_so(command, tmp_path):
+    (tmp_path / "conf/experiment").mkdir(parents=True)
+    (tmp_path / "conf/experiment/mine.yaml").write_text("# mine\n# @package _global_\nbatch_size: 2\n")
+    status, printed = command("check", "--config-dir", "conf", "experiment=mine")
+    assert status == 1 and "very first line" in printed

@@ -74,6 +74,13 @@ def test_voc_pixels_may_count_from_one(tmp_path):
     assert first(Voc(one_based=True)(source))["boxes"] == [[0, 0, 200, 100]]
 
 
+def test_names_that_look_alike_are_one_class(tmp_path):
+    files = {"a.xml": xml([1, 1, 9, 9], name="sofá cama"), "b.xml": xml([1, 1, 9, 9], name=" sofa\u0301\xa0cama")}
+    conversion = Voc()(tree(tmp_path, files | {"a.jpg": PHOTO, "b.jpg": PHOTO}))
+    assert conversion.files["label_map.pbtxt"] == 'item {\n  id: 1\n  name: "sofá cama"\n}\n'
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_both_forms_of_rle_give_the_mask(tmp_path):
     rle = pytest.importorskip("pycocotools.mask")
     mask = np.zeros((100, 200), np.uint8, order="F")

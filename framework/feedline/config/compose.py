@@ -90,6 +90,8 @@ def plain_override(override: str, sweep: bool = False) -> str:
 
 def to_plain(config: Mapping[str, Any] | DictConfig) -> dict[str, Any]:
     """Nested dicts and lists, with interpolations resolved."""
+    if "experiment" in config:  # Hydra has put the file's keys under its group's name
+        raise ConfigError("its file must have `# @package _global_` as the very first line.", "experiment")
     with config_errors():
         node = (
             config if isinstance(config, DictConfig) else OmegaConf.create(dict(config), flags={"allow_objects": True})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -11,13 +12,19 @@ import feedline
 from feedline_plugins.importers.files import read_text
 
 
+def class_name(text: str) -> str:
+    """One spelling for names that look alike but differ in their spaces or in how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def read_names(path: Path) -> list[str]:
     """The names in order, from a YAML file's `names` or from a file with one on each line."""
     text = read_text(path)
     if path.suffix.lower() in (".yaml", ".yml"):
         names = _yaml_names(text, path)
     else:
-        names = [line.strip() for line in text.strip().splitlines()]
+        names = text.strip().splitlines()
+    names = list(map(class_name, names))
     if not names or not all(names):
         raise feedline.DataError(f"{path} has an empty class name, which would shift the ids. Fill or remove it.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

@@ -14,6 +14,7 @@ import pydantic
 
 import feedline
 from feedline_plugins.formats.od_api.label_map import label_map_text
+from feedline_plugins.importers.class_names import class_name
 from feedline_plugins.importers.coco_masks import mask_png
 from feedline_plugins.importers.detection import Annotated, Columns, Object, _DetectionImporter
 from feedline_plugins.importers.files import files_in, images_near
@@ -73,7 +74,7 @@ class Coco(_DetectionImporter):
         shift = int(any(category.id == 0 for category in dataset.categories))
         if shift:
             notes["class ids raised by 1, since 0 is for the background"] = len(dataset.categories)
-        names = {category.id + shift: category.name for category in dataset.categories}
+        names = {category.id + shift: class_name(category.name) for category in dataset.categories}
         if merged := len(names) - len(set(names.values())):
             notes["categories that share their name with another, and so become one class"] = merged
         parts = {category.id: category.keypoints or [] for category in dataset.categories}
@@ -134,6 +135,8 @@ def _read(path: Path) -> _Dataset:
         raise feedline.DataError(f"{path} is not valid JSON in UTF-8: {error}") from None
     if not dataset.images:
         raise feedline.DataError(f"{path} lists no images.")
+    if unnamed := [category.id for category in dataset.categories if not category.name.strip()]:
+        raise feedline.DataError(f"{path}: the category {unnamed[0]} has an empty name. Give it one.")
     for what, ids in ("image", [e.id for e in dataset.images]), ("category", [e.id for e in dataset.categories]):
         if repeated := [id for id, count in Counter(map(str, ids)).items() if count > 1]:
             raise feedline.DataError(f"{path} has the {what} id {repeated[0]} more than once. Make the ids unique.")

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import feedline
 from feedline_plugins.formats.od_api.label_map import label_map_text
-from feedline_plugins.importers.class_names import read_names
+from feedline_plugins.importers.class_names import class_name, read_names
 from feedline_plugins.importers.detection import Annotated, Object, _DetectionImporter
 from feedline_plugins.importers.files import (
     IMAGE_SUFFIXES,
@@ -38,7 +38,9 @@ class Voc(_DetectionImporter):
         files = [source] if source.is_file() else one_folder_of(files_in(source, [".xml"], "**/*"), source, "XML files")
         roots = {path: _parse(path) for path in files}
         # Names come from all files, so that subsets agree on the ids.
-        found = {_text(each, "name", path) for path, root in roots.items() for each in root.findall("object")}
+        found = {
+            class_name(_text(each, "name", path)) for path, root in roots.items() for each in root.findall("object")
+        }
         names = dict(enumerate(read_names(self.names) if self.names else sorted(found), 1))
         folder = self._image_folder(
             images_near(files[0].parent),
@@ -73,7 +75,7 @@ class Voc(_DetectionImporter):
         objects, columns = [], {"image/object/difficult": [], "image/object/truncated": []}  # type: ignore[var-annotated]
         for number, each in enumerate(root.findall("object"), 1):
             place = f"{path}, object {number}"
-            if (name := _text(each, "name", place)) not in ids:
+            if (name := class_name(_text(each, "name", place))) not in ids:
                 raise feedline.DataError(f"{place}: {feedline.unknown('class', name, ids)}")
             left, top, right, bottom = (_number(each, f"bndbox/{s}", place) for s in ("xmin", "ymin", "xmax", "ymax"))
             objects.append(Object(place, (left - self.one_based, top - self.one_based, right, bottom), ids[name]))
