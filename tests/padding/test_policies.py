@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
@@ -72,7 +74,18 @@ def test_fit_takes_the_longest_row_and_the_largest_picture_rounded_up(tmp_path):
     np.testing.assert_array_equal(rows["image"][0], np.pad(pictures[0], [(0, 14), (0, 3), (0, 0)]))
 
 
-def test_fit_leaves_room_for_a_mosaic(tmp_path):
+def test_fit_leaves_room_for_a_step_that_joins_rows(tmp_path, own_registry):
+    @feedline.register
+    @dataclass(frozen=True)
+    class Quadruple(feedline.Augmentation):
+        """Stands for a mosaic."""
+
+        def __call__(self, example, rng):
+            return example
+
+        def examples_per_row(self):
+            return 4
+
     files = support.write_records(tmp_path / "a", [support.detection([[30, 20, 60, 40]] * 3)] * 2)
-    options = [f"data.files={files}", "image_size=[32,48]", "augment.mosaic={}", "padding=fit", "padding.multiple=1"]
+    options = [f"data.files={files}", "image_size=[32,48]", "augment.quadruple={}", "padding=fit", "padding.multiple=1"]
     assert feedline.load("detection", options).element_spec[1]["boxes"].shape[1] == 12

@@ -57,6 +57,6 @@ class _Sized(feedline.Padding):
 def _areas(example: feedline.Example, axis: str) -> tf.Tensor:
     for name, found in example.find(feedline.Boxes).items():
         if found.axes == (axis,):
-            boxes = example.field(name).value
+            boxes = example.field(name, feedline.Boxes).value
             return tf.reduce_prod(boxes[:, 2:] - boxes[:, :2], 1)
     raise feedline.ConfigError(f"`largest` needs boxes on the axis {axis!r}. Choose `first` or `random`.", "keep")

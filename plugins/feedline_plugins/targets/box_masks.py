@@ -34,7 +34,7 @@ class BoxMasks(feedline.Target):
         return replace(self, canvas=data.canvas)
 
     def __call__(self, example: feedline.Example) -> feedline.Example:
-        masks = example.field(self.masks)
+        masks = example.field(self.masks, feedline.Masks)
         left, top, right, bottom = tf.split(example.field(self.boxes).value, 4, -1)
         rows = _samples(top, bottom, self.size[0], self.canvas[0])
         columns = _samples(left, right, self.size[1], self.canvas[1])

@@ -70,6 +70,6 @@ def corners(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def picture_panel(panels: feedline.Panels, name: str, canvas: tuple[int, int]) -> Any:
     """A new panel that shows the row's picture again, without its labels."""
     for image in [image for axes in panels.axes.values() for image in axes.images][:1]:
-        panels.picture(name, image.get_array(), canvas)
+        panels.picture(name, np.asarray(image.get_array()), canvas)
     panels[name].set(xlim=(0, canvas[1]), ylim=(canvas[0], 0))
     return panels[name]
