@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.config.settings import Pixels, Settings
 import support
+from feedline.config.settings import Pixels, Settings
 from feedline_plugins.formats.luminoth import Luminoth
 
 BBOXES = [[9, 6, 45, 30, 0], [31, 7, 90, 60, 2]]
