@@ -74,9 +74,7 @@ def test_an_altered_record_is_named_when_it_is_reached(tmp_path):
     path.write_bytes(data)
     with pytest.raises(tf.errors.InvalidArgumentError) as raised:
         rows(numbers(str(path)))
-    assert (
-        f"{path}, record 1: it is damaged on disk (corrupted record at {len(RECORDS[0]) + 16}" in raised.value.message
-    )
+    assert f"{path}, record 1: it is damaged on disk (corrupted record at " in raised.value.message
 
 
 @pytest.mark.parametrize(

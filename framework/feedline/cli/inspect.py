@@ -23,6 +23,7 @@ from feedline.errors import ConfigError, DataError, RecordError
 from feedline.plugin.registry import registry
 from feedline.terminal import print_table, printable, text_override
 
+_FORMAT_ALONE = ("augment=null", "target=null", "padding=fit")  # in place of the default experiment's, for images
 _TRIED = 4  # records on which the formats are tried
 _FIRST_OF_COMPRESSED = 32  # each of which is reached only by reading all before it
 
@@ -111,7 +112,7 @@ def _print_match(found: list[Match], names: set[str], files: list[str]) -> None:
     if others := [match.name for match in found if match is not best]:
         print(printable(f"Also possible: {', '.join(others)}."))
     experiments = _experiments(best.name)
-    choice = [f"experiment={experiments[0]}"] if experiments else [f"format={best.name}"]
+    choice = [f"experiment={experiments[0]}"] if experiments else [f"format={best.name}", *_FORMAT_ALONE]
     print(printable(f"\nStart with:\n  {shlex.join(['feedline', 'check', *choice, _files_override(files)])}"))
     if experiments[1:]:
         print(printable(f"Other experiments with this format: {', '.join(experiments[1:])}."))

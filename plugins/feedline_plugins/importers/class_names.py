@@ -20,10 +20,7 @@ def class_name(text: str) -> str:
 def read_names(path: Path) -> list[str]:
     """The names in order, from a YAML file's `names` or from a file with one on each line."""
     text = read_text(path)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        names = _yaml_names(text, path)
-    else:
-        names = text.strip().splitlines()
+    names = _yaml_names(text, path) if path.suffix.lower() in (".yaml", ".yml") else text.strip().splitlines()
     names = list(map(class_name, names))
     if not names or not all(names):
         raise feedline.DataError(f"{path} has an empty class name, which would shift the ids. Fill or remove it.")
