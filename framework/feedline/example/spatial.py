@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _ABOVE = "bird's-eye view"
 _AT_REST = np.eye(4, dtype=np.float32)
 _CORNERS = np.array([(x, y, z) for z in (1, -1) for x, y in ((1, 1), (-1, 1), (-1, -1), (1, -1))], np.float32) / 2
+_COS, _UP = np.diag(np.array([1, 1, 0], np.float32)), np.diag(np.array([0, 0, 1], np.float32))
+_SIN = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 0]], np.float32)
 _WIRE = [0, 1, 2, 3, 0, 4, 5, 1, 5, 6, 2, 6, 7, 3, 7, 4, 3]  # every edge, then a diagonal that marks the front
 _NEAREST = 0.1  # metres in front of a camera from which on a point has a pixel
 
@@ -113,7 +115,7 @@ class Boxes3D(Spatial):
         cameras = [camera for camera in example.find(Camera).values() if camera.view in panels.axes]
         for row in np.flatnonzero(self.known()):
             corners = self.corners()[row].numpy()
-            color = panels.color(int(classes.value[row]) if classes else row)
+            color = panels.color(int(classes.value[row] if classes else row))
             outline = [corners[[0, 3]].mean(0), *corners[[0, 1, 2, 3]], corners[[0, 3]].mean(0), corners.mean(0)]
             x, y, _ = np.transpose(outline)
             _above(panels).plot(-y, x, color=color, linewidth=0.8)
@@ -125,8 +127,7 @@ class Boxes3D(Spatial):
     def _directions(self) -> tf.Tensor:
         """[..., 3, 3]: rows that point along the length, the width and the height."""
         yaw = self.value[..., 6, None, None]
-        along, across = np.diag([1, 1, 0]), [[0, 1, 0], [-1, 0, 0], [0, 0, 0]]
-        return tf.cos(yaw) * np.float32(along) + tf.sin(yaw) * np.float32(across) + np.float32(np.diag([0, 0, 1]))
+        return tf.cos(yaw) * _COS + tf.sin(yaw) * _SIN + _UP
 
 
 @dataclass(frozen=True, eq=False)
