@@ -11,6 +11,7 @@ import tensorflow as tf
 from PIL import ImageEnhance, ImageOps
 
 import feedline
+from feedline.pixels.color import Linear
 from feedline.plugin.build import build_chain
 from support import RENDERERS, encoded, example, smooth_image
 
@@ -144,3 +145,38 @@ def test_box_jitter_stays_within_its_limits(direction, low, high):
     np.testing.assert_allclose([growth.min(0), growth.max(0)], [[low] * 4, [high] * 4], atol=0.06)
     wild = changed(start, {"jitter_boxes": {"amount": 9, "direction": direction}})["boxes"].numpy()
     assert (wild[:, :2] >= 0).all() and (wild[:, 2:] <= [56, 40]).all() and (wild[:, 2:] > wild[:, :2]).all()
+
+
+@both
+@pytest.mark.parametrize(("factor", "rows"), [(0.5, 40), (3.0, 80)])
+def test_a_matrix_that_never_clamps_is_applied_to_the_smaller_side(renderer, factor, rows, monkeypatch):
+    enlarge, seen = {"resize": {"size": [80, 112]}}, []
+    owner, name = (cv2, "transform") if renderer == "opencv" else (Linear, "apply")
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: seen.append(len(given[owner is Linear])) or original(*given))
+    result = picture({**enlarge, "brightness": {"factor": [factor, factor]}}, renderer)
+    assert seen == [rows]
+    assert np.abs(result - np.minimum(picture(enlarge, renderer) * factor, 255)).max() <= 1.5
+
+
+def test_erasing_paints_the_stated_area():
+    flat = np.full((60, 90, 3), 9, np.uint8)
+    erased = picture({"erase": {"area": [0.1, 0.1], "ratio": [2.4, 2.4], "value": 200}}, pixels=flat)
+    rows, columns = np.nonzero(erased[..., 0] == 200)
+    assert (np.ptp(rows) + 1, np.ptp(columns) + 1, (erased != 9).sum()) == (15, 36, 15 * 36 * 3)
+    np.testing.assert_array_equal(picture({"erase": {"count": [0, 0], "value": "noise"}}), PIXELS)
+
+
+@pytest.mark.parametrize(
+    ("operation", "references"),
+    [
+        ("identity", [PIXELS]),
+        ("posterize", [ImageOps.posterize(PHOTO, 6)]),
+        ("solarize", [ImageOps.solarize(PHOTO, 128)]),
+        ("equalize", [ImageOps.equalize(PHOTO)]),
+        ("contrast", [ImageEnhance.Contrast(PHOTO).enhance(factor) for factor in (0.55, 1.45)]),
+    ],
+)
+def test_randaugment_at_half_strength(operation, references):
+    result = picture({"randaugment": {"count": 1, "magnitude": 15, "operations": [operation]}})
+    assert min(np.abs(result - np.asarray(each)).max() for each in references) <= 1

@@ -8,6 +8,8 @@ from typing import ClassVar
 import numpy as np
 import tensorflow as tf
 
+_CUBE = np.array([[r, g, b, 1] for r in (0, 255) for g in (0, 255) for b in (0, 255)], np.float32)
+
 
 @dataclass(frozen=True, eq=False)
 class Linear:
@@ -18,6 +20,11 @@ class Linear:
 
     def then(self, later: Color) -> Linear:
         return Linear(tf.matmul(later.value, tf.concat([self.value, [[0.0, 0.0, 0.0, 1.0]]], 0)))
+
+    def commutes(self) -> tf.Tensor:
+        """Whether it may run before a resampling instead of after it: it does if no colour gets clamped."""
+        results = tf.matmul(self.value, _CUBE, transpose_b=True)
+        return tf.reduce_max(tf.abs(results - 127.5)) <= 128
 
     def apply(self, pixels: tf.Tensor) -> tf.Tensor:
         flat = tf.cast(tf.reshape(pixels, [-1, 3]), tf.float32)
@@ -47,6 +54,11 @@ def fuse(steps: tuple[Color, ...]) -> tuple[Color, ...]:
     for step in steps:
         fused.append(fused.pop().then(step) if fused and type(fused[-1]) is type(step) else step)
     return tuple(fused)
+
+
+def may_go_first(steps: tuple[Color, ...]) -> tf.Tensor | None:
+    """Whether the first step may be applied to the source, where that has fewer pixels. None if it never may."""
+    return steps[0].commutes() if steps and isinstance(steps[0], Linear) else None
 
 
 def to_uint8(values: tf.Tensor) -> tf.Tensor:

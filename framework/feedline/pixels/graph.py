@@ -5,7 +5,7 @@ from __future__ import annotations
 import tensorflow as tf
 
 from feedline.geometry.transform import Form, Transform
-from feedline.pixels.color import Color, to_uint8
+from feedline.pixels.color import Color, may_go_first, to_uint8
 from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
 from feedline.pixels.stock_decoders import decode_image, decode_mask
 
@@ -20,7 +20,15 @@ class GraphRenderer(Renderer):
         x, y = tf.unstack(1 / tf.cast(warp.blocks, tf.float32))
         to_source = warp.to_source.then(Transform.of([[x, 0, 0], [0, y, 0]]))
         sample = _sample_aligned if to_source.form == Form.ALIGNED else _sample
-        canvas = to_uint8(sample(pixels, to_source, warp))
+        if (early := may_go_first(colors)) is None:
+            canvas = to_uint8(sample(pixels, to_source, warp))
+        else:
+            first, colors = colors[0], colors[1:]
+            canvas = tf.cond(
+                early & (tf.size(pixels) < warp.size[0] * warp.size[1] * channels),
+                lambda: to_uint8(sample(first.apply(pixels), to_source, warp)),
+                lambda: first.apply(to_uint8(sample(pixels, to_source, warp))),
+            )
         for color in colors:
             canvas = color.apply(canvas)
         # Rows of width × channels entries: broadcasting over three channels is several times slower.

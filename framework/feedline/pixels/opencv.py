@@ -14,7 +14,7 @@ import tensorflow as tf
 from feedline.config.settings import Pixels
 from feedline.errors import RecordError
 from feedline.pixels.cache import DECODED
-from feedline.pixels.color import Color, Linear, Lookup
+from feedline.pixels.color import Color, Linear, Lookup, may_go_first
 from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
 
 _BAND = 32  # rows warped at a time where the picture's outline is slanted
@@ -39,14 +39,20 @@ class OpenCvRenderer(Renderer):
     def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
         fill, kinds = self.fill(channels), [type(color) for color in colors]
 
-        def run(source: Any, key: Any, matrix: Any, blocks: Any, spans: Any, width: Any, *values: Any) -> Any:
+        def run(
+            source: Any, key: Any, matrix: Any, blocks: Any, spans: Any, width: Any, early: Any, *values: Any
+        ) -> Any:
             pixels, matrix = _average(self._pixels(source, key, channels), matrix, *blocks.tolist())
             steps = [_RECOLOR[kind](value) for kind, value in zip(kinds, values, strict=True)]
+            if early and pixels.size < channels * np.maximum(spans[1] - spans[0], 0).sum() and steps[0]:
+                pixels, steps = cv2.transform(pixels, values[0]), steps[1:]
             canvas = _canvas((spans.shape[1], int(width), channels))
             _paint(canvas, pixels, matrix, spans, fill, cv2.INTER_LINEAR, [step for step in steps if step])
             return canvas
 
         inputs = [source, self._key(source), warp.to_source.matrix, warp.blocks, warp.spans, warp.size[1]]
+        early = may_go_first(colors)
+        inputs.append(False if early is None else early)
         return _call(run, [*inputs, *(color.value for color in colors)], [*warp.shape(), channels])
 
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
