@@ -39,8 +39,10 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
 
     def dataset(work: Work) -> tf.data.Dataset:
         def make(order: Ticket) -> tf.Tensor:
-            with tf.control_dependencies(tf.nest.flatten(work(order))):  # else the work would be pruned
-                return tf.identity(order["row"])
+            # Work that no output depends on would be pruned.
+            firsts = [tf.reshape(tensor, [-1])[:1] for tensor in tf.nest.flatten(work(order))]
+            numbers = [tf.strings.length(each) if each.dtype == tf.string else each for each in firsts]
+            return tf.reduce_sum(tf.concat([[0], *(tf.cast(each, tf.int64) for each in numbers)], 0))
 
         def row(order: Ticket) -> tf.Tensor:
             return order["row"]
