@@ -1,0 +1,88 @@
+"""The presets, the table of the Object Detection API's options, and a long chain that touches pixels once."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import tensorflow as tf
+import yaml
+from omegaconf import OmegaConf
+
+import feedline
+from feedline.engine.rows import Table, ticket
+from feedline.pixels import opencv
+from support import numbered, rows, small, write_records
+
+PAGE = (Path(__file__).parents[2] / "docs" / "augmentations.md").read_text(encoding="utf-8")
+TABLE = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", PAGE.partition("## From the Object Detection API")[2], re.M))
+CONFIGS = {option: yaml.safe_load(f"{{{cell.strip('`')}}}") for option, cell in TABLE.items() if cell.startswith("`")}
+LONG_CHAIN = [
+    "augment.rotate={before:scale_jitter,degrees:28}",
+    "augment.affine={before:scale_jitter,shear_x:0.1,shift_y:0.05}",
+    "augment.flip_down={before:scale_jitter,name:flip,direction:vertical}",
+    *(f"augment.{name}={{}}" for name in ("brightness", "contrast", "saturation", "hue")),
+]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return write_records(tmp_path_factory.mktemp("recipes") / "records", numbered(4))
+
+
+def test_five_geometric_and_four_colour_steps_decode_warp_and_recolour_once(files, monkeypatch):
+    pipe, calls = small(files, *LONG_CHAIN, "threads=1"), Counter()
+    decode, paint = cv2.imdecode, opencv._paint
+    monkeypatch.setattr(cv2, "imdecode", lambda *given: calls.update(["decode"]) or decode(*given))
+    monkeypatch.setattr(
+        opencv, "_paint", lambda *given: calls.update(["warp", *["colour"] * len(given[-1])]) or paint(*given)
+    )
+    recipe, table = pipe._order.lanes[0].recipe, Table(pipe._order.lanes[0].recipe.rows)
+    assert len(recipe.steps) == 9
+    for row in range(4):
+        recipe.outputs(table, ticket(row))
+    assert calls == {"decode": 4, "warp": 4, "colour": 4}
+
+
+@pytest.mark.parametrize(("renderer", "pixel_ops"), [("opencv", {"PyFuncStateless": 1}), ("graph", {"DecodeJpeg": 1})])
+def test_the_long_chain_is_traced_with_one_render(files, renderer, pixel_ops):
+    recipe = small(files, *LONG_CHAIN, f"renderer={renderer}")._order.lanes[0].recipe
+    table = Table(recipe.rows)
+    traced = tf.function(lambda row: recipe.outputs(table, ticket(row))[1], autograph=False)
+    graph = traced.get_concrete_function(tf.TensorSpec([], tf.int64)).graph.as_graph_def()
+    ops = Counter(node.op for body in (graph.node, *(f.node_def for f in graph.library.function)) for node in body)
+    assert {name: ops[name] for name in pixel_ops} == pixel_ops
+
+
+def test_the_table_has_every_option():
+    assert len(TABLE) == 39 and len(CONFIGS) >= 35
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option", CONFIGS)
+def test_a_row_of_the_table_gives_batches(files, option):
+    config = OmegaConf.to_container(feedline.compose("detection", [f"data.files={files}", "image_size=[32,48]"]))
+    steps = dict(CONFIGS[option])
+    config.update(target=steps.pop("target", None), augment={**steps, "last": {"name": "resize"}}, batch_size=4)
+    found = rows(feedline.Pipeline(config), 1)
+    assert found["image"].shape == (4, 32, 48, 3) and np.isfinite(found["boxes"]).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["train", "eval"])
+@pytest.mark.parametrize("preset", ["ssd", "large_scale_jitter", "mosaic", "randaugment"])
+def test_a_preset_keeps_boxes_around_masks(preset, mode):
+    overrides = [
+        f"augment={preset}",
+        f"mode={mode}",
+        "image_size=[64,96]",
+        "format.load=[masks]",
+        "data.demo_records=16",
+    ]
+    found = rows(feedline.load("detection", [*overrides, "padding.max_instances=16"]), 1)
+    assert found["masks"].any()
+    for box, mask in zip(found["boxes"].reshape(-1, 4), found["masks"].reshape(-1, 64, 96), strict=True):
+        y, x = np.nonzero(mask)
+        assert (x >= box[0] - 1).all() and (x <= box[2]).all() and (y >= box[1] - 1).all() and (y <= box[3]).all()
