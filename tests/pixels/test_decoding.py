@@ -66,9 +66,9 @@ def test_a_cut_file_is_a_fault(renderer, kind):
         read(whole[: len(whole) // 2], renderer)["image"]
 
 
-@pytest.mark.parametrize("data", [b"", b"<html>", encoded(PIXELS, "TIFF")])
+@pytest.mark.parametrize("data", [b"", b"<html>", encoded(PIXELS, "TIFF"), FILES["JPEG RGB"][:30]])
 def test_other_bytes_are_a_fault(renderer, data):
-    with pytest.raises(feedline.RecordError, match="no JPEG, PNG"):
+    with pytest.raises(feedline.RecordError, match=r"field 'key': .*(no JPEG, PNG|JPEG header)"):
         read(data, renderer)
 
 

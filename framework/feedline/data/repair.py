@@ -11,7 +11,7 @@ from feedline.example.planar import Boxes
 def repair_boxes(example: Example) -> Example:
     """Swap inverted sides and clip to the image. An instance whose box holds NaN or has no area left is dropped."""
     for name, found in example.find(Boxes).items():
-        if found.view not in example.views:
+        if found.view is None or found.view not in example.views:
             continue
         stored = example[name]
         extent = tf.cast(tf.stack([*example.views[found.view].size[::-1]] * 2), tf.float32)

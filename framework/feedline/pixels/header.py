@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.errors import RecordError
 from feedline.tensors import check
 
 _HEAD = 32  # bytes
@@ -36,7 +37,10 @@ _LAYOUTS = [
 def encoded_size(encoded: tf.Tensor, field: str = "image") -> tuple[tf.Tensor, tf.Tensor]:
     """(height, width) of a JPEG, PNG, GIF, BMP or WebP file, told apart by content."""
     is_jpeg = tf.strings.substr(encoded, 0, 2) == b"\xff\xd8"
-    size = tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(encoded)[:2], lambda: _other_size(encoded, field))
+    try:
+        size = tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(encoded)[:2], lambda: _other_size(encoded, field))
+    except tf.errors.OpError:  # only when run eagerly
+        raise RecordError("its JPEG header is cut off or damaged. Store the image again.", field) from None
     height, width = tf.unstack(size, 2)
     return height, width
 

@@ -34,7 +34,7 @@ class Picture:
         except (OSError, ValueError, PIL.Image.DecompressionBombError) as error:
             raise feedline.DataError(f"the image {path} cannot be read: {error}") from None
         kind = str(image.format).replace("MPO", "JPEG").lower()
-        tag = image.getexif().get(0x112) if kind == "jpeg" else 1
+        tag = image.getexif().get(0x112, 1) if kind == "jpeg" else 1
         return Picture(encoded, kind, (image.height, image.width), tag if tag in range(1, 9) else 1)
 
 
