@@ -134,3 +134,8 @@ def test_a_palette_mask_gives_its_indices(renderer, ids, bits):
 def test_a_mask_that_does_not_fit_is_a_fault(renderer, data, problem):
     with pytest.raises(feedline.RecordError, match=f"field 'masks': .*{problem}"):
         mask(data, renderer)
+
+
+def test_the_fast_jpeg_transform_is_an_option_of_the_graph_renderer(renderer):
+    fast, accurate = (read(FILES["JPEG RGB"], renderer, accurate_jpeg=flag)["image"].numpy() for flag in (False, True))
+    assert np.array_equal(fast, accurate) == (renderer == "opencv")

@@ -1,0 +1,25 @@
+import numpy as np
+import tensorflow as tf
+
+import feedline
+from feedline.config.settings import Data, Settings
+from feedline.data.repair import repair_boxes
+from feedline_plugins.formats.od_api.format import OdApi
+from support import detection, proto, smooth_image
+
+
+def read(boxes, repair):
+    features = detection(boxes, range(1, len(boxes) + 1), smooth_image(480, 704))
+    return OdApi()(feedline.Record(tf.constant(proto(features)), Settings(Data(repair_boxes=repair))))
+
+
+def test_round_off_is_clipped_unasked():
+    assert read([[-0.1, 0, 704 * 1.00019, 480]], repair=False)["boxes"].numpy().tolist() == [[0, 0, 704, 480]]
+
+
+def test_repair_swaps_clips_and_drops_whole_instances():
+    boxes = [[np.nan, 1, 9, 9], [539, 254, 502, 287], [800, 0, 900, 9], [600, 0, 704 * 1.153, 9], [1, 2, 3, 4]]
+    found = repair_boxes(read(boxes, repair=True))
+    np.testing.assert_allclose(found["boxes"], [[502, 254, 539, 287], [600, 0, 704, 9], [1, 2, 3, 4]], atol=1e-3)
+    assert found["classes"].numpy().tolist() == [2, 4, 5]
+    assert {name: int(count) for name, count in found.counts.items()} == {"repaired_boxes": 4, "dropped_instances": 2}
