@@ -10,6 +10,7 @@ import support
 FEW = ["data.demo_records=8", "padding.max_points=4000"]
 
 
+@pytest.mark.slow
 def test_all_steps_run_in_one_graph_and_pasting_needs_no_database():
     steps = [
         "paste_objects={before:rotate_world}",
