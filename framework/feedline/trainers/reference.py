@@ -56,6 +56,8 @@ class Trainee(keras.Model):
         with under_key("model"):
             self.network = plugin.build(pipe)
         self._row_losses = plugin.loss
+        # Keras 2 reports only a loss that it was compiled with.
+        self._mean_loss = keras.metrics.Mean("loss") if keras.__version__.startswith("2.") else None
         self.built = True
 
     def call(self, features: Tensors, training: bool = False) -> Tensors:
@@ -64,7 +66,14 @@ class Trainee(keras.Model):
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, **_: Any
     ) -> Any:
-        return tf.reduce_mean(self._row_losses(y, y_pred) * (1.0 if sample_weight is None else sample_weight))
+        loss = tf.reduce_mean(self._row_losses(y, y_pred) * (1.0 if sample_weight is None else sample_weight))
+        if self._mean_loss is not None:
+            self._mean_loss.update_state(loss)
+        return loss
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        """Keras 2 would pair labels with predictions, whose names differ."""
+        return self.get_metrics_result()
 
 
 def train_keras(job: Job) -> dict[str, Any]:
