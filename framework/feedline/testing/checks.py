@@ -19,6 +19,7 @@ from feedline.engine.probe import Probe
 from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.planar import Keypoints
+from feedline.example.raster import Masks
 from feedline.plugin.kinds import KINDS, Target
 from feedline.testing import marker
 from feedline.testing.habitat import GROUPS, decides_rows, finish_eagerly
@@ -179,6 +180,10 @@ def _decoding_error(field: Field, decoded: np.ndarray) -> float:
     if wanted.shape[1:] != decoded.shape[1:]:
         raise SkipTest("it decodes to another shape than the field has")
     errors = (np.abs(decoded - each)[:, mask] for each, mask in zip(wanted, counted, strict=True))
+    if isinstance(field, Masks):  # resampling moves single pixels, so count the wrong ones as a share of the area
+        return max(
+            (each.sum(1).min() / max(mask.sum(), 1) for each, mask in zip(errors, wanted, strict=True)), default=0.0
+        )
     return max((each.max(1, initial=0).min(initial=np.inf) for each in errors), default=0.0)
 
 
