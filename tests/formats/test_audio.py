@@ -45,6 +45,11 @@ def test_bad_records(record, options, message):
         Audio(**options)(feedline.Record(tf.constant(support.proto(record))))
 
 
+def test_frames_cannot_take_the_place_of_the_waveform():
+    with pytest.raises(feedline.ConfigError, match=r"frames\.audio: is the name of another field"):
+        Audio(key="audio_16k", frames={"audio": 48000})
+
+
 def test_a_frame_more_than_the_sound_holds_is_accepted():
     record = feedline.Record(tf.constant(support.proto({"audio": np.ones(640), "f0": np.arange(11.0)})))
     assert Audio(length=640, frames={"f0": 250})(record)["f0"].numpy().tolist() == list(range(10))

@@ -47,6 +47,12 @@ class Audio(feedline.Format):
     """How many classes there are. Unset: as the label map says, or else as the data does."""
     classes: ClassIds | None = feedline.derived()
 
+    def __post_init__(self) -> None:
+        for key in self._hops.keys() & {"audio", "num_samples", "source_id", "classes"}:
+            raise feedline.ConfigError(
+                "is the name of another field. The format `example` can rename it.", f"frames.{key}"
+            )
+
     def prepare(self, data: feedline.Survey) -> Self:
         stated = 0
         with suppress(tf.errors.OpError, UnicodeDecodeError):  # a bad record is named when it is read as a row
