@@ -50,7 +50,7 @@ def options(cls: type, prefix: str = "") -> list[Option]:
     """A dataclass's options as a config writes them, its own before inherited ones. Nested ones get dotted keys."""
     hints, docs, fields = typing.get_type_hints(cls), option_docs(cls), option_fields(cls)
     found = []
-    for name in sorted(fields, key=lambda name: fields[name].kw_only):
+    for name in sorted(fields, key=lambda name: fields[name].kw_only is True):
         hint, key = hints[name], prefix + name
         if dataclasses.is_dataclass(hint):
             found += options(hints[name], f"{key}.")

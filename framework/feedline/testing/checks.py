@@ -106,7 +106,7 @@ def same_seed_same_output(trial: Trial) -> None:
     for row in trial.rows:
         first, second = trial.batch(row), trial.batch(row)
         for name in first:
-            same = np.array_equal(first[name], second.get(name), equal_nan=first[name].dtype.is_floating)
+            same = np.array_equal(first[name], second[name], equal_nan=first[name].dtype.is_floating)
             require(same, f"{name!r} differs between two runs with one seed. Draw from `rng` alone.")
 
 
@@ -171,7 +171,7 @@ def round_trip(trial: Trial) -> None:
 
 def _decoding_error(field: Field, decoded: np.ndarray) -> float:
     """How far the worst label is from its nearest decoded entry. Order and surplus entries do not count."""
-    wanted, counted = field.value.numpy().astype(np.float64), np.True_
+    wanted, counted = field.value.numpy().astype(np.float64), np.ones((), bool)
     if isinstance(field, Keypoints):
         wanted, counted, decoded = wanted[..., :2], wanted[..., 2:] > 0, decoded[..., :2]
     counted = np.broadcast_to(counted, wanted.shape)

@@ -38,7 +38,7 @@ class Conformance:
     def test_conforms(self, check: str) -> None:
         if check in self.skip:
             raise SkipTest("the test class skips it")
-        _run(check, _trial(type(self)))
+        _run(check, _trial(type(self)))  # type: ignore[arg-type]
 
 
 def check_plugin(

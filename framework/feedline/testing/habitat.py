@@ -120,7 +120,9 @@ class Habitat:
 
     def _placements(self, cls: type[Plugin], options: Mapping[str, Any] | None) -> Iterator[Placement]:
         for key, node in self.own(cls).items():
-            place = {side: node[side] for side in ("after", "before") if side in node and cls.kind == "augmentation"}
+            place: Config = {
+                side: node[side] for side in node if side in ("after", "before") and cls.kind == "augmentation"
+            }
             chosen = _options(node) if options is None else options
             yield Placement(cls.kind, cls.name, key, {"name": cls.name, **chosen, **place})
             return

@@ -160,9 +160,9 @@ def plan(given: Habitat | None, selection: Selection, mapper: Callable[..., Iter
 
     if selection.combinations == "all":
         for name, placed in admitted.items():
-            axes = [[(each,) for each in placed.values() if each.kind == kind] or [()] for kind in _KINDS]
+            axes: list[Any] = [[(p,) for p in placed.values() if p.kind == kind] or [()] for kind in _KINDS]
             for *chosen, mode, renderer in itertools.product(*axes, selection.modes, selection.renderers):
-                planned.append(Case(homes[name], sum(chosen, ()), mode, renderer))  # type: ignore[arg-type]
+                planned.append(Case(homes[name], sum(chosen, ()), mode, renderer))
         return planned
     settings = [*(("mode", each) for each in selection.modes), *(("renderer", each) for each in selection.renderers)]
     offers = {name: [("format", homes[name].format), *settings, *placed] for name, placed in admitted.items()}
@@ -176,7 +176,8 @@ def _homes(given: Habitat | None, selection: Selection) -> tuple[dict[str, Habit
     """The configs to put plugins into, and a case for each experiment or format that gives none."""
     if given and selection.formats is None:
         return {given.name: given}, []
-    hosts, homes = [given] if given else habitats(), {}
+    hosts = [given] if given else habitats()
+    homes: dict[str, Habitat] = {}
     broken = {} if given else {name: error for name, error in experiments().items() if isinstance(error, Error)}
     others = [Case(Habitat(name, {}), known=("failed", str(error))) for name, error in broken.items()]
     for name in selection.names("format"):
