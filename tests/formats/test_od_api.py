@@ -327,6 +327,11 @@ def test_a_real_person_is_mirrored_through_the_real_table(samples):
     assert np.median(np.abs(twice[:, 2:4] - lines[:, 2:4])) < 0.01
 
 
+def test_densepose_fields_of_different_lengths_join():
+    short, long = (DensePose(np.ones((1, points, 5), np.float32)) for points in (1, 3))
+    assert short.concat("instances", [long]).outputs("dp")["dp_num"].numpy().tolist() == [1, 3]
+
+
 def test_a_file_that_is_no_densepose_table_is_refused(label_map):
     with pytest.raises(feedline.ConfigError, match="no readable UV_symmetry"):
         read_table(label_map())

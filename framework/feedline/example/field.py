@@ -63,7 +63,11 @@ class Field:
         """This field's entries, followed by those of the others. Other named axes grow to the longest."""
         parts = [self, *others]
         lengths = {name: [part.length(name) for part in parts] for name in self.axes if name != axis}
-        ragged = {name: tf.reduce_max(each) for name, each in lengths.items() if any(map(tf.is_tensor, each))}
+        ragged = {
+            name: tf.reduce_max(each)
+            for name, each in lengths.items()
+            if any(map(tf.is_tensor, each)) or len(set(each)) > 1
+        }
         return replace(self, value=tf.concat([part.pad(ragged).value for part in parts], self.axes.index(axis)))
 
     def resolve(self, example: Example) -> Self:
