@@ -32,12 +32,11 @@ def test_soft_labels_are_each_pictures_share(kind):
     )
     start = plain(0, 1, partner=lambda rng, gate: plain(200, 3))
     for seed in range(3):
-        end = step.apply(start.without("ids") if kind is Mixup else start, feedline.Rng(seed))
+        end = step.apply(start, feedline.Rng(seed))
         share = end["image"].numpy().mean() / 200
         assert 0 < share < 1
         np.testing.assert_allclose(end["classes"], [1 - share, 0, share], atol=0.003)
-        if kind is not Mixup:
-            np.testing.assert_array_equal(end["ids"], np.where(end["image"][..., 0] > 0, 3, 1))
+        np.testing.assert_array_equal(end["ids"], np.where(end["image"][..., 0] > 100, 3, 1))
     assert step.apply(start, feedline.Rng(row=None))["classes"].numpy().tolist() == [1, 0, 0]
 
 

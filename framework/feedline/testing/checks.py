@@ -151,8 +151,9 @@ def labels_follow_pixels(trial: Trial) -> None:
         share = marker.share_in_mask(marked, first[marker.MASK].numpy())
         require(share > 0.95, f"only {share:.0%} of an object's pixels lie under its mask. {remedy}")
         if boxes and boxes in first and marker.OWNER in first:
-            for box in np.reshape(first[boxes], (-1, 4))[np.ravel(first[marker.OWNER]) == 1]:
-                share = marker.share_in_box(marked, box)  # a step may jitter or tighten boxes
+            owned = np.reshape(first[boxes], (-1, 4))[np.ravel(first[marker.OWNER]) == 1]
+            if len(owned):
+                share = marker.share_in_boxes(marked, owned)  # a step may jitter, tighten or repeat boxes
                 require(share > 0.6, f"only {share:.0%} of an object's pixels lie in its box in {boxes!r}. {remedy}")
 
 

@@ -73,6 +73,6 @@ def share_in_mask(marked: np.ndarray, mask: np.ndarray) -> float:
     return float(grown[marked].astype(bool).mean()) if grown.shape == marked.shape else 0.0
 
 
-def share_in_box(marked: np.ndarray, box: np.ndarray) -> float:
-    points = np.argwhere(marked)[:, ::-1] + 0.5
-    return float(((points >= box[:2] - _SLACK) & (points <= box[2:] + _SLACK)).all(1).mean())
+def share_in_boxes(marked: np.ndarray, boxes: np.ndarray) -> float:
+    points = np.argwhere(marked)[:, None, ::-1] + 0.5
+    return float(((points >= boxes[:, :2] - _SLACK) & (points <= boxes[:, 2:] + _SLACK)).all(-1).any(-1).mean())

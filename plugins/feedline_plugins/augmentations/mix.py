@@ -92,23 +92,22 @@ class Mosaic(_Mixing):
 class Mixup(_Mixing):
     """Blend the picture with another, which is stretched to its size. The row gets the instances of both.
 
-    A class for the whole row becomes soft labels, float32 [classes], in evaluation too.
+    A class for the whole row becomes soft labels, float32 [classes], in evaluation too. The row's own
+    picture gets the larger share, and a mask of class ids stays that picture's.
     """
 
     alpha: PositiveFloat = 0.2
-    """The picture's share is drawn from Beta(alpha, alpha). Detection wants shares near a half, as with 32."""
+    """The shares are drawn from Beta(alpha, alpha). Detection wants shares near a half, as with 32."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         share = _beta(self.alpha, rng)
-        for name, masks in example.find(feedline.Masks).items():
-            if not masks.axes and masks.view == example.view:
-                raise feedline.ConfigError(f"cannot blend the class ids in {name!r}. Use `cutmix` or `mosaic`.")
+        share = tf.maximum(share, 1 - share)
 
         def blend(each: list[tf.Tensor]) -> tf.Tensor:
             return feedline.to_uint8(tf.cast(each[0], tf.float32) * share + tf.cast(each[1], tf.float32) * (1 - share))
 
         parts = [example, _partner_of_same_size(example, rng)]
-        return self.with_shares(_combined(parts, parts, blend), parts, [share, 1 - share])
+        return self.with_shares(_combined(parts, parts, blend, join_ids=False), parts, [share, 1 - share])
 
 
 @dataclass(frozen=True)
@@ -171,7 +170,9 @@ class SelfConcat(feedline.Augmentation):
         return _combined(parts, [example], lambda each: tf.concat(each * 2, axis))
 
 
-def _combined(parts: list[feedline.Example], sources: list[feedline.Example], join: Join) -> feedline.Example:
+def _combined(
+    parts: list[feedline.Example], sources: list[feedline.Example], join: Join, join_ids: bool = True
+) -> feedline.Example:
     """The instances of `parts`, which lie on the new canvas, over rasters joined from those of `sources`."""
     first = parts[0]
     shape = [side if isinstance(side, int) else None for side in first.size]
@@ -182,7 +183,7 @@ def _combined(parts: list[feedline.Example], sources: list[feedline.Example], jo
     combined = first.combine(parts[1:], joined([source.pixels() for source in sources]))
     for name, found in first.find(feedline.Planar).items():
         if found.view == first.view and not found.axes:
-            if isinstance(found, feedline.Masks):
+            if isinstance(found, feedline.Masks) and join_ids:
                 combined = combined.set(**{name: joined([source[name][..., None] for source in sources])[..., 0]})
             elif isinstance(found, feedline.Image) and found.channels != 3:
                 combined = combined.set(**{name: joined([source[name] for source in sources])})
