@@ -14,7 +14,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 import feedline
 
-_SAMPLE_STEPS = {"steps": {"rotate": {}, "hue": {}, "blur": {}}}
+_SAMPLE_STEPS: dict[str, Any] = {"steps": {"rotate": {}, "hue": {}, "blur": {}}}
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ class DropCrowds(feedline.Augmentation):
     """The flag, such as `is_crowd`, `group_of` or `difficult`."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        flags = example.field(self.field)
+        flags = example.field(self.field, feedline.Field)
         return example.keep(_axis(flags, self.field), ~tf.cast(flags.value, tf.bool))
 
 

@@ -67,8 +67,9 @@ class Mosaic(_Mixing):
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         size, factor = self.size or example.image_size, rng.uniform(*self.scale)
-        center = tf.clip_by_value(tf.round(rng.uniform(*self.center, [2]) * size), 1, np.float32(size) - 1)
-        tiles, parts = [], []
+        center = tf.clip_by_value(tf.round(rng.uniform(*self.center, [2]) * size), 1, np.array(size, np.float32) - 1)
+        tiles: list[feedline.Example] = []
+        parts = []
         for before in np.array([[1, 1], [1, 0], [0, 1], [0, 0]], np.float32):  # above and left of the meeting point
             part = example.partner(rng) if tiles else example
             scaled, sides = fitted(part, size, factor), center * before + (size - center) * (1 - before)
