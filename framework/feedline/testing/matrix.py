@@ -161,8 +161,9 @@ def plan(given: Habitat | None, selection: Selection, mapper: Callable[..., Iter
     if selection.combinations == "all":
         for name, placed in admitted.items():
             axes: list[Any] = [[(p,) for p in placed.values() if p.kind == kind] or [()] for kind in _KINDS]
-            for *chosen, mode, renderer in itertools.product(*axes, selection.modes, selection.renderers):
-                planned.append(Case(homes[name], tuple(itertools.chain(*chosen)), mode, renderer))
+            axes += [selection.modes, selection.renderers]
+            for *chosen, mode, renderer in itertools.product(*axes):
+                planned.append(Case(homes[name], sum(chosen, ()), mode, renderer))
         return planned
     settings = [*(("mode", each) for each in selection.modes), *(("renderer", each) for each in selection.renderers)]
     offers = {name: [("format", homes[name].format), *settings, *placed] for name, placed in admitted.items()}

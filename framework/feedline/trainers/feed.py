@@ -73,7 +73,7 @@ class Feed:
         if hasattr(model, "_symbolic_build"):  # under a strategy, Keras 3 would build from an unfinished batch
             zeros = tf.nest.map_structure(lambda spec: tf.zeros(spec.shape, spec.dtype), self.pipe.finished_specs[0])
             with model.distribute_strategy.scope():
-                model._symbolic_build(data_batch=self._keys.select(*zeros, self._weight))
+                model._symbolic_build(data_batch=self._keys.select(zeros[0], zeros[1], self._weight))
         vars(model).update({step_name: tf.autograph.experimental.do_not_convert(step), function_name: None})
         try:
             yield
