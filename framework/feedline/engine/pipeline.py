@@ -23,6 +23,7 @@ from feedline.engine.input_fn import as_in_tf2, eagerly, restored_step
 from feedline.engine.placement import landing_device
 from feedline.engine.probe import Probe
 from feedline.engine.rows import Table
+from feedline.engine.shutdown import stop_iterators_at_exit
 from feedline.engine.survey import Survey
 from feedline.engine.tally import COUNT, tallied
 from feedline.errors import ConfigError
@@ -120,6 +121,7 @@ class Pipeline:
         Any step added to the result would move batches back to the host. Pass such steps as `then`.
         """
         settings = self.settings
+        stop_iterators_at_exit()
         start_step = self._first_step if start_step is None else start_step
         if not tf.is_tensor(start_step) and self.position(start_step) < 0:
             raise ConfigError(f"{start_step} lies before the first row.", "start_step")

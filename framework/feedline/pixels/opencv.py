@@ -13,11 +13,12 @@ import tensorflow as tf
 
 from feedline.config.settings import Pixels
 from feedline.errors import RecordError
+from feedline.geometry.region import window
+from feedline.geometry.transform import Form
 from feedline.pixels.cache import DECODED
 from feedline.pixels.color import Color, Linear, Lookup, may_go_first
+from feedline.pixels.paint import Recolor, average, bands, new_canvas, paint
 from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
-
-_BAND = 32  # rows warped at a time where the picture's outline is slanted
 
 
 class OpenCvRenderer(Renderer):
@@ -37,34 +38,39 @@ class OpenCvRenderer(Renderer):
         return _call(run, [encoded, self._key(encoded)], [None, None, channels])
 
     def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
-        fill, kinds = self.fill(channels), [type(color) for color in colors]
+        fill, kinds = tuple(self.fill(channels).tolist()), [type(color) for color in colors]
 
-        def run(
-            source: Any, key: Any, matrix: Any, blocks: Any, spans: Any, width: Any, early: Any, *values: Any
-        ) -> Any:
-            pixels, matrix = _average(self._pixels(source, key, channels), matrix, *blocks.tolist())
-            steps = [_RECOLOR[kind](value) for kind, value in zip(kinds, values, strict=True)]
-            if early and pixels.size < channels * np.maximum(spans[1] - spans[0], 0).sum() and steps[0]:
-                pixels, steps = cv2.transform(pixels, values[0]), steps[1:]
-            canvas = _canvas((spans.shape[1], int(width), channels))
-            _paint(canvas, pixels, matrix, spans, fill, cv2.INTER_LINEAR, [step for step in steps if step])
+        def run(source: Any, key: Any, matrix: Any, blocks: Any, region: Any, size: Any, *values: Any) -> np.ndarray:
+            pixels, (across, down) = self._pixels(source, key, channels), blocks.tolist()
+            if across > 1 or down > 1:
+                pixels, matrix = average(pixels, across, down), matrix / np.array([[across], [down], [1]])
+            steps = []
+            if values:
+                early, *tables = values
+                steps = [_RECOLOR[kind](table) for kind, table in zip(kinds, tables, strict=True)]
+                shown = sum((right - left) * (bottom - top) for left, top, right, bottom in bands(region))
+                if early and steps[0] and pixels.size < channels * shown:
+                    pixels, steps = cv2.transform(pixels, tables[0]), steps[1:]
+            canvas = new_canvas(*size.tolist(), channels)
+            paint(canvas, pixels, matrix, region, fill, cv2.INTER_LINEAR, [step for step in steps if step])
             return canvas
 
-        inputs = [source, self._key(source), warp.to_source.matrix, warp.blocks, warp.spans, warp.size[1]]
-        early = may_go_first(colors)
-        inputs.append(False if early is None else early)
-        return _call(run, [*inputs, *(color.value for color in colors)], [*warp.shape(), channels])
+        inputs = [source, self._key(source), warp.to_source.matrix, warp.blocks, _region(warp), tf.stack(warp.size)]
+        if colors:
+            early = may_go_first(colors)
+            inputs += [False if early is None else early, *(color.value for color in colors)]
+        return _call(run, inputs, [*warp.shape(), channels])
 
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
-        def run(sources: Any, matrix: Any, spans: Any, width: Any) -> np.ndarray:
+        def run(sources: Any, matrix: Any, region: Any, size: Any) -> np.ndarray:
             matrix = np.array([[1, 0, NEAREST_BIAS], [0, 1, NEAREST_BIAS], [0, 0, 1]]) @ matrix
-            canvases = _canvas((len(sources), spans.shape[1], int(width), 1))
+            canvases = new_canvas(len(sources), *size.tolist(), 1)
             for canvas, source in zip(canvases, sources, strict=True):
                 mask = _decode_mask(source, binary) if isinstance(source, bytes) else source[..., None]
-                _paint(canvas, mask, matrix, spans, self.fill(1), cv2.INTER_NEAREST, [])
+                paint(canvas, mask, matrix, region, (0,), cv2.INTER_NEAREST)
             return canvases[..., 0]
 
-        inputs = [sources, warp.to_source.matrix, warp.spans, warp.size[1]]
+        inputs = [sources, warp.to_source.matrix, _region(warp), tf.stack(warp.size)]
         return _call(run, inputs, [sources.shape[0], *warp.shape()])
 
     def _key(self, source: tf.Tensor) -> Any:
@@ -77,6 +83,10 @@ class OpenCvRenderer(Renderer):
             return _decode(source, channels)
         budget = self.options.cache_gb * 2**30
         return DECODED.get((key.tobytes(), channels), lambda: _decode(source, channels), budget, self._latest)
+
+
+def _region(warp: Warp) -> tf.Tensor:
+    return window(warp.view) if warp.view.transform.form == Form.ALIGNED else warp.spans
 
 
 def _call(function: Callable[..., np.ndarray], inputs: list[Any], shape: list[int | None]) -> tf.Tensor:
@@ -107,28 +117,6 @@ def _decode_mask(png: bytes, binary: bool) -> np.ndarray:
     return np.minimum(mask, 1) if binary else mask
 
 
-def _canvas(shape: tuple[int, ...]) -> np.ndarray:
-    """Aligned to 64 bytes, so that TensorFlow takes the buffer over instead of copying it."""
-    size = int(np.prod(shape))
-    buffer = np.empty(size + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
-    return buffer[start : start + size].reshape(shape)
-
-
-def _average(pixels: np.ndarray, matrix: np.ndarray, across: int, down: int) -> tuple[np.ndarray, np.ndarray]:
-    if across == down == 1:
-        return pixels, matrix
-    height, width, channels = pixels.shape
-    if height % down or width % across:
-        pixels = cv2.copyMakeBorder(pixels, 0, -height % down, 0, -width % across, cv2.BORDER_REPLICATE)
-    rows, columns = pixels.shape[0] // down, pixels.shape[1] // across
-    small = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)
-    return small.reshape(rows, columns, channels), matrix / np.array([[across], [down], [1]])
-
-
-Recolor = Callable[[np.ndarray], object]
-
-
 def _linear(matrix: np.ndarray) -> Recolor | None:
     return None if np.array_equal(matrix, Linear.neutral) else lambda area: cv2.transform(area, matrix, area)
 
@@ -141,49 +129,3 @@ def _lookup(table: np.ndarray) -> Recolor | None:
 
 
 _RECOLOR = {Linear: _linear, Lookup: _lookup}
-
-
-def _paint(
-    canvas: np.ndarray,
-    pixels: np.ndarray,
-    to_source: np.ndarray,
-    spans: np.ndarray,
-    fill: np.ndarray,
-    interpolation: int,
-    recolor: list[Recolor],
-) -> None:
-    """Fill the canvas, sampling only near the spans: OpenCV is several times slower past a source's border."""
-    height, width, channels = canvas.shape
-    background = np.tile(fill, width).reshape(width, channels)
-    first, end = spans
-    rows = np.flatnonzero(end > first)
-    if not len(rows):
-        canvas[:] = background
-        return
-    top, bottom = int(rows[0]), int(rows[-1]) + 1
-    canvas[:top] = canvas[bottom:] = background
-    upright = (spans[:, top:bottom] == spans[:, top : top + 1]).all()
-    tops = range(top, bottom, height if upright else _BAND)
-    lefts = np.minimum.reduceat(first[:bottom], tops).tolist()
-    rights = np.maximum.reduceat(end[:bottom], tops).tolist()
-    to_index = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]]) @ to_source
-    affine = to_index[2].tolist() == [0, 0, 1]
-    flags = interpolation | cv2.WARP_INVERSE_MAP
-    for y, left, right in zip(tops, lefts, rights, strict=True):
-        band = canvas[y : min(y + tops.step, bottom)]
-        band[:, :left], band[:, right:] = background[:left], background[right:]
-        if right <= left:
-            continue
-        area, size = band[:, left:right], (right - left, len(band))
-        matrix = to_index @ np.array([[1, 0, left + 0.5], [0, 1, y + 0.5], [0, 0, 1]])
-        if affine:
-            cv2.warpAffine(pixels, matrix[:2], size, area, flags, cv2.BORDER_REPLICATE)
-        else:
-            cv2.warpPerspective(pixels, matrix, size, area, flags, cv2.BORDER_REPLICATE)
-        for step in recolor:
-            step(area)
-    if not upright:
-        steps = np.lib.stride_tricks.sliding_window_view(np.repeat(np.array([1, 0], np.uint8), width), width)
-        outside = steps[width - first[top:bottom]] | (steps[width - end[top:bottom]] ^ 1)
-        plain = np.ascontiguousarray(np.broadcast_to(background, (bottom - top, width, channels)))
-        cv2.copyTo(plain, outside, canvas[top:bottom])

@@ -28,13 +28,20 @@ class Warp:
 
     to_source: Transform
     blocks: tf.Tensor
-    spans: tf.Tensor
-    size: tuple[Any, Any]
+    view: View
+
+    @property
+    def size(self) -> tuple[Any, Any]:
+        return self.view.size
+
+    @property
+    def spans(self) -> tf.Tensor:
+        return row_spans(self.view.edges(), self.size)
 
     @staticmethod
     def none(size: tuple[Any, Any]) -> Warp:
         """The warp that leaves a source of this size as it is."""
-        return Warp(IDENTITY, tf.constant([1, 1]), row_spans(View.of(size).edges(), size), size)
+        return Warp(IDENTITY, tf.constant([1, 1]), View.of(size))
 
     def shape(self) -> list[int | None]:
         return [side if isinstance(side, int) else None for side in self.size]
@@ -66,7 +73,7 @@ class Renderer(ABC):
         to_source = transform.inverse()
         blocks = _blocks(to_source, view.size) if self.options.antialias else tf.constant([1, 1])
         to_source = _resampled(self.options.sampling, to_source, view.size, source_size)
-        return Warp(to_source, blocks, row_spans(view.edges(), view.size), view.size)
+        return Warp(to_source, blocks, view)
 
 
 def _resampled(rule: str, to_source: Transform, canvas: tuple[Any, Any], source: tuple[Any, Any]) -> Transform:
