@@ -4,6 +4,7 @@ from feedline.config.compose import compose, install_configs
 from feedline.config.options import derived
 from feedline.config.settings import Fraction, Size
 from feedline.data.conversion import Conversion
+from feedline.data.layout import StoredKey
 from feedline.data.protos import serialize
 from feedline.data.record import Record
 from feedline.engine.pipeline import Pipeline, load
@@ -60,6 +61,7 @@ __all__ = [
     "Rng",
     "Size",
     "Steps",
+    "StoredKey",
     "Survey",
     "Target",
     "Tensors",

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import yaml
 
-from feedline.cli.draft import draft
 from feedline.config.compose import CONFIG_MODULE
 from feedline.config.settings import Limits
 from feedline.data.files import find_files
 from feedline.data.index import Index
-from feedline.data.layout import Key, summarize
+from feedline.data.layout import StoredKey, summarize
 from feedline.engine.recognize import Match, matches
 from feedline.errors import ConfigError, DataError, RecordError
+from feedline.plugin.kinds import Format
 from feedline.plugin.registry import registry
 from feedline.terminal import print_table, printable, text_override
 
@@ -58,8 +58,7 @@ def main(arguments: list[str]) -> None:
         _print_match(found, names, given.files)
     else:
         print("" if given.draft else "\nNo installed format fits these keys.")
-        print("Save this as conf/experiment/mine.yaml, and run `feedline check --config-dir conf experiment=mine`:\n")
-        print(printable(draft(keys, read - others, given.files)), end="")
+        _print_draft(keys, read - others, given.files)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -81,7 +80,7 @@ def _sample(index: Index, count: int) -> Iterator[bytes]:
             yield index.read(int(numbers[place]))
 
 
-def _describe(key: Key) -> list[object]:
+def _describe(key: StoredKey) -> list[object]:
     length = _span(min(key.lengths), max(key.lengths))
     if key.sequence:
         length += f" steps of {_span(min(key.step_lengths, default=0), max(key.step_lengths, default=0))}"
@@ -116,6 +115,16 @@ def _print_match(found: list[Match], names: set[str], files: list[str]) -> None:
     print(printable(f"\nStart with:\n  {shlex.join(['feedline', 'check', *choice, _files_override(files)])}"))
     if experiments[1:]:
         print(printable(f"Other experiments with this format: {', '.join(experiments[1:])}."))
+
+
+def _print_draft(keys: list[StoredKey], records: int, files: list[str]) -> None:
+    formats = registry().plugins["format"].values()
+    drafts = (format.draft(keys, records) for format in formats if issubclass(format, Format))
+    if draft := next(filter(None, drafts), None):
+        config = draft | {"data": {"files": [file.replace("${", "\\${") for file in files]}}
+        text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None, allow_unicode=True, width=200)
+        print("Save this as conf/experiment/mine.yaml, and run `feedline check --config-dir conf experiment=mine`:\n")
+        print(printable(f"# @package _global_\n{text}"), end="")
 
 
 def _files_override(files: list[str]) -> str:

@@ -42,7 +42,7 @@ def layout_of(record: bytes) -> str:
 
 
 @dataclass
-class Key:
+class StoredKey:
     """What some records hold under one key."""
 
     name: str
@@ -78,19 +78,19 @@ class Key:
         return len(values)
 
 
-def summarize(records: Iterable[bytes]) -> tuple[list[Key], int]:
+def summarize(records: Iterable[bytes]) -> tuple[list[StoredKey], int]:
     """The keys by name, and how many of the records are no Example or SequenceExample."""
-    keys: dict[tuple[str, bool], Key] = {}
+    keys: dict[tuple[str, bool], StoredKey] = {}
     others = 0
     for record in records:
         parsed = features_of(record)
         others += parsed is None
         context, lists = parsed or ({}, {})
         for name, feature in context.items():
-            key = keys.setdefault((name, False), Key(name))
+            key = keys.setdefault((name, False), StoredKey(name))
             key.lengths.append(key.add(feature))
         for name, steps in lists.items():
-            key = keys.setdefault((name, True), Key(name, sequence=True))
+            key = keys.setdefault((name, True), StoredKey(name, sequence=True))
             key.lengths.append(len(steps))
             key.step_lengths.update(map(key.add, steps))
     return [keys[place] for place in sorted(keys)], others

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import keras
 
     from feedline.data.conversion import Conversion
+    from feedline.data.layout import StoredKey
     from feedline.data.record import Record
     from feedline.engine.pipeline import Pipeline
     from feedline.engine.survey import Survey
@@ -75,6 +76,11 @@ class Format(Plugin):
     def samples(self, count: int, random: np.random.Generator) -> Iterable[bytes]:
         """Serialised records that a model can learn from, for the demo, the test kit and the matrix."""
         raise ConfigError(f"must be set, since the format {self.name!r} makes no demo records.", "data.files")
+
+    @classmethod
+    def draft(cls, keys: list[StoredKey], records: int) -> dict[str, Any] | None:
+        """For `feedline inspect`: an experiment that reads the keys found in so many records, if the format can."""
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)

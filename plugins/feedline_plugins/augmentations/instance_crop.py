@@ -11,9 +11,8 @@ import tensorflow as tf
 from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt
 
 import feedline
-from feedline_plugins.augmentations.ranges import NonNegativeRange, PositiveRange, Spread, ends
+from feedline_plugins.augmentations.ranges import NonNegative, NonNegativeRange, PositiveRange, Spread, ends
 
-_Share = Annotated[FiniteFloat, Field(ge=0)]
 _Factor = Annotated[FiniteFloat, Field(gt=0)]
 _ROUND_OFF = 1e-3  # keeps a whole number from being truncated to the one below
 
@@ -28,7 +27,7 @@ class CropInstance(feedline.Augmentation):
     mode: Literal["loose", "tight"] = "loose"
     """`loose` pads the box and stretches it to the size. `tight` keeps its aspect ratio and fills at the bottom or
     right."""
-    pad: _Share = 0.25
+    pad: NonNegative = 0.25
     """The share by which a loose box grows. Both ends of an axis get the same, which is less near a border."""
     pad_range: NonNegativeRange | None = None
     """In training, draw `pad` from this range."""
@@ -75,7 +74,7 @@ class FrameInstance(feedline.Augmentation):
     """The frame's size over the box's, along the axis that has less room."""
     scale: PositiveRange = (1.0, 1.0)
     """The range of a further factor on the frame's size."""
-    shift: _Share = 0.0
+    shift: NonNegative = 0.0
     """The largest shift of the frame, as a share of the box's size with its margin."""
     shift_p: feedline.Fraction = 1.0
     """The probability of a shift."""

@@ -10,6 +10,7 @@ import tensorflow as tf
 from pydantic import NonNegativeFloat, NonNegativeInt
 
 import feedline
+from feedline_plugins.look_up import among
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,10 @@ class FilterClasses(feedline.Augmentation):
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         classes = example.field(self.field, feedline.Classes)
 
-        def among(option: str) -> tf.Tensor:
-            ids = [_class_id(classes, each, option) for each in getattr(self, option)]
-            return tf.reduce_any(classes.value[..., None] == tf.constant(ids, classes.value.dtype), -1)
+        def listed(option: str) -> tf.Tensor:
+            return among(classes.value, [_class_id(classes, each, option) for each in getattr(self, option)])
 
-        dropped = among("drop") if self.keep is None else among("drop") | ~among("keep")
+        dropped = listed("drop") if self.keep is None else listed("drop") | ~listed("keep")
         if self.chance < 1:
             dropped &= rng.chance(self.chance, tf.shape(dropped))
         return example.keep(_axis(classes, self.field), ~dropped)

@@ -74,8 +74,7 @@ class Mosaic(_Mixing):
             part = example.partner(rng) if tiles else example
             scaled, sides = fitted(part, size, factor), center * before + (size - center) * (1 - before)
             tile = place(part, scaled, tf.unstack(sides), (scaled - sides) * before)
-            for name, boxes in _instance_boxes(tile).items():
-                tile = tile.keep(boxes.axes[0], visible_share(tile, name) >= self.min_visible - 1e-5)
+            tile = _keep_visible(tile, self.min_visible)
             tiles.append(tile)
             parts.append(window(tile, center * (before - 1), size))
         mosaic = _combined(parts, tiles, lambda each: tf.concat([tf.concat(each[:2], 1), tf.concat(each[2:], 1)], 0))
@@ -131,8 +130,7 @@ class Cutmix(_Mixing):
         box = tf.concat([start[::-1], end[::-1]], 0)
         hidden = covered(box[None], example.size)
         patch = window(_partner_of_same_size(example, rng), start, tf.unstack(end - start))
-        for name, boxes in _instance_boxes(patch).items():
-            patch = patch.keep(boxes.axes[0], visible_share(patch, name) >= self.min_visible - 1e-5)
+        patch = _keep_visible(patch, self.min_visible)
         parts = [self._under(example, box, hidden), window(patch, -start, example.size)]
         mixed = _combined(parts, parts, lambda each: tf.where(hidden[..., None], each[1], each[0]))
         share = area(box) / tf.reduce_prod(extent)
@@ -194,6 +192,12 @@ def _combined(
 def _instance_boxes(example: feedline.Example) -> dict[str, feedline.Boxes]:
     found = example.find(feedline.Boxes).items()
     return {name: each for name, each in found if each.drops and each.view == example.view and len(each.axes) == 1}
+
+
+def _keep_visible(example: feedline.Example, least: float) -> feedline.Example:
+    for name, boxes in _instance_boxes(example).items():
+        example = example.keep(boxes.axes[0], visible_share(example, name) >= least - 1e-5)
+    return example
 
 
 def _partner_of_same_size(example: feedline.Example, rng: feedline.Rng) -> feedline.Example:

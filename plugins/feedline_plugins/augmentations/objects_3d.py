@@ -11,7 +11,8 @@ from pydantic import NonNegativeInt, PositiveInt
 
 import feedline
 from feedline_plugins.lidar.boxes import count_inside, inside_any, overlap
-from feedline_plugins.lidar.fields import ClassList, among, first, of_classes, wanted_boxes
+from feedline_plugins.lidar.fields import ClassList, first, of_classes, wanted_boxes
+from feedline_plugins.look_up import among
 
 
 @dataclass(frozen=True)

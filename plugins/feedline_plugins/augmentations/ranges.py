@@ -21,12 +21,12 @@ def _positive(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+NonNegative = Annotated[FiniteFloat, Field(ge=0)]
 Range = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_ordered)]
 PositiveRange = Annotated[Range, AfterValidator(_positive)]
-_Size = Annotated[FiniteFloat, Field(ge=0)]
-NonNegativeRange = Annotated[tuple[_Size, _Size], AfterValidator(_ordered)]
+NonNegativeRange = Annotated[tuple[NonNegative, NonNegative], AfterValidator(_ordered)]
 FractionRange = Annotated[tuple[feedline.Fraction, feedline.Fraction], AfterValidator(_ordered)]
-Spread = _Size | Range
+Spread = NonNegative | Range
 """The largest amount in either direction, or a range."""
 
 

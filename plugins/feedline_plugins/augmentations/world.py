@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pydantic
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.augmentations.ranges import PositiveRange, Range
-
-_Spread = Annotated[pydantic.FiniteFloat, pydantic.Field(ge=0)]
+from feedline_plugins.augmentations.ranges import NonNegative, PositiveRange, Range, ends
 
 
 @dataclass(frozen=True)
@@ -24,8 +22,7 @@ class RotateWorld(feedline.Augmentation):
     """The largest angle in either direction, or a range."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        low, high = self.degrees if isinstance(self.degrees, tuple) else (-self.degrees, self.degrees)
-        angle = rng.uniform(low, high) * (math.pi / 180)
+        angle = rng.uniform(*ends(self.degrees)) * (math.pi / 180)
         cos, sin = tf.cos(angle), tf.sin(angle)
         return _move(example, [[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, 1, 0]])
 
@@ -58,7 +55,7 @@ class ScaleWorld(feedline.Augmentation):
 class TranslateWorld(feedline.Augmentation):
     """Shift the 3D world by normal noise."""
 
-    stddev: tuple[_Spread, _Spread, _Spread] = (0.2, 0.2, 0.2)
+    stddev: tuple[NonNegative, NonNegative, NonNegative] = (0.2, 0.2, 0.2)
     """The standard deviation along x, y and z, in metres."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:

@@ -10,6 +10,7 @@ import numpy as np
 
 import feedline
 from feedline_plugins.formats.od_api.label_map import LabelMap
+from feedline_plugins.importers.files import is_hidden
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", "eval", "dev"}
 
@@ -19,7 +20,7 @@ def files_under(source: Path, suffixes: Collection[str]) -> tuple[list[Path], Co
     if not source.is_dir():
         raise feedline.DataError(f"{source} is no folder. Give the folder that holds the files.")
     found = (path for top in source.iterdir() for path in (top, *top.glob("**/*")) if path.is_file())
-    visible = sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(source).parts))
+    visible = sorted(path for path in found if not is_hidden(path, source))
     others = (path.suffix.lower() for path in visible if path.suffix.lower() not in suffixes)
     notes = Counter(f"other files left out ({suffix or 'no suffix'})" for suffix in others)
     return [path for path in visible if path.suffix.lower() in suffixes], notes

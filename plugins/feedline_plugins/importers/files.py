@@ -45,10 +45,14 @@ def read_text(path: Path) -> str:
         raise feedline.DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
 
 
+def is_hidden(path: Path, folder: Path) -> bool:
+    return any(part[0] == "." for part in path.relative_to(folder).parts)
+
+
 def files_in(folder: Path, suffixes: Collection[str], pattern: str = "*") -> list[Path]:
     """Sorted, in any letter case, and without hidden files and folders."""
     found = (path for path in folder.glob(pattern) if path.suffix.lower() in suffixes and path.is_file())
-    return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
+    return sorted(path for path in found if not is_hidden(path, folder))
 
 
 def images_by_stem(folder: Path) -> dict[str, list[Path]]:

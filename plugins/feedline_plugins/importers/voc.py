@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import feedline
 from feedline_plugins.formats.od_api.label_map import label_map_text
 from feedline_plugins.importers.class_names import class_name, read_names
-from feedline_plugins.importers.detection import Annotated, Object, _DetectionImporter
+from feedline_plugins.importers.detection import Annotated, Columns, Object, _DetectionImporter
 from feedline_plugins.importers.files import (
     IMAGE_SUFFIXES,
     files_in,
@@ -72,7 +72,8 @@ class Voc(_DetectionImporter):
         if len(matches) != 1:
             found = " and ".join(map(str, matches)) or "none"
             raise feedline.DataError(f"{path} needs one image of its name or its <filename>, but there is {found}.")
-        objects, columns = [], {"image/object/difficult": [], "image/object/truncated": []}  # type: ignore[var-annotated]
+        objects = []
+        columns: Columns = {"image/object/difficult": [], "image/object/truncated": []}
         for number, each in enumerate(root.findall("object"), 1):
             place = f"{path}, object {number}"
             if (name := class_name(_text(each, "name", place))) not in ids:

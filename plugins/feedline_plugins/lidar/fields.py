@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 import feedline
+from feedline_plugins.look_up import among
 
 Kind = TypeVar("Kind", bound=feedline.Field)
 ClassList = list[int | str]
@@ -57,11 +58,6 @@ def class_ids(names: Mapping[int, str], wanted: Sequence[int | str], option: str
         if (each.lower() not in ids) if isinstance(each, str) else (names and each not in names):
             raise feedline.ConfigError(feedline.unknown("class", each, names.values()), option)
     return [ids[each.lower()] if isinstance(each, str) else each for each in wanted]
-
-
-def among(values: tf.Tensor, allowed: Sequence[Any]) -> tf.Tensor:
-    """Whether each value is one of `allowed`."""
-    return tf.reduce_any(values[..., None] == tf.constant(list(allowed), values.dtype), -1)
 
 
 def of_classes(classes: feedline.Classes, wanted: ClassList | None, option: str = "classes") -> tf.Tensor:

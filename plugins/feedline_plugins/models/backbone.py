@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import keras
 
 import feedline
+
+Kind = TypeVar("Kind", bound=feedline.Target)
 
 
 def model_input(pipe: feedline.Pipeline, name: str) -> Any:
@@ -17,6 +19,14 @@ def model_input(pipe: feedline.Pipeline, name: str) -> Any:
         raise feedline.ConfigError(feedline.unknown("feature", name, specs[0]))
     spec = specs[0][name].most_specific_common_supertype([other[name] for other in specs[1:]])
     return keras.Input(tuple(spec.shape[1:]), dtype=spec.dtype.name, name=name)
+
+
+def find_target(pipe: feedline.Pipeline, kind: type[Kind]) -> Kind:
+    """The target that a head learns from."""
+    for target in pipe.targets.values():
+        if isinstance(target, kind):
+            return target
+    raise feedline.ConfigError(f"needs the target `{kind.name}`. Add `target.{kind.name}={{}}`.")
 
 
 def backbone(image: Any, stride: int = 16, width: int = 32) -> Any:

@@ -12,7 +12,7 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.lidar.fields import MASK
 from feedline_plugins.lidar.grid import Grid
-from feedline_plugins.models.backbone import backbone, model_input
+from feedline_plugins.models.backbone import backbone, find_target, model_input
 from feedline_plugins.targets.bev_centers import BevCenters
 from feedline_plugins.targets.pillars import Pillars
 
@@ -49,7 +49,7 @@ class PillarCenters(feedline.Model):
     """Predicts the labels of `bev_centers` from the mean point of each of the `pillars`."""
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
-        grid, centers = _target(pipe, Pillars).grid, _target(pipe, BevCenters)
+        grid, centers = find_target(pipe, Pillars).grid, find_target(pipe, BevCenters)
         stride = round(centers.cell / grid.cell)
         if stride.bit_count() != 1 or tuple(stride * side for side in centers.grid.shape) != grid.shape:
             raise feedline.ConfigError("needs `bev_centers` on the pillars' range, with cells 2ⁿ times as wide.")
@@ -68,13 +68,6 @@ class PillarCenters(feedline.Model):
         errors = tf.reduce_sum(tf.abs(predictions["center_boxes"] - labels["center_boxes"]), -1) * mask
         boxes = tf.reduce_sum(errors, [1, 2]) / tf.maximum(tf.reduce_sum(mask, [1, 2]), 1)
         return _focal_loss(labels["center_heatmap"], predictions["center_heatmap"]) + boxes / 4
-
-
-def _target(pipe: feedline.Pipeline, kind: Any) -> Any:
-    for target in pipe.targets.values():
-        if isinstance(target, kind):
-            return target
-    raise feedline.ConfigError(f"needs the target `{kind.name}`. Add it with `target.{kind.name}={{}}`.")
 
 
 def _layer(function: Callable[..., tf.Tensor], inputs: dict[str, Any], shape: tuple[int, ...]) -> Any:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.models.backbone import backbone, model_input
+from feedline_plugins.models.backbone import backbone, find_target, model_input
 from feedline_plugins.targets.anchors import IGNORED, Anchors
 from feedline_plugins.targets.centernet import Centernet as CenternetTarget
 
-Kind = TypeVar("Kind", bound=feedline.Target)
 _MASK_STRIDE = 4
 
 
@@ -22,7 +21,7 @@ class Retinanet(feedline.Model):
     """Classes and boxes for the target `anchors`, under a focal and a Huber loss. Its predictions suit the decoder."""
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
-        target, image = _target(pipe, Anchors), model_input(pipe, "image")
+        target, image = find_target(pipe, Anchors), model_input(pipe, "image")
         features, outputs = backbone(image, 2 ** target.levels[0]), {}
         for level in target.all_levels:
             if level > target.levels[0]:
@@ -52,7 +51,7 @@ class Centernet(feedline.Model):
     """Heatmaps, offsets and sizes for the target `centernet`. Its predictions suit the decoder."""
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
-        target, image = _target(pipe, CenternetTarget), model_input(pipe, "image")
+        target, image = find_target(pipe, CenternetTarget), model_input(pipe, "image")
         if target.stride.bit_count() != 1:
             raise feedline.ConfigError(f"needs a stride that is a power of two, but the target's is {target.stride}.")
         features = backbone(image, target.stride)
@@ -105,13 +104,6 @@ class _ByAnchor(keras.layers.Layer):
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
         return tf.stack(tf.split(maps, self.anchors, -1), -2)
-
-
-def _target(pipe: feedline.Pipeline, kind: type[Kind]) -> Kind:
-    for target in pipe.targets.values():
-        if isinstance(target, kind):
-            return target
-    raise feedline.ConfigError(f"needs the target `{kind.name}`. Add `target.{kind.name}={{}}`.")
 
 
 def _head(features: Any, channels: int, bias: float = 0.0) -> Any:

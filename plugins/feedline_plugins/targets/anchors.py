@@ -11,11 +11,10 @@ import tensorflow as tf
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 import feedline
-from feedline_plugins.targets.detection import _Detection, centers_and_sizes, corners, picture_panel
+from feedline_plugins.targets.detection import Iou, _Detection, centers_and_sizes, corners, picture_panel
 from feedline_plugins.targets.matching import Pyramid, match
 
 BACKGROUND, IGNORED = -1, -2
-Iou = Annotated[float, Field(gt=0, le=1)]
 _MOST_GROWTH = 20.0  # the decoder's limit on a log size, which keeps wild predictions finite
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 import feedline
-from feedline_plugins.targets.detection import _Detection, centers_and_sizes, corners, picture_panel
+from feedline_plugins.targets.detection import Iou, _Detection, centers_and_sizes, corners, picture_panel
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Centernet(_Detection):
 
     stride: PositiveInt = 4
     """The side of a cell, in pixels."""
-    min_overlap: Annotated[float, Field(gt=0, le=1)] = 0.7
+    min_overlap: Iou = 0.7
     """The IoU that a box keeps when its corners move by the radius."""
     radius: Literal["original", "corrected"] = "original"
     """`original` is the published models' formula, which gives about three times the radius that `min_overlap` allows.

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import tensorflow as tf
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 import feedline
+
+Iou = Annotated[float, Field(gt=0, le=1)]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import feedline
 from feedline_plugins.formats.boxes import pixel_boxes
 from feedline_plugins.formats.class_ids import ClassIds
 from feedline_plugins.formats.example.declaration import Declaration
+from feedline_plugins.formats.example.draft import draft
 from feedline_plugins.formats.example.samples import sample
 from feedline_plugins.formats.example.values import list_type, read_values
 from feedline_plugins.formats.skeleton import pixel_points
@@ -87,6 +88,10 @@ class Declared(feedline.Format):
         for number in range(count):
             context, lists = sample(self.fields, classes, random)
             yield feedline.serialize(context | ({self.id_key: str(number)} if self.id_key else {}), lists or None)
+
+    @classmethod
+    def draft(cls, keys: list[feedline.StoredKey], records: int) -> dict[str, Any]:
+        return draft(cls.name, keys, records)
 
     def _class_ids(self, name: str) -> ClassIds:
         field = self.fields[name]

@@ -13,6 +13,7 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.formats.kitti.writer import BOX_KEYS, CLASS_NAMES, demo_features
 from feedline_plugins.lidar.fields import MASK, ClassList, FromScene, ToScene, of_classes, rows_of, same_lengths
+from feedline_plugins.look_up import look_up
 
 Fields = dict[str, feedline.Field]
 _EACH = ("instances",)
@@ -106,9 +107,9 @@ class Kitti(feedline.Format):
         }
 
     def _classes(self, texts: tf.Tensor) -> feedline.Classes:
-        matches = texts[:, None] == tf.constant(self.class_names)
-        ids = tf.reduce_max(tf.where(matches, tf.range(len(self.class_names)), -1), 1)
-        return feedline.Classes(ids, _EACH, names=dict(enumerate(self.class_names)), first=0, count=matches.shape[1])
+        names = dict(enumerate(self.class_names))
+        ids = look_up(texts, {name: id for id, name in names.items()})
+        return feedline.Classes(ids, _EACH, names=names, first=0, count=len(names))
 
 
 def _image(record: feedline.Record) -> Fields:

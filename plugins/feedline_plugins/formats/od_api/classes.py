@@ -9,8 +9,9 @@ import tensorflow as tf
 from pydantic import NonNegativeInt, PositiveInt
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import LabelMap, look_up, with_kin
+from feedline_plugins.formats.od_api.label_map import LabelMap, with_kin
 from feedline_plugins.formats.od_api.reading import Reading
+from feedline_plugins.look_up import look_up
 
 CLASS_ID, CLASS_TEXT = "image/object/class/label", "image/object/class/text"
 _UNKNOWN = -1

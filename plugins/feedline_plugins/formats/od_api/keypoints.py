@@ -12,9 +12,10 @@ from pydantic import NonNegativeFloat
 
 import feedline
 from feedline_plugins.formats.boxes import columns
-from feedline_plugins.formats.od_api.label_map import LabelMap, look_up
+from feedline_plugins.formats.od_api.label_map import LabelMap
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
 from feedline_plugins.formats.skeleton import SkeletonOptions, per_instance, pixel_points
+from feedline_plugins.look_up import look_up
 
 _X, _Y, _VISIBILITY, _TEXT, _DEPTH, _DEPTH_WEIGHT = (
     f"image/object/keypoint/{name}" for name in ("x", "y", "visibility", "text", "z", "z/weights")

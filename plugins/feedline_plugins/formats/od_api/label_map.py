@@ -15,6 +15,7 @@ import tensorflow as tf
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_encoding, text_format
 
 import feedline
+from feedline_plugins.look_up import places_in
 
 log = logging.getLogger("feedline")
 _SCHEMA = """
@@ -101,8 +102,7 @@ def with_kin(ids: tf.Tensor, kin: Mapping[int, Sequence[int]]) -> tuple[tf.Tenso
     """Each id, followed by those that `kin` lists for it, and where in `ids` each result came from."""
     width = max(map(len, kin.values()))
     table = np.array([[*others, *[-1] * (width - len(others))] for others in (*kin.values(), ())], np.int32)
-    lines = tf.minimum(tf.unique(tf.concat([list(kin), ids], 0)).idx[len(kin) :], len(kin))
-    grid = tf.concat([ids[:, None], tf.gather(table, lines)], 1)
+    grid = tf.concat([ids[:, None], tf.gather(table, places_in(list(kin), ids))], 1)
     places = tf.where(grid >= 0)
     return tf.gather_nd(grid, places), places[:, 0]
 
@@ -116,12 +116,6 @@ def label_map_text(names: Mapping[int, str], keypoints: Mapping[int, Mapping[int
         lines += ["item {", f"  id: {id}", f'  name: "{quoted(name)}"']
         lines += [*(f'  keypoints {{ id: {part} label: "{quoted(label)}" }}' for part, label in parts.items()), "}"]
     return "".join(f"{line}\n" for line in lines)
-
-
-def look_up(texts: tf.Tensor, ids: Mapping[str, int]) -> tf.Tensor:
-    """int32 [N]: each text's id, or -1. A lookup table would be a resource, which a plugin cannot hold."""
-    known = tf.unique(tf.concat([list(ids), texts], 0)).idx[len(ids) :]
-    return tf.gather([*ids.values(), -1], tf.minimum(known, len(ids)))
 
 
 def _item(item: Any) -> Item:

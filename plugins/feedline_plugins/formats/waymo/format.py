@@ -13,7 +13,8 @@ from google.protobuf import empty_pb2, message, unknown_fields
 import feedline
 from feedline_plugins.formats.waymo.cameras import CameraName, read_camera
 from feedline_plugins.formats.waymo.writer import demo_features
-from feedline_plugins.lidar.fields import MASK, ClassList, FromScene, among, of_classes, rows_of, same_lengths
+from feedline_plugins.lidar.fields import MASK, ClassList, FromScene, of_classes, rows_of, same_lengths
+from feedline_plugins.look_up import among
 
 Lidar = Literal["TOP", "SIDE_LEFT", "SIDE_RIGHT", "FRONT", "REAR"]
 Return = Literal["ri1", "ri2"]

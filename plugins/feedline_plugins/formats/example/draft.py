@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any
 
-import yaml
-
-from feedline.data.layout import Key
+import feedline
 
 _RESERVED = re.compile(r"record$|transform|count_|num_|height$|width$|[^a-z]|$")
 
 
-def draft(keys: list[Key], records: int, files: list[str]) -> str:
-    """The text of a YAML file that declares a field for each key that has one type in all `records`."""
+def draft(format: str, keys: list[feedline.StoredKey], records: int) -> dict[str, Any]:
+    """An experiment that declares a field for each key that has one type in all `records`."""
     fields: dict[str, dict[str, Any]] = {}
     axes: dict[tuple[int, ...], str] = {}
     for key in keys:
@@ -24,18 +22,13 @@ def draft(keys: list[Key], records: int, files: list[str]) -> str:
             # Lists that are equally long in every record probably belong together.
             place = tuple(key.lengths) if len(key.lengths) == records else (-1, len(fields))
             fields[name] = _declaration(key, name, records, axes.setdefault(place, f"{name}_entries"))
-    config: dict[str, Any] = {
-        "defaults": [{"override /padding": "fit"}],
-        "data": {"files": [file.replace("${", "\\${") for file in files]},
-        "format": {"name": "example", "fields": fields},
-    }
+    config: dict[str, Any] = {"defaults": [{"override /padding": "fit"}], "format": {"name": format, "fields": fields}}
     if any(field.get("kind") == "image" for field in fields.values()):
         config |= {"image_size": [224, 224], "augment": {"resize": {"view": "all"}}}
-    text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None, allow_unicode=True, width=200)
-    return f"# @package _global_\n{text}"
+    return config
 
 
-def _declaration(key: Key, name: str, records: int, axis: str) -> dict[str, Any]:
+def _declaration(key: feedline.StoredKey, name: str, records: int, axis: str) -> dict[str, Any]:
     (stored,), lengths, everywhere = key.types, set(key.lengths), len(key.lengths) == records
     field: dict[str, Any] = {"key": key.name.replace("${", "\\${")}
     if key.holds_images and everywhere and lengths == {1} and not key.sequence:
