@@ -6,13 +6,12 @@ import argparse
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib import resources
 from typing import Any
 
 import numpy as np
 import yaml
 
-from feedline.config.compose import CONFIG_MODULE
+from feedline.config.compose import config_files
 from feedline.config.settings import Limits
 from feedline.data.files import find_files
 from feedline.data.index import Index
@@ -118,7 +117,7 @@ def _print_match(found: list[Match], names: set[str], files: list[str]) -> None:
 
 
 def _print_draft(keys: list[StoredKey], records: int, files: list[str]) -> None:
-    formats = registry().plugins["format"].values()
+    formats = reversed(registry().plugins["format"].values())  # other packages' first
     drafts = (format.draft(keys, records) for format in formats if issubclass(format, Format))
     if draft := next(filter(None, drafts), None):
         config = draft | {"data": {"files": [file.replace("${", "\\${") for file in files]}}
@@ -135,9 +134,7 @@ def _files_override(files: list[str]) -> str:
 
 def _configs(group: str) -> dict[str, Any]:
     """The config files of a group, from all installed packages."""
-    folders = (resources.files(package) / group for package in (CONFIG_MODULE, *registry().config_packages))
-    files = [file for folder in folders if folder.is_dir() for file in folder.iterdir() if file.name.endswith(".yaml")]
-    return {file.name.removesuffix(".yaml"): yaml.safe_load(file.read_bytes()) or {} for file in sorted(files, key=str)}
+    return {name: yaml.safe_load(file.read_bytes()) or {} for name, file in config_files(group).items()}
 
 
 def _experiments(format: str) -> list[str]:
