@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 from records import write_inputs
@@ -50,7 +50,7 @@ def measure(workload: Workload, data: Path, options: argparse.Namespace) -> Resu
             if line.startswith("result "):
                 return json.loads(line.removeprefix("result "))
         log.seek(0)
-        sys.exit(f"{name} failed in {workload.title}:\n{log.read()[-3000:]}")
+        raise ChildProcessError(f"{name} failed in {workload.title}:\n{log.read()[-3000:]}")
 
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile("a+"))
@@ -74,18 +74,25 @@ def main() -> None:
     parser.add_argument("--environments", type=Path, default=HERE.parents[1] / ".venv-peers")
     parser.add_argument("--chart", type=Path, help="a PNG file to draw the results into")
     options = parser.parse_args()
-    results = []
+    results, failures = [], []
     with tempfile.TemporaryDirectory() as folder:
-        write_inputs(options.coco, options.kitti, Path(folder))
-        for key in options.only:
-            if (Path(folder) / WORKLOADS[key].needs).exists():
-                print(f"{WORKLOADS[key].title} ...", file=sys.stderr)
-                results.append((WORKLOADS[key], measure(WORKLOADS[key], Path(folder), options)))
-            else:
-                print(f"{WORKLOADS[key].title} is left out: there is no data for it.", file=sys.stderr)
+        with redirect_stdout(sys.stderr):
+            write_inputs(options.coco, options.kitti, Path(folder))
+        for workload in map(WORKLOADS.__getitem__, options.only):
+            if not (Path(folder) / workload.needs).exists():
+                print(f"{workload.title} is left out: there is no data for it.", file=sys.stderr)
+                continue
+            try:
+                results.append((workload, measure(workload, Path(folder), options)))
+                print(*table(results[-1:]).splitlines()[2:], sep="\n", file=sys.stderr)
+            except ChildProcessError as error:
+                failures.append(workload.title)
+                print(error, file=sys.stderr)
     print(table(results))
     if options.chart:
         chart(results, options.chart)
+    if failures:
+        sys.exit(f"Failed: {', '.join(failures)}")
 
 
 main()

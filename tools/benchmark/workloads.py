@@ -79,7 +79,7 @@ WORKLOADS = {
     "G": Workload(
         "G: kitti_pillars",
         "kitti",
-        {OURS: ours("kitti_pillars", "kitti"), "NumPy": Contender("numpy_pillars.py", ())},
+        {OURS: ours("kitti_pillars", "kitti", "target.bev_centers=null"), "NumPy": Contender("numpy_pillars.py", ())},
         {"NumPy": 1.5},
     ),
 }

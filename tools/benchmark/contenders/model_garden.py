@@ -22,7 +22,9 @@ def build(data, job):
     parser = retinanet_input.Parser(
         [SIDE, SIDE], 3, 7, 3, [0.5, 1, 2], 4, aug_rand_hflip=True, aug_scale_min=0.5, aug_scale_max=2, dtype="float32"
     )
-    config = config_definitions.DataConfig(f"{data}/boxes/*.tfrecord", global_batch_size=BATCH, is_training=True)
+    config = config_definitions.DataConfig(
+        input_path=f"{data}/boxes/*.tfrecord", global_batch_size=BATCH, is_training=True
+    )
     dataset = input_reader.InputReader(
         config,
         decoder_fn=tf_example_decoder.TfExampleDecoder().decode,
