@@ -16,6 +16,7 @@ from feedline.engine.rows import Table, Ticket
 from feedline.engine.rows import ticket as make_ticket
 from feedline.engine.survey import trace
 from feedline.example.field import Field
+from feedline.pixels.deferred import Deferred
 from feedline.rng import Rng
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -49,12 +50,15 @@ class Batcher:
         tables = functools.cache(Table)
         self._tables = [tables(lane.recipe.rows) for lane in order.lanes]
         self._lane_rows = [tf.constant(lane.rows, tf.int64) for lane in order.lanes]
+        self._deferred: dict[str, Deferred] = {}
         self._make = tf.function(functools.partial(self._by_lane, self._row), autograph=False)
 
     def batches(self, steps: Dataset) -> Dataset:
         settings = self._settings
         on_failure = self._fail if settings.on_bad_record == "error" else self._replace
-        return guarded_batches(steps, settings.batch_size, self._make, self._filler, on_failure, thread_count(settings))
+        return guarded_batches(
+            steps, settings.batch_size, self._make, self._filler, on_failure, thread_count(settings), self._complete
+        )
 
     def _by_lane(self, function: Callable[[int, Ticket], Any], ticket: Ticket) -> Any:
         branches = [functools.partial(function, lane, ticket) for lane in range(len(self._lanes))]
@@ -63,7 +67,15 @@ class Batcher:
     def _row(self, lane: int, ticket: Ticket) -> Outputs:
         example, row = self._lanes[lane].recipe.outputs(self._tables[lane], ticket)
         counts = tf.convert_to_tensor([example.counts.get(name, 0) for name in self._counts], tf.int32)
+        if len(self._lanes) == 1:  # lanes must agree in what they return
+            for name, tensor in row["features"].items():
+                if found := Deferred.of(tensor):
+                    self._deferred[name], row["features"][name] = found
         return {**row, "counts": counts, "bad": tf.constant(-1, tf.int64)}
+
+    def _complete(self, batch: Outputs, threads: int) -> Outputs:
+        pixels = {name: each.render(batch["features"][name], threads) for name, each in self._deferred.items()}
+        return {**batch, "features": batch["features"] | pixels}
 
     def _filler(self, ticket: Ticket) -> Outputs:
         def zeros(lane: int, _: Ticket) -> Outputs:
@@ -96,7 +108,7 @@ class Batcher:
                 )
             # A visit that no epoch has gives the substitute draws of its own.
             others = others.map(lambda other: {**other, "visit": -1 - failed["visit"]})
-            rows = attempt(others, self._make).concatenate(rows)
+            rows = attempt(others, self._make, self._complete).concatenate(rows)
         bad = self._by_lane(record, failed)
         return rows.map(lambda row: {**row, "bad": bad})
 

@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from feedline.config.settings import Settings
@@ -32,37 +33,40 @@ def guarded_batches(
     filler: Callable[[Ticket], Any],
     on_failure: Callable[[Ticket, Ticket], Dataset],
     threads: int,
+    complete: Callable[[Any, int], Any] = lambda batch, threads: batch,
 ) -> Dataset:
     """One batch for each element of `steps`, which holds `size` tickets with those for fillers last.
 
+    `make` drafts a row, and `complete` turns a batch of drafts into a batch of rows, on so many threads.
     `on_failure(ticket, tickets)` gives a dataset whose first element takes a failed row's place.
     """
     at_once = min(threads, _BATCHES_AT_ONCE)
     within = -(-threads // at_once)
 
-    def batch(tickets: Ticket, rows: Callable[[Dataset], Dataset]) -> Dataset:
-        real = tf.math.count_nonzero(tickets["row"] >= 0)
-        each = Dataset.from_tensor_slices(tickets)
-        return rows(each.take(real)).concatenate(each.skip(real).map(filler)).batch(size, drop_remainder=True)
-
     def carefully(tickets: Ticket) -> Dataset:
         def row(ticket: Ticket) -> Dataset:
-            return _first_of(attempt(Dataset.from_tensors(ticket), make), ticket, lambda t: on_failure(t, tickets))
+            made = attempt(Dataset.from_tensors(ticket), make, complete)
+            return _first_of(made, ticket, lambda failed: on_failure(failed, tickets))
 
-        return batch(tickets, lambda each: each.flat_map(row))
+        each, real = Dataset.from_tensor_slices(tickets), tf.math.count_nonzero(tickets["row"] >= 0)
+        return each.take(real).flat_map(row).concatenate(each.skip(real).map(filler)).batch(size, drop_remainder=True)
 
     def step(tickets: Ticket) -> Dataset:
-        whole = batch(tickets, lambda each: each.map(make, within if within > 1 else None, deterministic=None))
-        return _first_of(whole.ignore_errors(), tickets, carefully)
+        # A batch with fillers goes the careful way at once.
+        each = Dataset.from_tensor_slices(tickets).take(tf.where(tickets["row"][-1] >= 0, np.int64(size), np.int64(0)))
+        drafts = each.map(make, within if within > 1 else None).batch(size, drop_remainder=True)
+        return _first_of(drafts.map(lambda batch: complete(batch, within)).ignore_errors(), tickets, carefully)
 
     if threads == 1:
         return steps.flat_map(step)
     return steps.interleave(step, cycle_length=at_once, num_parallel_calls=at_once, deterministic=True)
 
 
-def attempt(tickets: Dataset, make: Callable[[Ticket], Any]) -> Dataset:
+def attempt(tickets: Dataset, make: Callable[[Ticket], Any], complete: Callable[[Any, int], Any]) -> Dataset:
     """The rows that can be made. `tickets` must be finite."""
-    return tickets.map(make).ignore_errors()
+    return (
+        tickets.map(make).batch(1, drop_remainder=True).map(lambda batch: complete(batch, 1)).ignore_errors().unbatch()
+    )
 
 
 def fail_with(message: tf.Tensor) -> None:

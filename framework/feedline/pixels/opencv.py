@@ -17,6 +17,7 @@ from feedline.geometry.region import window
 from feedline.geometry.transform import Form
 from feedline.pixels.cache import DECODED
 from feedline.pixels.color import Color, Linear, Lookup, may_go_first
+from feedline.pixels.deferred import deferrable
 from feedline.pixels.paint import Recolor, average, bands, new_canvas, paint
 from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
 
@@ -40,7 +41,7 @@ class OpenCvRenderer(Renderer):
     def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
         fill, kinds = tuple(self.fill(channels).tolist()), [type(color) for color in colors]
 
-        def run(source: Any, key: Any, matrix: Any, blocks: Any, region: Any, size: Any, *values: Any) -> np.ndarray:
+        def painter(canvas: Any, source: Any, key: Any, matrix: Any, blocks: Any, region: Any, *values: Any) -> Any:
             pixels, (across, down) = self._pixels(source, key, channels), blocks.tolist()
             if across > 1 or down > 1:
                 pixels, matrix = average(pixels, across, down), matrix / np.array([[across], [down], [1]])
@@ -51,15 +52,19 @@ class OpenCvRenderer(Renderer):
                 shown = sum((right - left) * (bottom - top) for left, top, right, bottom in bands(region))
                 if early and steps[0] and pixels.size < channels * shown:
                     pixels, steps = cv2.transform(pixels, tables[0]), steps[1:]
-            canvas = new_canvas(*size.tolist(), channels)
             paint(canvas, pixels, matrix, region, fill, cv2.INTER_LINEAR, [step for step in steps if step])
             return canvas
 
-        inputs = [source, self._key(source), warp.to_source.matrix, warp.blocks, _region(warp), tf.stack(warp.size)]
+        inputs = [source, self._key(source), warp.to_source.matrix, warp.blocks, _region(warp)]
         if colors:
             early = may_go_first(colors)
             inputs += [False if early is None else early, *(color.value for color in colors)]
-        return _call(run, inputs, [*warp.shape(), channels])
+        pixels = _call(
+            lambda size, *values: painter(new_canvas(*size.tolist(), channels), *values),
+            [tf.stack(warp.size), *inputs],
+            [*warp.shape(), channels],
+        )
+        return pixels if tf.executing_eagerly() else deferrable(pixels, painter, inputs)
 
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
         def run(sources: Any, matrix: Any, region: Any, size: Any) -> np.ndarray:
