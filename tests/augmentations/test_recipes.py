@@ -34,10 +34,10 @@ def files(tmp_path_factory):
 
 def test_five_geometric_and_four_colour_steps_decode_warp_and_recolour_once(files, monkeypatch):
     pipe, calls = small(files, *LONG_CHAIN, "threads=1"), Counter()
-    decode, paint = cv2.imdecode, opencv._paint
+    decode, paint = cv2.imdecode, opencv.paint
     monkeypatch.setattr(cv2, "imdecode", lambda *given: calls.update(["decode"]) or decode(*given))
     monkeypatch.setattr(
-        opencv, "_paint", lambda *given: calls.update(["warp", *["colour"] * len(given[-1])]) or paint(*given)
+        opencv, "paint", lambda *given: calls.update(["warp", *["colour"] * len(given[-1])]) or paint(*given)
     )
     recipe, table = pipe._order.lanes[0].recipe, Table(pipe._order.lanes[0].recipe.rows)
     assert len(recipe.steps) == 9

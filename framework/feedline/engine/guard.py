@@ -54,8 +54,7 @@ def guarded_batches(
     def step(tickets: Ticket) -> Dataset:
         # A batch with fillers goes the careful way at once.
         each = Dataset.from_tensor_slices(tickets).take(tf.where(tickets["row"][-1] >= 0, np.int64(size), np.int64(0)))
-        drafts = each.map(make, within if within > 1 else None).batch(size, drop_remainder=True)
-        return _first_of(drafts.map(lambda batch: complete(batch, within)).ignore_errors(), tickets, carefully)
+        return _first_of(_whole(each, size, make, complete, within), tickets, carefully)
 
     if threads == 1:
         return steps.flat_map(step)
@@ -64,9 +63,16 @@ def guarded_batches(
 
 def attempt(tickets: Dataset, make: Callable[[Ticket], Any], complete: Callable[[Any, int], Any]) -> Dataset:
     """The rows that can be made. `tickets` must be finite."""
-    return (
-        tickets.map(make).batch(1, drop_remainder=True).map(lambda batch: complete(batch, 1)).ignore_errors().unbatch()
-    )
+    return _whole(tickets, 1, make, complete, 1).unbatch()
+
+
+def _whole(
+    tickets: Dataset, size: int, make: Callable[[Ticket], Any], complete: Callable[[Any, int], Any], threads: int
+) -> Dataset:
+    """The full batches in which no row fails."""
+    # In a tuple of one, since `map` would spread a row that is a tuple over several arguments.
+    drafts = tickets.map(lambda ticket: (make(ticket),), threads if threads > 1 else None)
+    return drafts.batch(size, drop_remainder=True).map(lambda batch: complete(batch, threads)).ignore_errors()
 
 
 def fail_with(message: tf.Tensor) -> None:
