@@ -37,6 +37,7 @@ def test_a_fault_during_training_is_one_line(command, tmp_path):
     assert output.splitlines()[-1].startswith(f"feedline: {path}, record 3, source id 'x', field 'image'")
 
 
+@pytest.mark.slow
 def test_bench_names_each_stage_and_the_limit(command):
     status, output = command("bench", *SMALL, "bench={seconds:0.02,rounds:1,model:true}")
     assert status == 0

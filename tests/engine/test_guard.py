@@ -8,7 +8,9 @@ from support import RENDERERS, batches, detection, encoded, numbered, rows, smal
 
 def cut_jpeg(source_id="cut"):
     whole = encoded(smooth_image(200, 300), "JPEG")
-    return detection(pixels=smooth_image(200, 300), source_id=source_id) | {"image/encoded": whole[: len(whole) * 3 // 4]}
+    return detection(pixels=smooth_image(200, 300), source_id=source_id) | {
+        "image/encoded": whole[: len(whole) * 3 // 4]
+    }
 
 
 @pytest.fixture(scope="module")

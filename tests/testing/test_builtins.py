@@ -5,6 +5,8 @@ import pytest
 import feedline.testing
 from feedline.plugin.registry import registry
 
+pytestmark = pytest.mark.slow
+
 BUILT_IN = [cls for cls, package in registry().packages.items() if package == "feedline"]
 IN_PIPELINES = [cls for cls in BUILT_IN if cls.kind not in ("importer", "model")]
 LOSSY = {"mars_heatmaps": {"tolerance": 2.01}}  # its centres are rounded to cells of 4 pixels
@@ -18,7 +20,7 @@ def label(cls):
     ("plugin", "graph"),
     [
         *(pytest.param(cls, False, id=f"{label(cls)}-eager") for cls in BUILT_IN),
-        *(pytest.param(cls, True, id=f"{label(cls)}-graph", marks=pytest.mark.slow) for cls in IN_PIPELINES),
+        *(pytest.param(cls, True, id=f"{label(cls)}-graph", marks=pytest.mark.exhaustive) for cls in IN_PIPELINES),
     ],
 )
 def test_conforms(plugin, graph):
