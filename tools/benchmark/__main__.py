@@ -40,6 +40,8 @@ def measure(workload: Workload, data: Path, options: argparse.Namespace) -> Resu
         if options.pool_peers and not contender.pooled:
             environment |= POOLED
         command = [python_for(contender.peer, options.environments), HERE / "contenders" / contender.script, data]
+        if contender.one_core:
+            command = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *command]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
         return stack.enter_context(
             subprocess.Popen([*command, *contender.arguments], env=environment, text=True, **pipes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 OURS = "Feedline"
 PEERS = {
@@ -18,6 +18,7 @@ class Contender:
     arguments: tuple[str, ...]
     peer: str | None = None  # whose environment it runs in
     pooled: bool = False  # whether TensorFlow pools its host memory
+    one_core: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ ROTATED = ours("detection", "boxes", "augment.rotate.degrees=28")
 PORT = {"tf.data port": Contender("plain_tf.py", ("hourglass",))}
 LIMIT = {"decode only": Contender("plain_tf.py", ("limit",), pooled=True)}
 CACHED = ours("detection", "boxes", "finish=device", "pixels.cache_gb=4")
+TURN = "augment.rotate={before:scale_jitter,degrees:28}"
+CHAIN = [
+    "augment.affine={before:scale_jitter,shear_x:0.1,shift_y:0.05}",
+    "augment.flip_down={before:scale_jitter,name:flip,direction:vertical}",
+    *(f"augment.{step}={{}}" for step in ("brightness", "contrast", "saturation", "hue")),
+]
 
 WORKLOADS = {
     "A": Workload(
@@ -81,5 +88,14 @@ WORKLOADS = {
         "kitti",
         {OURS: ours("kitti_pillars", "kitti", "target.bev_centers=null"), "NumPy": Contender("numpy_pillars.py", ())},
         {"NumPy": 1.5},
+    ),
+    "chain": Workload(
+        "Five geometric and four colour steps",
+        "boxes",
+        {OURS: ours("detection", "boxes", TURN, *CHAIN), "one rotation": ours("detection", "boxes", TURN)},
+        {"one rotation": 1 / 1.4},
+    ),
+    "cores": Workload(
+        "A-host on all cores", "boxes", {OURS: HOST, "one core": replace(HOST, one_core=True)}, {"one core": 1.7}
     ),
 }

@@ -6,7 +6,9 @@ import feedline
 
 
 def build(data, experiment, *overrides):
-    pipe = feedline.load(experiment, [f"batch_size={BATCH}", *(each.format(data=data) for each in overrides)])
+    pipe = feedline.load(
+        experiment, [f"batch_size={BATCH}", *(each.replace("{data}", str(data)) for each in overrides)]
+    )
     dataset = pipe.dataset() if pipe.settings.training else pipe.dataset().repeat()
     return lambda: iter(dataset)
 
