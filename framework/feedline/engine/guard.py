@@ -63,7 +63,12 @@ def guarded_batches(
 
 def attempt(tickets: Dataset, make: Callable[[Ticket], Any], complete: Callable[[Any, int], Any]) -> Dataset:
     """The rows that can be made. `tickets` must be finite."""
-    return _whole(tickets, 1, make, complete, 1).unbatch()
+
+    def only_row(batch: Any, threads: int) -> Any:
+        """`unbatch` crashes TensorFlow 2.15 on an empty tensor."""
+        return tf.nest.map_structure(lambda tensor: tensor[0], complete(batch, threads))
+
+    return _whole(tickets, 1, make, only_row, 1)
 
 
 def _whole(
