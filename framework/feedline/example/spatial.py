@@ -92,10 +92,10 @@ class Boxes3D(Spatial):
         linear = matrix[:3, :3]
         centers, sizes, _ = tf.split(self.value, [3, 3, 1], -1)
         sides = tf.matmul(self._directions(), linear, transpose_b=True)
-        centers = tf.matmul(centers, linear, transpose_b=True) + matrix[:3, 3]
-        yaw = tf.atan2(sides[:, :1, 1], sides[:, :1, 0])
+        centers = tf.linalg.matvec(linear, centers) + matrix[:3, 3]
+        yaw = tf.atan2(sides[..., :1, 1], sides[..., :1, 0])
         moved = tf.concat([centers, sizes * tf.norm(sides, axis=-1), yaw], -1)
-        return tf.where(self.known()[:, None], moved, self.value)
+        return tf.where(self.known()[..., None], moved, self.value)
 
     def known(self) -> tf.Tensor:
         """bool [...]: which rows hold a box."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Self
 
 import tensorflow as tf
 
@@ -17,6 +18,12 @@ class Luminoth(feedline.Target):
 
     `bboxes` is int32 [N, 5]: xmin, ymin, xmax and ymax in pixels, rounded down, and the class id.
     """
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        classes = data.field("classes", feedline.Classes)
+        if classes.soft or classes.axes != data.field("boxes", feedline.Boxes).axes:
+            raise feedline.ConfigError("needs one class id for each box, and not the soft labels of mixed rows.")
+        return self
 
     def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
         corners = tf.cast(labels["boxes"] + _ROUND_OFF, tf.int32)
