@@ -11,6 +11,7 @@ from feedline.config.settings import Pixels
 from feedline.example.row import Row
 from feedline.pixels.graph import GraphRenderer
 from feedline.pixels.opencv import OpenCvRenderer
+from feedline.plugin.build import build_chain
 
 RENDERERS = ["opencv", "graph"]
 
@@ -98,3 +99,9 @@ def example(renderer="opencv", pixels=None, row=None, **fields):
     """An Example for trying a plugin eagerly, which takes milliseconds. `pixels` and `row` hold options."""
     kind = {"opencv": OpenCvRenderer, "graph": GraphRenderer}[renderer]
     return feedline.Example(fields, Row(renderer=kind(Pixels(**(pixels or {}))), **(row or {})))
+
+
+def changed(start, steps, seed=0):
+    for key, step in build_chain(feedline.Augmentation, steps).items():
+        start = step.apply(start, feedline.Rng(0, (seed, 0)).fork(key))
+    return start

@@ -10,7 +10,7 @@ from feedline.data.record import Record
 from feedline.engine.pipeline import Pipeline, load
 from feedline.engine.survey import Survey
 from feedline.engine.tally import Counts
-from feedline.errors import ConfigError, DataError, Error, RecordError, unknown
+from feedline.errors import ConfigError, DataError, Error, RecordError, under_key, unknown
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field, Length, Text
 from feedline.example.planar import Boxes, Keypoints, Planar
@@ -22,7 +22,7 @@ from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
 from feedline.panels import Panels
 from feedline.pixels.color import to_uint8
-from feedline.plugin.build import Steps
+from feedline.plugin.build import Steps, build_plugin
 from feedline.plugin.hooks import hookimpl, plugins_in
 from feedline.plugin.kinds import Augmentation, Format, Importer, Model, Padding, Target, Tensors
 from feedline.plugin.registry import register
@@ -70,6 +70,7 @@ __all__ = [
     "View",
     "Waveform",
     "boxes_to_source",
+    "build_plugin",
     "check",
     "compose",
     "derived",
@@ -82,5 +83,6 @@ __all__ = [
     "register",
     "serialize",
     "to_uint8",
+    "under_key",
     "unknown",
 ]

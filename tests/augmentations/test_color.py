@@ -12,19 +12,12 @@ from PIL import ImageEnhance, ImageOps
 
 import feedline
 from feedline.pixels.color import Linear
-from feedline.plugin.build import build_chain
-from support import RENDERERS, encoded, example, smooth_image
+from support import RENDERERS, changed, encoded, example, smooth_image
 
 PIXELS = (smooth_image(40, 56) * 0.8 + np.random.default_rng(0).integers(0, 40, (40, 56, 3))).astype(np.uint8)
 PHOTO = PIL.Image.fromarray(PIXELS)
 VALUES = PIXELS.astype(float)
 both = pytest.mark.parametrize("renderer", RENDERERS)
-
-
-def changed(start, steps, seed=0):
-    for key, step in build_chain(feedline.Augmentation, steps).items():
-        start = step.apply(start, feedline.Rng(0, (seed, 0)).fork(key))
-    return start
 
 
 def picture(steps, renderer="opencv", pixels=PIXELS, seed=0):

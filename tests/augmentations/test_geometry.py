@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import feedline
 from feedline.plugin.build import build_chain
-from support import RENDERERS, example, smooth_image
+from support import RENDERERS, changed, example, smooth_image
 
 both = pytest.mark.parametrize("renderer", RENDERERS)
 GEOMETRIC = ["rotate", "shear_x", "shear_y", "shift_x", "shift_y"]
@@ -27,12 +27,6 @@ STEPS = [
     {"self_concat": {"p": 1}},
     {"mosaic": {"size": [200, 260], "scale": [0.4, 0.5], "center": [0.45, 0.55]}},
 ]
-
-
-def changed(start, steps, seed=0):
-    for key, step in build_chain(feedline.Augmentation, steps).items():
-        start = step.apply(start, feedline.Rng(0, (seed, 0)).fork(key))
-    return start
 
 
 def marked(renderer="opencv", x=52, y=44, row=None):

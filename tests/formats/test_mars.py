@@ -145,10 +145,10 @@ def test_training_has_a_known_epoch_and_resumes_exactly(load):
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("image/object/area", [1.0, 2.0], "it has 2 values"),
+        ("image/object/area", [1.0, 2.0], "it has 2 entries"),
         ("image/object/area", [-1.0], "no area"),
         ("image/object/bbox/count", 2, "it is 2, but the record has 1 boxes"),
-        ("image/object/parts/y", [0.5] * 6, "it has 6 values"),
+        ("image/object/parts/y", [0.5] * 6, "it has 6 entries"),
         ("image/object/parts/x", [40.0] * 7, "stored in pixels"),
         ("image/object/parts/v", [3] * 7, "none of 0"),
     ],

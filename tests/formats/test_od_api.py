@@ -9,9 +9,9 @@ import tensorflow as tf
 import feedline
 import support
 from feedline.config.settings import Settings
+from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.od_api.densepose import DensePose, read_table
 from feedline_plugins.formats.od_api.format import OdApi
-from feedline_plugins.formats.od_api.label_map import LabelMap
 
 MASK, TEXT, LABEL = "image/object/mask", "image/object/class/text", "image/object/class/label"
 TWO = [(9, 6, 45, 30), (60, 30, 84, 54)]

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -34,7 +32,7 @@ class _Holder(feedline.Augmentation):
     def prepare(self, data: feedline.Survey) -> Self:
         steps = {}
         for key, step in self.steps.items():
-            with _under(key):
+            with feedline.under_key(f"steps.{key}"):
                 steps[key] = step.prepare(data)
         return replace(self, steps=steps)
 
@@ -43,7 +41,7 @@ class _Holder(feedline.Augmentation):
 
     def run(self, example: feedline.Example, rng: feedline.Rng, chosen: list[Any]) -> feedline.Example:
         for (key, step), active in zip(self.steps.items(), chosen, strict=True):
-            with _under(key):
+            with feedline.under_key(f"steps.{key}"):
                 example = example.when(active, lambda each: step.apply(each, rng.fork(key)))  # noqa: B023
         return example
 
@@ -103,12 +101,3 @@ class SomeOf(_Holder):
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         count = rng.integer(np.min(self.count), np.max(self.count) + 1)
         return self.run(example, rng, tf.unstack(rng.permutation(len(self.steps)) < count, len(self.steps)))
-
-
-@contextmanager
-def _under(key: str) -> Iterator[None]:
-    try:
-        yield
-    except feedline.ConfigError as error:
-        error.key = f"steps.{key}.{error.key}".rstrip(".")
-        raise

@@ -10,9 +10,9 @@ import tensorflow as tf
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 import feedline
-from feedline_plugins.augmentations.instances import area, intersection
 from feedline_plugins.augmentations.ranges import FractionRange, PositiveRange
 from feedline_plugins.augmentations.resize import place
+from feedline_plugins.boxes import area, intersection
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ import tensorflow as tf
 from pydantic import NonNegativeFloat, NonNegativeInt
 
 import feedline
-from feedline_plugins.look_up import among
+from feedline_plugins.boxes import area, visible_share
+from feedline_plugins.class_lists import class_id, of_classes
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,7 @@ class FilterClasses(feedline.Augmentation):
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         classes = example.field(self.field, feedline.Classes)
-
-        def listed(option: str) -> tf.Tensor:
-            return among(classes.value, [_class_id(classes, each, option) for each in getattr(self, option)])
-
-        dropped = listed("drop") if self.keep is None else listed("drop") | ~listed("keep")
+        dropped = of_classes(classes, self.drop, "drop") | ~of_classes(classes, self.keep, "keep")
         if self.chance < 1:
             dropped &= rng.chance(self.chance, tf.shape(dropped))
         return example.keep(_axis(classes, self.field), ~dropped)
@@ -77,7 +74,7 @@ class RemapClasses(feedline.Augmentation):
         classes = example.field(self.field, feedline.Classes)
         if classes.soft:
             raise feedline.ConfigError("needs class ids, so it must come before the steps that mix rows.")
-        mapping = {_class_id(classes, old, "mapping"): new for old, new in self.mapping.items()}
+        mapping = {class_id(classes, old, "mapping"): new for old, new in self.mapping.items()}
         old, new = np.array(list(mapping.items()), classes.value.dtype.as_numpy_dtype).reshape(-1, 2).T
         ids = classes.value + tf.reduce_sum(tf.cast(classes.value[..., None] == old, old.dtype) * (new - old), -1)
         names = {mapping.get(id, id): name for id, name in sorted(classes.names.items(), reverse=True)} | self.names
@@ -99,32 +96,7 @@ class DropCrowds(feedline.Augmentation):
         return example.keep(_axis(flags, self.field), ~tf.cast(flags.value, tf.bool))
 
 
-def area(boxes: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_prod(tf.maximum(boxes[..., 2:] - boxes[..., :2], 0), -1)
-
-
-def intersection(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """The area that boxes [..., 4] share, with broadcasting."""
-    sides = tf.minimum(first[..., 2:], second[..., 2:]) - tf.maximum(first[..., :2], second[..., :2])
-    return tf.reduce_prod(tf.maximum(sides, 0), -1)
-
-
-def visible_share(example: feedline.Example, name: str) -> tf.Tensor:
-    """How much of each box the waiting geometry leaves on the picture."""
-    boxes = replace(example.find(feedline.Boxes)[name], ellipse=False, masks=None)
-    return tf.math.divide_no_nan(area(boxes.resolve(example).value), area(boxes.uncut()))
-
-
 def _axis(found: feedline.Field, name: str) -> str:
     if len(found.axes) != 1:
         raise feedline.ConfigError(f"needs one entry for each instance, which {name!r} does not have.", "field")
     return found.axes[0]
-
-
-def _class_id(classes: feedline.Classes, given: int | str, option: str) -> int:
-    ids = {name: id for id, name in classes.names.items()}
-    if given in ids:
-        return ids[str(given)]
-    if not str(given).isdecimal():
-        raise feedline.ConfigError(f"{feedline.unknown('class', given, ids)} Names need a label map.", option)
-    return int(given)

@@ -13,9 +13,9 @@ from pydantic import PositiveFloat
 import feedline
 from feedline_plugins.augmentations.crop import window
 from feedline_plugins.augmentations.filters import covered
-from feedline_plugins.augmentations.instances import area, intersection, visible_share
 from feedline_plugins.augmentations.ranges import FractionRange, PositiveRange
 from feedline_plugins.augmentations.resize import fitted, place
+from feedline_plugins.boxes import area, intersection, visible_share
 
 Join = Callable[[list[tf.Tensor]], tf.Tensor]
 """Makes one raster [H, W, channels] from that of each part."""

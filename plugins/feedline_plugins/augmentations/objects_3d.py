@@ -10,8 +10,9 @@ import tensorflow as tf
 from pydantic import NonNegativeInt, PositiveInt
 
 import feedline
+from feedline_plugins.class_lists import ClassList, of_classes
 from feedline_plugins.lidar.boxes import count_inside, inside_any, overlap
-from feedline_plugins.lidar.fields import ClassList, first, of_classes, wanted_boxes
+from feedline_plugins.lidar.fields import first, wanted_boxes
 from feedline_plugins.look_up import among
 
 

@@ -7,18 +7,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-import pydantic
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.augmentations.ranges import NonNegative, PositiveRange, Range, ends
+from feedline_plugins.augmentations.ranges import NonNegative, PositiveRange, Spread, ends
 
 
 @dataclass(frozen=True)
 class RotateWorld(feedline.Augmentation):
     """Turn the 3D world about z. Positive angles turn x towards y, and add to each box's yaw."""
 
-    degrees: pydantic.FiniteFloat | Range = 45.0
+    degrees: Spread = 45.0
     """The largest angle in either direction, or a range."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:

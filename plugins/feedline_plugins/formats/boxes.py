@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -10,14 +10,6 @@ import tensorflow as tf
 import feedline
 
 ROUND_OFF = 0.01  # the share of an image's side by which a box may overshoot it and still just be clipped
-
-
-def columns(parsed: Mapping[str, tf.Tensor], keys: Sequence[str]) -> tf.Tensor:
-    """[N, len(keys)] from lists that must be equally long."""
-    lengths = tf.stack([tf.size(parsed[key]) for key in keys])
-    problem = f"it has {{}} values, but {keys[0]!r} has {{}}. Store one value for each object."
-    feedline.check(lengths == lengths[0], keys, problem, lengths, lengths[0])
-    return tf.stack([parsed[key] for key in keys], 1)
 
 
 def pixel_boxes(normalised: tf.Tensor, keys: Sequence[str], size: tuple[Any, Any], repair: bool = False) -> tf.Tensor:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import LabelMap
+from feedline_plugins.formats.label_map import LabelMap
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from pydantic import PositiveInt
 
 import feedline
 from feedline_plugins.demo.shapes import encode, shapes
-from feedline_plugins.formats.boxes import ROUND_OFF, columns
+from feedline_plugins.formats.boxes import ROUND_OFF
+from feedline_plugins.formats.lists import columns
 
 _BOX_KEYS = ["xmin", "ymin", "xmax", "ymax"]
 _TO_EDGES = {"edges": [0, 0, 0, 0], "inclusive": [0, 0, 1, 1], "voc": [-1, -1, 0, 0]}

@@ -12,7 +12,8 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.demo.figures import figures
 from feedline_plugins.demo.shapes import encode
-from feedline_plugins.formats.boxes import columns, pixel_boxes
+from feedline_plugins.formats.boxes import pixel_boxes
+from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.skeleton import SkeletonOptions, per_instance, pixel_points
 
 _BOX = [f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import LabelMap
+from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.importers.files import is_hidden
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", "eval", "dev"}

@@ -13,7 +13,7 @@ import numpy as np
 import pydantic
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import label_map_text
+from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers.class_names import class_name
 from feedline_plugins.importers.coco_masks import mask_png
 from feedline_plugins.importers.detection import Annotated, Columns, Object, _DetectionImporter

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import label_map_text
+from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers.class_folders import class_ids, files_under, folder_classes, mixed
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, Picture
 

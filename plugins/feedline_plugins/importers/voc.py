@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import label_map_text
+from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers.class_names import class_name, read_names
 from feedline_plugins.importers.detection import Annotated, Columns, Object, _DetectionImporter
 from feedline_plugins.importers.files import (

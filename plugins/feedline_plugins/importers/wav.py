@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import label_map_text
+from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers.class_folders import class_ids, files_under, folder_classes, mixed
 
 _SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff")

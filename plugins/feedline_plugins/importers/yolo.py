@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import label_map_text
+from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers.class_names import read_names
 from feedline_plugins.importers.detection import Annotated, Object, _DetectionImporter
 from feedline_plugins.importers.files import files_in, images_by_stem, images_near, one_folder_of, read_text

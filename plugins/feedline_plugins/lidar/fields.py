@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -10,10 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.look_up import among
 
 Kind = TypeVar("Kind", bound=feedline.Field)
-ClassList = list[int | str]
 MASK = "bboxes_3d_mask"
 
 
@@ -49,38 +47,6 @@ def wanted_boxes(example: feedline.Example) -> tf.Tensor:
     """Which objects have a 3D box and passed the format's label filter."""
     known = first(example, feedline.Boxes3D).known()
     return known & (example.field(MASK).value > 0) if MASK in example else known
-
-
-def class_ids(names: Mapping[int, str], wanted: Sequence[int | str], option: str = "classes") -> list[int]:
-    """The ids of classes that are given by id, or by name in any letter case."""
-    ids = {name.lower(): id for id, name in names.items()}
-    for each in wanted:
-        if (each.lower() not in ids) if isinstance(each, str) else (names and each not in names):
-            raise feedline.ConfigError(feedline.unknown("class", each, names.values()), option)
-    return [ids[each.lower()] if isinstance(each, str) else each for each in wanted]
-
-
-def of_classes(classes: feedline.Classes, wanted: ClassList | None, option: str = "classes") -> tf.Tensor:
-    """Whether each instance has one of the wanted classes. None wants all."""
-    if wanted is None:
-        return tf.ones_like(classes.value, tf.bool)
-    return among(classes.value, class_ids(classes.names, wanted, option))
-
-
-def rows_of(parsed: Mapping[str, tf.Tensor], key: str, width: int) -> tf.Tensor:
-    """A stored list of finite numbers as [N, width]."""
-    values = parsed[key]
-    problem = f"it has {{}} values, which is no multiple of {width}."
-    feedline.check(tf.size(values) % width == 0, key, problem, tf.size(values))
-    feedline.check(tf.math.is_finite(tf.reduce_sum(values)), key, "it holds NaN or infinity. Leave those entries out.")
-    return tf.reshape(values, [-1, width])
-
-
-def same_lengths(stored: Mapping[str, tf.Tensor]) -> None:
-    """Check that all keys hold as many entries as the first."""
-    lengths, keys = tf.stack([tf.shape(value)[0] for value in stored.values()]), list(stored)
-    problem = f"it has {{}} entries, but {keys[0]!r} has {{}}. Store one for each."
-    feedline.check(lengths == lengths[0], keys, problem, lengths, lengths[0])
 
 
 def inside_range(xyz: Sequence[tf.Tensor], limits: Sequence[float]) -> tf.Tensor:

@@ -13,6 +13,7 @@ import feedline
 from feedline_plugins.lidar.fields import MASK
 from feedline_plugins.lidar.grid import Grid
 from feedline_plugins.models.backbone import backbone, find_target, model_input
+from feedline_plugins.models.losses import peak_loss
 from feedline_plugins.targets.bev_centers import BevCenters
 from feedline_plugins.targets.pillars import Pillars
 
@@ -41,7 +42,7 @@ class PointCells(feedline.Model):
         logits = predictions["cells"]
         numbers = tf.where(labels[MASK] > 0, _COARSE.numbers(labels["bboxes_3d"][..., :3]), -1)
         wanted = tf.minimum(_COARSE.spread(tf.one_hot(labels["labels"], logits.shape[-1]), numbers), 1)
-        return _focal_loss(wanted, tf.sigmoid(logits))
+        return peak_loss(wanted, logits)
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,19 @@ class PillarCenters(feedline.Model):
             return grid.spread(summary, cells[..., 0] * grid.shape[1] + cells[..., 1])
 
         features = backbone(_layer(raster, inputs, (*grid.shape, inputs["pillar_points"].shape[-1] - 1)), stride)
-        heatmap = keras.layers.Activation("sigmoid")(_logits(features, len(centers.ids)))
-        return keras.Model(inputs, {"center_heatmap": heatmap, "center_boxes": keras.layers.Conv2D(8, 1)(features)})
+        logits = _logits(features, len(centers.ids))
+        outputs = {
+            "center_logits": logits,
+            "center_heatmap": keras.layers.Activation("sigmoid")(logits),
+            "center_boxes": keras.layers.Conv2D(8, 1)(features),
+        }
+        return keras.Model(inputs, outputs)
 
     def loss(self, labels: feedline.Tensors, predictions: feedline.Tensors) -> tf.Tensor:
         mask = labels["center_mask"]
         errors = tf.reduce_sum(tf.abs(predictions["center_boxes"] - labels["center_boxes"]), -1) * mask
         boxes = tf.reduce_sum(errors, [1, 2]) / tf.maximum(tf.reduce_sum(mask, [1, 2]), 1)
-        return _focal_loss(labels["center_heatmap"], predictions["center_heatmap"]) + boxes / 4
+        return peak_loss(labels["center_heatmap"], predictions["center_logits"]) + boxes / 4
 
 
 def _layer(function: Callable[..., tf.Tensor], inputs: dict[str, Any], shape: tuple[int, ...]) -> Any:
@@ -80,11 +86,3 @@ def _summary(sums: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
 
 def _logits(features: Any, classes: int) -> Any:
     return keras.layers.Conv2D(classes, 1, bias_initializer=keras.initializers.Constant(_RARE))(features)
-
-
-def _focal_loss(wanted: tf.Tensor, chance: tf.Tensor) -> tf.Tensor:
-    """Each row's loss per peak. Cells near a peak are punished less for firing."""
-    chance, peak = tf.clip_by_value(chance, 1e-6, 1 - 1e-6), wanted == 1
-    missed, false = (1 - chance) ** 2 * tf.math.log(chance), (1 - wanted) ** 4 * chance**2 * tf.math.log1p(-chance)
-    peaks = tf.reduce_sum(tf.cast(peak, tf.float32), [1, 2, 3])
-    return -tf.reduce_sum(tf.where(peak, missed, false), [1, 2, 3]) / tf.maximum(peaks, 1)

@@ -10,7 +10,7 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.models.backbone import backbone, model_input
 
-_STRIDE = 16
+STRIDE = 16
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,12 @@ class BoxCells(feedline.Model):
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
         image = model_input(pipe, "image")
         ids = pipe.survey.field("classes", feedline.Classes).first + pipe.survey.class_count()
-        logits = keras.layers.Conv2D(ids + 1, 1)(backbone(image, _STRIDE))  # the last is background
+        logits = keras.layers.Conv2D(ids + 1, 1)(backbone(image, STRIDE))  # the last is background
         return keras.Model({"image": image}, {"cells": logits})
 
     def loss(self, labels: feedline.Tensors, predictions: feedline.Tensors) -> tf.Tensor:
         logits = predictions["cells"]
-        y, x = ((tf.range(tf.shape(logits)[axis], dtype=tf.float32)[:, None] + 0.5) * _STRIDE for axis in (1, 2))
+        y, x = ((tf.range(tf.shape(logits)[axis], dtype=tf.float32)[:, None] + 0.5) * STRIDE for axis in (1, 2))
         left, top, right, bottom = tf.unstack(labels["boxes"][:, None, None], axis=-1)
         covers = ((left < x) & (x < right)) & ((top < y[:, None]) & (y[:, None] < bottom))
         smallest = tf.argmin(tf.where(covers, (right - left) * (bottom - top), float("inf")), -1)

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 import feedline
 from feedline_plugins.models.backbone import backbone, find_target, model_input
+from feedline_plugins.models.losses import peak_loss, row_sums
 from feedline_plugins.targets.anchors import IGNORED, Anchors
 from feedline_plugins.targets.centernet import Centernet as CenternetTarget
 
@@ -41,8 +42,8 @@ class Retinanet(feedline.Model):
             focal = focus * tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits)
             error = tf.abs(predictions[f"anchor_boxes_{level}"] - labels[f"anchor_boxes_{level}"])
             huber = tf.where(error < 0.1, 5 * tf.square(error), error - 0.05)
-            total += _row_sums(tf.where(classes == IGNORED, 0.0, focal)) + _row_sums(tf.where(classes >= 0, huber, 0.0))
-            positives += _row_sums(tf.cast(classes >= 0, tf.float32))
+            total += row_sums(tf.where(classes == IGNORED, 0.0, focal)) + row_sums(tf.where(classes >= 0, huber, 0.0))
+            positives += row_sums(tf.cast(classes >= 0, tf.float32))
         return total / tf.maximum(positives, 1.0)
 
 
@@ -66,14 +67,10 @@ class Centernet(feedline.Model):
 
     def loss(self, labels: feedline.Tensors, predictions: feedline.Tensors) -> tf.Tensor:
         heat, logits, weights = labels["center_heatmaps"], predictions["center_logits"], labels["center_weights"]
-        peaks = tf.cast(heat == 1, tf.float32)
-        focus = (peaks + (1 - heat) ** 4) * tf.square(peaks - tf.sigmoid(logits))
-        focal = focus * tf.nn.sigmoid_cross_entropy_with_logits(peaks, logits)
         offsets = tf.abs(predictions["center_offsets"] - labels["center_offsets"])
         sizes = tf.abs(tf.math.log((predictions["center_sizes"] + 1) / (labels["center_sizes"] + 1)))
-        return (_row_sums(focal) + _row_sums((offsets + 2 * sizes) * weights[..., None])) / (
-            tf.maximum(_row_sums(weights), 1.0)
-        )
+        boxes = row_sums((offsets + 2 * sizes) * weights[..., None]) / tf.maximum(row_sums(weights), 1.0)
+        return peak_loss(heat, logits) + boxes
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,7 @@ class BoxMasks(feedline.Model):
         cut = tf.einsum("bniw,bnjw->bnij", tf.einsum("bnih,bhw->bniw", down, logits), across)
         each = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(masks, cut), [2, 3])
         real = tf.cast(right > left, tf.float32)[..., 0]
-        return _row_sums(each * real) / tf.maximum(_row_sums(real), 1.0)
+        return row_sums(each * real) / tf.maximum(row_sums(real), 1.0)
 
 
 class _ByAnchor(keras.layers.Layer):
@@ -111,10 +108,6 @@ def _head(features: Any, channels: int, bias: float = 0.0) -> Any:
     return keras.layers.Conv2D(channels, 3, padding="same", kernel_initializer=weights, bias_initializer=biases)(
         features
     )
-
-
-def _row_sums(values: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(values, list(range(1, values.shape.rank)))
 
 
 def _interpolation(low: tf.Tensor, high: tf.Tensor, count: int, cells: tf.Tensor) -> tf.Tensor:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import feedline
 from feedline_plugins.models.backbone import model_input
-from feedline_plugins.models.box_cells import _STRIDE, BoxCells
+from feedline_plugins.models.box_cells import STRIDE, BoxCells
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class OdApiCells(_RawPixelCells):
 
     def loss(self, labels: feedline.Tensors, predictions: feedline.Tensors) -> tf.Tensor:
         cells, one_hot = predictions["cells"], labels["groundtruth_classes"]
-        extent = tf.cast(tf.shape(cells)[1:3] * _STRIDE, tf.float32)
+        extent = tf.cast(tf.shape(cells)[1:3] * STRIDE, tf.float32)
         boxes = tf.gather(labels["groundtruth_boxes"] * tf.tile(extent, [2]), [1, 0, 3, 2], axis=-1)
         return super().loss({"boxes": boxes, "classes": tf.argmax(one_hot, -1, tf.int32)}, predictions)
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 from pydantic import PositiveInt
 
 import feedline
+from feedline_plugins.boxes import area
 
 CANVAS_AXES = ("height", "width")
 Keep = Literal["first", "largest", "random"]
@@ -57,6 +58,5 @@ class _Sized(feedline.Padding):
 def _areas(example: feedline.Example, axis: str) -> tf.Tensor:
     for name, found in example.find(feedline.Boxes).items():
         if found.axes == (axis,):
-            boxes = example.field(name, feedline.Boxes).value
-            return tf.reduce_prod(boxes[:, 2:] - boxes[:, :2], 1)
+            return area(example.field(name).value)
     raise feedline.ConfigError(f"`largest` needs boxes on the axis {axis!r}. Choose `first` or `random`.", "keep")

@@ -12,7 +12,8 @@ import pydantic
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.lidar.fields import ClassList, class_ids, first, wanted_boxes
+from feedline_plugins.class_lists import ClassList, class_id
+from feedline_plugins.lidar.fields import first, wanted_boxes
 from feedline_plugins.lidar.grid import KITTI_RANGE, Grid, Range3D
 
 _SMALLEST = 1e-3  # metres; keeps the logarithm of a size finite
@@ -54,7 +55,8 @@ class BevCenters(feedline.Target):
         for name, field in data.fields.items():
             if isinstance(field, feedline.Classes):
                 if self.classes:
-                    return replace(self, ids=tuple(dict.fromkeys(class_ids(field.names, self.classes))))
+                    ids = (class_id(field, each, "classes") for each in self.classes)
+                    return replace(self, ids=tuple(dict.fromkeys(ids)))
                 return replace(self, ids=tuple(range(field.first, field.first + data.class_count(name))))
         raise feedline.ConfigError(f"needs a Classes field, but the fields are: {', '.join(data.fields)}.")
 

@@ -11,8 +11,10 @@ import pydantic
 import tensorflow as tf
 
 import feedline
+from feedline_plugins.class_lists import ClassList, of_classes
 from feedline_plugins.formats.kitti.writer import BOX_KEYS, CLASS_NAMES, demo_features
-from feedline_plugins.lidar.fields import MASK, ClassList, FromScene, ToScene, of_classes, rows_of, same_lengths
+from feedline_plugins.formats.lists import rows_of, same_lengths
+from feedline_plugins.lidar.fields import MASK, FromScene, ToScene
 from feedline_plugins.look_up import look_up
 
 Fields = dict[str, feedline.Field]

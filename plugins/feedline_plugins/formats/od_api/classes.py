@@ -9,7 +9,7 @@ import tensorflow as tf
 from pydantic import NonNegativeInt, PositiveInt
 
 import feedline
-from feedline_plugins.formats.od_api.label_map import LabelMap, with_kin
+from feedline_plugins.formats.label_map import LabelMap, with_kin
 from feedline_plugins.formats.od_api.reading import Reading
 from feedline_plugins.look_up import look_up
 

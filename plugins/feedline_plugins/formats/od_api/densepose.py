@@ -12,7 +12,8 @@ import tensorflow as tf
 
 import feedline
 from feedline_plugins.demo.shapes import Scene
-from feedline_plugins.formats.boxes import ROUND_OFF, columns
+from feedline_plugins.formats.boxes import ROUND_OFF
+from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.reading import Part, Reading
 
 if TYPE_CHECKING:

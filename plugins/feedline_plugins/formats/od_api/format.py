@@ -13,10 +13,11 @@ from pydantic import NonNegativeInt
 import feedline
 from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
-from feedline_plugins.formats.boxes import columns, pixel_boxes
+from feedline_plugins.formats.boxes import pixel_boxes
+from feedline_plugins.formats.label_map import LabelMap
+from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
 from feedline_plugins.formats.od_api.keypoints import KeypointOptions, keypoint_features
-from feedline_plugins.formats.od_api.label_map import LabelMap
 from feedline_plugins.formats.od_api.labels import ID_KEYS
 from feedline_plugins.formats.od_api.parts import PARTS
 from feedline_plugins.formats.od_api.reading import Part, Reading

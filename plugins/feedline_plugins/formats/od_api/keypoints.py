@@ -11,8 +11,8 @@ import tensorflow as tf
 from pydantic import NonNegativeFloat
 
 import feedline
-from feedline_plugins.formats.boxes import columns
-from feedline_plugins.formats.od_api.label_map import LabelMap
+from feedline_plugins.formats.label_map import LabelMap
+from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
 from feedline_plugins.formats.skeleton import SkeletonOptions, per_instance, pixel_points
 from feedline_plugins.look_up import look_up

@@ -10,8 +10,8 @@ import tensorflow as tf
 
 import feedline
 from feedline_plugins.demo.shapes import Scene
+from feedline_plugins.formats.label_map import LabelMap, with_kin
 from feedline_plugins.formats.od_api.classes import CLASS_ID, ClassOptions
-from feedline_plugins.formats.od_api.label_map import LabelMap, with_kin
 from feedline_plugins.formats.od_api.reading import Part, Reading, first_found
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
 

@@ -11,9 +11,11 @@ import tensorflow as tf
 from google.protobuf import empty_pb2, message, unknown_fields
 
 import feedline
+from feedline_plugins.class_lists import ClassList, of_classes
+from feedline_plugins.formats.lists import rows_of, same_lengths
 from feedline_plugins.formats.waymo.cameras import CameraName, read_camera
 from feedline_plugins.formats.waymo.writer import demo_features
-from feedline_plugins.lidar.fields import MASK, ClassList, FromScene, of_classes, rows_of, same_lengths
+from feedline_plugins.lidar.fields import MASK, FromScene
 from feedline_plugins.look_up import among
 
 Lidar = Literal["TOP", "SIDE_LEFT", "SIDE_RIGHT", "FRONT", "REAR"]
