@@ -11,6 +11,7 @@ import keras
 from feedline.engine.pipeline import Pipeline
 from feedline.errors import ConfigError
 from feedline.trainers.checkpoint import Checkpoint
+from feedline.trainers.epochs import Epochs
 from feedline.trainers.feed import Feed
 
 __all__ = ["evaluate", "fit"]
@@ -45,9 +46,7 @@ def fit(
         pipe, done = pipe.resume(state), state["step"]
         checkpoint.restore(model)
     feed = Feed(model, pipe, inputs, outputs)
-    # Epochs are counted in rows, so that they go on where they were under another batch size.
-    lead = pipe.position(done) // pipe.settings.global_batch - done
-    end = epochs * per_epoch - lead if steps is None else steps
+    schedule = Epochs(pipe, per_epoch, epochs, steps)
     progress = _Progress(feed, done, checkpoint, checkpoint_every)
     history = keras.callbacks.History()
     history.epoch, callbacks = [], [*(options.pop("callbacks", None) or ()), progress]
@@ -58,10 +57,9 @@ def fit(
             stack.enter_context(held_out.finishing_in(model, "test_step"))
             options = {"validation_data": held_out.dataset(), **options}
         # Keras's epochs are equally long, so a part of one takes a call of its own.
-        while progress.step < end:
-            epoch, begun = divmod(progress.step + lead, per_epoch)
-            length = min(per_epoch - begun, end - progress.step)
-            count = (end - progress.step) // per_epoch if length == per_epoch else 1
+        while progress.step < schedule.end:
+            epoch, length = schedule.at(progress.step)
+            count = (schedule.end - progress.step) // per_epoch if length == per_epoch else 1
             part = model.fit(
                 feed.dataset(progress.step),
                 initial_epoch=epoch,

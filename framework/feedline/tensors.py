@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,10 +43,30 @@ def _plain(value: Any) -> object:
     return float(str(value)) if isinstance(item, float) else item  # float32 without its binary tail
 
 
+def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Graphs share one trace of the function for each kind of arguments. Eager calls run it as it is.
+
+    It stays a call, so TensorFlow sets it up once and only if it runs. Inlined into a branch that is not taken, each
+    of its ops would still be visited for each row.
+    """
+    traced = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+    return functools.wraps(function)(lambda *values: (function if tf.executing_eagerly() else traced)(*values))
+
+
+def specs_of(tensors: Any) -> Any:
+    """The TensorSpec of each tensor in a nest."""
+    return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), tensors)
+
+
+def zeros_of(specs: Any) -> Any:
+    return tf.nest.map_structure(lambda spec: tf.zeros(spec.shape, spec.dtype), specs)
+
+
 def dimension(tensor: tf.Tensor, axis: int) -> Any:
     """The length of an axis: a Python int where it is known while tracing, else an int32 tensor."""
-    known = tensor.shape[axis]
-    return tf.shape(tensor)[axis] if known is None else known
+    if (known := tensor.shape[axis]) is not None:
+        return known
+    return tf.size(tensor) if tensor.shape.rank == 1 else tf.unstack(tf.shape(tensor))[axis]  # slicing is slower
 
 
 def pad_or_clip(tensor: Any, shape: Sequence[Any], value: Any = 0) -> tf.Tensor:

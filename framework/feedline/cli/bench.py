@@ -19,7 +19,7 @@ from feedline.errors import under_key
 from feedline.plugin.build import build_plugin
 from feedline.plugin.kinds import Model
 from feedline.terminal import print_table, progress
-from feedline.trainers.reference import Trainee
+from feedline.trainers.keras_job import Trainee
 
 _LIMIT = "limit"
 

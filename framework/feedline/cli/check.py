@@ -13,7 +13,7 @@ from pydantic import NonNegativeInt
 
 from feedline.cli.hydra_app import command_options, run
 from feedline.config.options import build_options
-from feedline.config.settings import COMMAND_KEYS, Settings
+from feedline.config.settings import Settings, pipeline_keys
 from feedline.engine.assemble import assemble
 from feedline.engine.audit import Audit, audit
 from feedline.errors import RecordError
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
 
 def check(config: dict[str, Any], as_json: bool = False) -> int:
     options = command_options(CheckOptions, config, "check")
-    settings = build_options(Settings, {key: value for key, value in config.items() if key not in COMMAND_KEYS})
+    settings = build_options(Settings, pipeline_keys(config))
     everything = replace(settings, mode="eval", on_bad_record="skip", data=replace(settings.data, split="all"))
     try:
         order = assemble(everything)

@@ -14,8 +14,9 @@ from feedline.engine.pipeline import Pipeline
 from feedline.errors import ConfigError, under_key, unknown
 from feedline.plugin.build import build_plugin
 from feedline.plugin.kinds import Model
-from feedline.trainers.estimator import require_estimator, train_estimator
-from feedline.trainers.reference import Job, TrainOptions, train_keras
+from feedline.trainers.estimator_job import require_estimator, train_estimator
+from feedline.trainers.job import Job, TrainOptions
+from feedline.trainers.keras_job import train_keras
 
 RUN_FOLDER_VERSION = 1
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -174,3 +175,7 @@ class Settings:
 
 COMMAND_KEYS = ("model", "trainer", "train", "preview", "bench", "check", "matrix")
 """Keys that commands read and check, and that a pipeline passes over."""
+
+
+def pipeline_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in COMMAND_KEYS}

@@ -94,13 +94,13 @@ class Record:
         return image
 
     def _stored_or_named(self, encoded: tf.Tensor, key: str, filename: tf.Tensor) -> tf.Tensor:
-        folder = self.settings.data.image_dir
+        folder, stored = self.settings.data.image_dir, tf.strings.length(encoded) > 0  # comparing would copy it
         if folder is None:
-            check(encoded != b"", key, "it holds no bytes. Set `data.image_dir` to read {!r} from there.", filename)
+            check(stored, key, "it holds no bytes. Set `data.image_dir` to read {!r} from there.", filename)
             return encoded
         path = tf.strings.join([os.path.join(os.path.expanduser(folder), ""), filename])
         try:
-            return tf.cond(encoded == b"", lambda: tf.io.read_file(path), lambda: encoded)
+            return tf.cond(stored, lambda: encoded, lambda: tf.io.read_file(path))
         except tf.errors.OpError:  # only when run eagerly
             name = path.numpy().decode(errors="replace")
             raise RecordError(f"it holds no bytes, and {name} cannot be read. Check `data.image_dir`.", key) from None

@@ -20,6 +20,7 @@ from feedline.engine.survey import trace
 from feedline.errors import RecordError
 from feedline.example.example import Example
 from feedline.example.field import Classes
+from feedline.tensors import specs_of, zeros_of
 from feedline.terminal import progress
 
 _ROWS_AT_ONCE = 16
@@ -86,10 +87,10 @@ def _read(lane: Lane, table: Table, result: Audit) -> Iterator[dict[str, Any]]:
             "classes": {name: tf.strings.reduce_join(tf.as_string(whole[name]), separator=" ") for name in classes},
         }
 
-    spec = tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), trace(make))
+    spec = specs_of(trace(make))
 
     def blank(order: Ticket) -> dict[str, Any]:
-        return {**tf.nest.map_structure(lambda each: tf.zeros(each.shape, each.dtype), spec), "failed": order["row"]}
+        return {**zeros_of(spec), "failed": order["row"]}
 
     total = -(-len(lane.rows) // _ROWS_AT_ONCE) * _ROWS_AT_ONCE
     if recipe.streams:

@@ -4,54 +4,32 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from feedline.engine.guard import attempt, fail_with, guarded_batches, thread_count
-from feedline.engine.order import Lane, Order
+from feedline.engine.order import Order
+from feedline.engine.row_graph import Outputs, RowGraph
 from feedline.engine.rows import Table, Ticket
 from feedline.engine.rows import ticket as make_ticket
-from feedline.engine.survey import trace
-from feedline.example.field import Field
-from feedline.pixels.deferred import Deferred
 from feedline.rng import Rng
+from feedline.tensors import zeros_of
 
 Dataset: TypeAlias = tf.data.Dataset
-Outputs = dict[str, Any]
 _SUBSTITUTES = 64
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What one lane's rows hold."""
-
-    fields: dict[str, Field]
-    counts: list[str]
-    spec: Outputs
-
-    @staticmethod
-    def of(lane: Lane) -> Layout:
-        table = Table(lane.recipe.rows)
-        example, row = trace(lambda order: lane.recipe.outputs(table, order))
-        fields = {name: found.describe() for name, found in example.fields.items()}
-        spec = tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), row)
-        return Layout(fields, sorted(example.counts), spec)
 
 
 class Batcher:
     """Makes rows of `features`, `labels`, `counts`, and `bad`: the record that a row replaces, or -1."""
 
-    def __init__(self, order: Order, layouts: Sequence[Layout]) -> None:
-        self._settings, self._lanes, self._layouts = order.settings, order.lanes, layouts
-        self._counts = count_names(layouts)
+    def __init__(self, order: Order, graphs: Sequence[RowGraph]) -> None:
+        self._settings, self._lanes, self._graphs = order.settings, order.lanes, graphs
+        self._counts = count_names(graphs)
         tables = functools.cache(Table)
         self._tables = [tables(lane.recipe.rows) for lane in order.lanes]
         self._lane_rows = [tf.constant(lane.rows, tf.int64) for lane in order.lanes]
-        self._deferred: dict[str, Deferred] = {}
-        self._make = tf.function(functools.partial(self._by_lane, self._row), autograph=False)
 
     def batches(self, steps: Dataset) -> Dataset:
         settings = self._settings
@@ -64,22 +42,24 @@ class Batcher:
         branches = [functools.partial(function, lane, ticket) for lane in range(len(self._lanes))]
         return branches[0]() if len(branches) == 1 else tf.switch_case(tf.cast(ticket["lane"], tf.int32), branches)
 
+    def _make(self, ticket: Ticket) -> Outputs:
+        return self._by_lane(self._row, ticket)
+
     def _row(self, lane: int, ticket: Ticket) -> Outputs:
-        example, row = self._lanes[lane].recipe.outputs(self._tables[lane], ticket)
-        counts = tf.convert_to_tensor([example.counts.get(name, 0) for name in self._counts], tf.int32)
-        if len(self._lanes) == 1:  # lanes must agree in what they return
-            for name, tensor in row["features"].items():
-                if found := Deferred.of(tensor):
-                    self._deferred[name], row["features"][name] = found
-        return {**row, "counts": counts, "bad": tf.constant(-1, tf.int64)}
+        row, own = self._graphs[lane](ticket, self._tables[lane]), self._graphs[lane].count_names
+        if own != self._counts:
+            counts = dict(zip(own, tf.unstack(row["counts"]), strict=True))
+            row["counts"] = tf.convert_to_tensor([counts.get(name, 0) for name in self._counts], tf.int32)
+        return {**row, "bad": tf.constant(-1, tf.int64)}
 
     def _complete(self, batch: Outputs, threads: int) -> Outputs:
-        pixels = {name: each.render(batch["features"][name], threads) for name, each in self._deferred.items()}
+        deferred = self._graphs[0].deferred
+        pixels = {name: each.render(batch["features"][name], threads) for name, each in deferred.items()}
         return {**batch, "features": batch["features"] | pixels}
 
     def _filler(self, ticket: Ticket) -> Outputs:
         def zeros(lane: int, _: Ticket) -> Outputs:
-            row = tf.nest.map_structure(lambda spec: tf.zeros(spec.shape, spec.dtype), self._layouts[lane].spec)
+            row = zeros_of(self._graphs[lane].spec)
             none = row["features"]["record"] = tf.constant(-1, tf.int64)
             return {**row, "counts": tf.zeros(len(self._counts), tf.int32), "bad": none}
 
@@ -137,5 +117,5 @@ class Batcher:
         return tf.ensure_shape(message, [])
 
 
-def count_names(layouts: Sequence[Layout]) -> list[str]:
-    return sorted({name for layout in layouts for name in layout.counts})
+def count_names(graphs: Sequence[RowGraph]) -> list[str]:
+    return sorted({name for graph in graphs for name in graph.count_names})

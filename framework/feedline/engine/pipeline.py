@@ -14,14 +14,15 @@ from omegaconf import DictConfig
 
 from feedline.config.compose import compose, to_plain
 from feedline.config.options import build_options
-from feedline.config.settings import COMMAND_KEYS, Settings, Shard
+from feedline.config.settings import Settings, Shard, pipeline_keys
 from feedline.engine import state
 from feedline.engine.assemble import assemble
-from feedline.engine.batches import Batcher, Layout, count_names
+from feedline.engine.batches import Batcher, count_names
 from feedline.engine.finish import Batch, Finisher
-from feedline.engine.input_fn import as_in_tf2, eagerly, restored_step
+from feedline.engine.graph_mode import as_in_tf2, eagerly, restored_step
 from feedline.engine.placement import landing_device
 from feedline.engine.probe import Probe
+from feedline.engine.row_graph import RowGraph
 from feedline.engine.rows import Table
 from feedline.engine.shutdown import stop_iterators_at_exit
 from feedline.engine.survey import Survey
@@ -29,6 +30,7 @@ from feedline.engine.tally import COUNT, tallied
 from feedline.errors import ConfigError
 from feedline.example.field import Field
 from feedline.plugin.kinds import Target, Tensors
+from feedline.tensors import specs_of
 
 
 class Location(NamedTuple):
@@ -40,19 +42,19 @@ class Location(NamedTuple):
 
 
 class Pipeline:
-    """Checked options, indexed files and prepared plugins. It holds no tensors: each dataset is traced anew."""
+    """Checked options, indexed files and prepared plugins. It holds no tensors, so it serves any graph."""
 
     def __init__(self, config: Mapping[str, Any] | DictConfig) -> None:
         self.config = to_plain(config)
         """The config as plain dicts, with interpolations resolved."""
-        options = {key: value for key, value in self.config.items() if key not in COMMAND_KEYS}
-        settings = build_options(Settings, options)
+        settings = build_options(Settings, pipeline_keys(self.config))
         landing_device(settings.prefetch.device)
         eagerly(lambda: self._build(settings))
 
     def _build(self, settings: Settings) -> None:
         self._order = assemble(settings)
-        self._layouts = [Layout.of(lane) for lane in self._order.lanes]
+        lanes = self._order.lanes
+        self._graphs = [RowGraph(lane.recipe, defer=len(lanes) == 1) for lane in lanes]  # lanes must return the same
         self._first_step = self._first_position = 0
         self._check_mix()
         self.finished_specs  # noqa: B018  (tracing it checks the targets)
@@ -80,7 +82,7 @@ class Pipeline:
     @property
     def fields(self) -> dict[str, Field]:
         """The fields before `finish`, with their kinds, axes, class names and skeletons."""
-        return self._layouts[0].fields
+        return self._graphs[0].fields
 
     @property
     def targets(self) -> Mapping[str, Target]:
@@ -109,7 +111,7 @@ class Pipeline:
         outputs = eagerly(
             lambda: [finish.get_concrete_function(*spec).structured_outputs for spec in self._compact_specs]
         )
-        return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), outputs)
+        return specs_of(outputs)
 
     @tf.autograph.experimental.do_not_convert
     def dataset(
@@ -133,6 +135,8 @@ class Pipeline:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
         options = tf.data.Options()
         options.deterministic = True
+        # Nothing here is left to tune or to fuse. Rewriting the graph delays the start, and tuning times every op.
+        options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
         dataset = (then(dataset) if then else dataset).prefetch(settings.prefetch.batches).with_options(options)
         if self.device is None:
@@ -197,12 +201,12 @@ class Pipeline:
     @tf.autograph.experimental.do_not_convert
     def _batches(self, start_step: tf.Tensor) -> tf.data.Dataset:
         settings = self.settings
-        batches = Batcher(self._order, self._layouts).batches(self._order.steps(self.position(0), start_step))
+        batches = Batcher(self._order, self._graphs).batches(self._order.steps(self.position(0), start_step))
         if settings.service.address:
             service = tf.data.experimental.service
             mode, job = service.ShardingPolicy.DYNAMIC, settings.service.job_name
             batches = batches.apply(service.distribute(mode, settings.service.address, job_name=job))
-        dataset = tallied(batches, self._order, count_names(self._layouts))
+        dataset = tallied(batches, self._order, count_names(self._graphs))
         return dataset.map(self._finisher) if settings.finish == "host" else dataset
 
     def _with(self, settings: Settings) -> Pipeline:
@@ -220,10 +224,10 @@ class Pipeline:
     @property
     def _compact_specs(self) -> list[Batch]:
         size = self.settings.batch_size
-        counts = {COUNT + name: tf.TensorSpec([size], tf.int32) for name in (*count_names(self._layouts), "skipped")}
+        counts = {COUNT + name: tf.TensorSpec([size], tf.int32) for name in (*count_names(self._graphs), "skipped")}
         specs = [
-            tf.nest.map_structure(lambda spec: tf.TensorSpec([size, *spec.shape], spec.dtype), layout.spec)
-            for layout in (self._layouts if self._order.bucketed else self._layouts[:1])
+            tf.nest.map_structure(lambda spec: tf.TensorSpec([size, *spec.shape], spec.dtype), graph.spec)
+            for graph in (self._graphs if self._order.bucketed else self._graphs[:1])
         ]
         return [({**spec["features"], **counts}, spec["labels"]) for spec in specs]
 
@@ -234,7 +238,7 @@ class Pipeline:
     def _check_mix(self) -> None:
         if self._order.bucketed:
             return
-        first, *others = (layout.spec["features"] | layout.spec["labels"] for layout in self._layouts)
+        first, *others = (graph.spec["features"] | graph.spec["labels"] for graph in self._graphs)
         for lane, other in zip(self._order.lanes[1:], others, strict=True):
             for name in sorted({*first, *other}):
                 if first.get(name) != other.get(name):

@@ -23,6 +23,11 @@ def ticket(row: Any, *, epoch: Any = 0, visit: Any = None, lane: Any = 0) -> Tic
     return {name: tf.cast(value, tf.int64) + zeros for name, value in values.items()}
 
 
+def ticket_spec(streamed: bool = False) -> dict[str, tf.TensorSpec]:
+    numbers = dict.fromkeys(("row", "epoch", "visit", "lane"), tf.TensorSpec([], tf.int64))
+    return numbers | ({"payload": tf.TensorSpec([], tf.string)} if streamed else {})
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """`records` holds each row's record, ascending. `parts` holds its number among its siblings, for each plugin
@@ -65,17 +70,17 @@ class Entry:
 class Table:
     """The rows as tensors. Each dataset makes its own, since a tensor belongs to the graph that it was made in."""
 
-    def __init__(self, rows: Rows) -> None:
-        index, files = rows.index, rows.index.file_of(rows.records)
-        columns = [rows.records, files, rows.records - index.starts[files], index.offsets[rows.records]]
+    SPEC = tf.TensorSpec([None, None], tf.int64), tf.TensorSpec([None], tf.string)
+
+    def __init__(self, rows: Rows, tensors: tuple[tf.Tensor, tf.Tensor] | None = None) -> None:
         self.rows = rows
-        self._lines = tf.constant(np.stack([*columns, *rows.parts.values()], 1), tf.int64)
-        self._paths = tf.constant(index.files)
+        self.tensors = tensors or _tensors(rows)
 
     def entry(self, row: tf.Tensor) -> Entry:
-        record, file, number, offset, *parts = tf.unstack(tf.gather(self._lines, row))
+        lines, paths = self.tensors
+        record, file, number, offset, *parts = tf.unstack(tf.gather(lines, row), 4 + len(self.rows.parts))
         named = {key: tf.cast(part, tf.int32) for key, part in zip(self.rows.parts, parts, strict=True)}
-        return Entry(record, tf.gather(self._paths, file), number, offset, named)
+        return Entry(record, tf.gather(paths, file), number, offset, named)
 
     def read(self, ticket: Ticket, entry: Entry) -> tf.Tensor:
         if tf.executing_eagerly():
@@ -84,3 +89,9 @@ class Table:
             return read_at(entry.path, entry.offset)
         # A stream gives up a file at its first damaged record. Unless it is compressed, the rest can still be read.
         return tf.cond(ticket["payload"] == LOST, lambda: read_at(entry.path, entry.offset), lambda: ticket["payload"])
+
+
+def _tensors(rows: Rows) -> tuple[tf.Tensor, tf.Tensor]:
+    index, files = rows.index, rows.index.file_of(rows.records)
+    columns = [rows.records, files, rows.records - index.starts[files], index.offsets[rows.records]]
+    return tf.constant(np.stack([*columns, *rows.parts.values()], 1), tf.int64), tf.constant(index.files)

@@ -18,10 +18,10 @@ from feedline.config.settings import Settings
 from feedline.data import framing
 from feedline.data.cache import Arrays, cached_arrays
 from feedline.data.record import Record
+from feedline.engine.graph_mode import eagerly
 from feedline.engine.guard import guarded_batches, thread_count
-from feedline.engine.input_fn import eagerly
 from feedline.engine.recipe import Recipe
-from feedline.engine.rows import Table, Ticket, ticket
+from feedline.engine.rows import Table, Ticket, ticket, ticket_spec
 from feedline.engine.stream import Stream
 from feedline.errors import ConfigError, RecordError, unknown
 from feedline.example.example import Example
@@ -36,12 +36,8 @@ _ROWS_AT_ONCE = 256
 def trace(function: Callable[[Ticket], Result]) -> Result:
     """What the function returns on a symbolic ticket. Only the static parts of that are of any use."""
     results = []
-    tf.function(lambda order: results.append(function(order)), autograph=False).get_concrete_function(_ticket_spec())
+    tf.function(lambda order: results.append(function(order)), autograph=False).get_concrete_function(ticket_spec())
     return results[0]
-
-
-def _ticket_spec() -> dict[str, tf.TensorSpec]:
-    return dict.fromkeys(("row", "epoch", "visit", "lane"), tf.TensorSpec([], tf.int64))
 
 
 class Survey:
@@ -136,7 +132,7 @@ class Survey:
         recipe, rows = self._recipe, self._recipe.rows
         table = Table(rows)
         compute = tf.function(lambda order: tf.convert_to_tensor(function(table, order)), autograph=False)
-        traced = compute.get_concrete_function(_ticket_spec())
+        traced = compute.get_concrete_function(ticket_spec())
         (output,) = traced.outputs
 
         def blank(_: Ticket) -> tuple[tf.Tensor, bool]:

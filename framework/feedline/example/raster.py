@@ -11,6 +11,7 @@ import tensorflow as tf
 from feedline.example.field import Role
 from feedline.example.planar import Planar
 from feedline.geometry.transform import IDENTITY
+from feedline.geometry.view import View
 from feedline.pixels.color import Color, fuse
 from feedline.pixels.header import checked_masks, encoded_size
 from feedline.pixels.renderer import Renderer, Warp
@@ -125,7 +126,9 @@ class Masks(Raster):
             object.__setattr__(self, "size", (dimension(self.value, -2), dimension(self.value, -1)))
 
     def decode(self, renderer: Renderer) -> Self:
-        return replace(self, value=self._render(renderer, Warp.none(self.size))) if self.encoded else self
+        if not self.encoded:
+            return self
+        return replace(self, value=self._render(renderer, Warp.of(IDENTITY, View.of(self.size))))
 
     def resolve(self, example: Example) -> Self:
         if self.view is None or self.pending is None:

@@ -1,4 +1,4 @@
-"""What lies inside a convex region, which is given by its edges [M, 3]."""
+"""What lies inside a convex region, which is given by its edges [..., M, 3]."""
 
 from __future__ import annotations
 
@@ -14,25 +14,29 @@ _FAR = 1e30
 
 
 def row_spans(edges: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
-    """int32 [2, height]: each pixel row's first column inside, and the column after its last."""
+    """int32 [..., 2, height]: each pixel row's first column inside, and the column after its last."""
     height, width = size
-    a, b, c = tf.split(edges, 3, axis=1)
-    a = tf.where(tf.abs(a) < 1e-9, 1e-9, a)  # a level edge then passes or refuses the whole row
-    crossing = (b * (tf.range(height, dtype=tf.float32) + 0.5) + (c + SLACK)) / -a
-    first = tf.reduce_max(tf.where(a > 0, crossing, -_FAR), 0)
-    last = tf.reduce_min(tf.where(a > 0, _FAR, crossing), 0)
-    columns = tf.floor(tf.stack([first, last]) + 0.5)
+    a, b, c = tf.split(edges, 3, axis=-1)
+    a += 1e-9  # a level edge then passes or refuses the whole row
+    crossing, bound = (b * (tf.range(height, dtype=tf.float32) + 0.5) + (c + SLACK)) / -a, tf.sign(a) * _FAR
+    first, last = tf.reduce_max(tf.minimum(crossing, bound), -2), tf.reduce_min(tf.maximum(crossing, bound), -2)
+    columns = tf.floor(tf.stack([first, last], -2) + 0.5)
     return tf.cast(tf.clip_by_value(columns, 0.0, tf.cast(width, tf.float32)), tf.int32)
 
 
 def window(view: View) -> tf.Tensor:
     """The box around the visible region."""
-    edges = view.edges()
-    if view.transform.form != Form.ALIGNED:
-        return _bounds(tf.cast(edges[None], tf.float64))[0]
-    normals = tf.concat([edges[:, :2], -edges[:, :2]], 1)
-    limits = tf.reduce_max(tf.where(normals > 0, -edges[:, 2:] / normals, -_FAR), 0)
-    return limits * np.array([1, 1, -1, -1], np.float32)
+    if view.transform.form == Form.ALIGNED:
+        return upright_box(view.edges())
+    return _bounds(tf.cast(view.edges()[None], tf.float64))[0]
+
+
+def upright_box(edges: tf.Tensor) -> tf.Tensor:
+    """[..., 4]: the region itself, where all its edges are level or upright."""
+    normals, offsets = tf.split(edges, [2, 1], -1)
+    normals = tf.concat([normals, -normals], -1)
+    limits = tf.reduce_min(tf.where(normals > 0, offsets / normals, _FAR), -2)
+    return limits * np.array([-1, -1, 1, 1], np.float32)
 
 
 def moved_boxes(boxes: tf.Tensor, transform: Transform) -> tf.Tensor:
@@ -63,15 +67,16 @@ def _bounds(edges: tf.Tensor) -> tf.Tensor:
 
     Each edge's line is cut by all the other edges; the ends of what remains are the region's corners.
     """
-    edges = tf.math.divide_no_nan(edges, tf.norm(edges[..., :2], axis=-1, keepdims=True))
-    normals, offsets = edges[..., :2], edges[..., 2:]
+    normals, offsets = tf.split(edges, [2, 1], -1)
+    scale = tf.math.reciprocal_no_nan(tf.sqrt(tf.reduce_sum(normals * normals, -1, keepdims=True)))
+    normals, offsets = normals * scale, offsets * scale
     origins, directions = -offsets * normals, tf.reverse(normals, [-1]) * np.array([1, -1], np.float64)
-    approach = tf.matmul(directions, normals, transpose_b=True)
-    approach = tf.where(tf.abs(approach) < 1e-14, np.float64(1e-14), approach)
-    clearance = tf.matmul(origins, normals, transpose_b=True) + tf.transpose(offsets, [0, 2, 1]) + 1e-6
-    crossing, far = -clearance / approach, np.float64(_FAR)
-    start = tf.reduce_max(tf.where(approach > 0, crossing, -far), -1, keepdims=True)
-    stop = tf.reduce_min(tf.where(approach > 0, far, crossing), -1, keepdims=True)
+    approach = tf.matmul(directions, normals, transpose_b=True) + 1e-14  # a parallel edge passes or refuses all
+    crossing = (tf.matmul(origins, normals, transpose_b=True) + tf.linalg.matrix_transpose(offsets + 1e-6)) / -approach
+    far = np.float64(_FAR)
+    bound = tf.sign(approach) * far
+    start = tf.reduce_max(tf.minimum(crossing, bound), -1, keepdims=True)
+    stop = tf.reduce_min(tf.maximum(crossing, bound), -1, keepdims=True)
     exists = (start <= stop) & (stop < far)  # an edge that cuts nothing has no ends
     first, second = origins + start * directions, origins + stop * directions
     low = tf.reduce_min(tf.where(exists, tf.minimum(first, second), far), 1)

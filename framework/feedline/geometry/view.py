@@ -26,6 +26,7 @@ class View:
     size: tuple[Any, Any]
     transform: Transform
     cuts: tuple[tf.Tensor, ...]
+    just_cut: bool = False  # the last cut is this very canvas
 
     @staticmethod
     def of(size: tuple[Any, Any]) -> View:
@@ -34,7 +35,7 @@ class View:
     def warp(self, step: Transform, size: tuple[Any, Any], cut: bool) -> View:
         transform = self.transform.then(step)
         cuts = (*self.cuts, tf.matmul(_canvas_edges(size), transform.matrix)) if cut else self.cuts
-        return View(size, transform, cuts)
+        return View(size, transform, cuts, cut)
 
     def uncut(self) -> View:
         """The same canvas, with all of it showing picture."""
@@ -42,8 +43,8 @@ class View:
 
     def edges(self) -> tf.Tensor:
         """[M, 3]: the edges of the visible region, on this canvas."""
-        cuts = tf.matmul(tf.concat(self.cuts, 0), self.transform.inverse().matrix)
-        return tf.concat([cuts, _canvas_edges(self.size)], 0)
+        earlier = tf.concat(self.cuts[: len(self.cuts) - self.just_cut], 0)
+        return tf.concat([tf.matmul(earlier, self.transform.inverse().matrix), _canvas_edges(self.size)], 0)
 
     def contains(self, points: tf.Tensor) -> tf.Tensor:
         """Whether each of the points [..., 2] lies in the visible region."""

@@ -16,14 +16,16 @@ import tensorflow as tf
 
 from feedline.pixels.paint import new_canvas
 
+Plan = Callable[..., list[Any]]
+"""From a render's inputs to the painter's, for one row or for a whole batch."""
 Painter = Callable[..., object]
-"""Takes a canvas to fill, and one row's inputs as NumPy values."""
+"""Takes a canvas to fill, and one row's planned inputs as NumPy values."""
 _RECIPE = "feedline_render"
 
 
-def deferrable(pixels: tf.Tensor, painter: Painter, inputs: list[Any]) -> tf.Tensor:
+def deferrable(pixels: tf.Tensor, plan: Plan, painter: Painter, inputs: list[Any]) -> tf.Tensor:
     """Note on a rendered tensor how it is made."""
-    setattr(pixels, _RECIPE, (painter, tuple(map(tf.convert_to_tensor, inputs))))
+    setattr(pixels, _RECIPE, (plan, painter, tuple(map(tf.convert_to_tensor, inputs))))
     return pixels
 
 
@@ -31,16 +33,17 @@ def deferrable(pixels: tf.Tensor, painter: Painter, inputs: list[Any]) -> tf.Ten
 class Deferred:
     """The render of one output."""
 
+    plan: Plan
     painter: Painter
     shape: tuple[int, ...]
 
     @staticmethod
     def of(output: tf.Tensor) -> tuple[Deferred, tuple[tf.Tensor, ...]] | None:
         """The render and its inputs, if those can be batched and nothing else in the row needs the pixels."""
-        painter, inputs = getattr(output, _RECIPE, (None, ()))
-        if painter is None or output.consumers() or not all(each.shape.is_fully_defined() for each in inputs):
+        plan, painter, inputs = getattr(output, _RECIPE, (None, None, ()))
+        if not (plan and painter) or output.consumers() or not all(each.shape.is_fully_defined() for each in inputs):
             return None
-        return Deferred(painter, tuple(output.shape)), inputs
+        return Deferred(plan, painter, tuple(output.shape)), inputs
 
     def render(self, inputs: tuple[tf.Tensor, ...], threads: int) -> tf.Tensor:
         """The pixels of a batch, from its rows' batched inputs."""
@@ -54,6 +57,6 @@ class Deferred:
                     list(pool.map(self.painter, canvases, *columns))
             return canvases
 
-        pixels = tf.numpy_function(run, list(inputs), tf.uint8, stateful=False)
+        pixels = tf.numpy_function(run, self.plan(*inputs), tf.uint8, stateful=False)
         pixels.set_shape([inputs[0].shape[0], *self.shape])
         return pixels

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.geometry.transform import Transform
+from feedline.tensors import traced_once
 
 _SEARCHED = 2**16 + 2**13  # bytes; the tags fill 64 KiB at most, and only small segments come before them
 _ENTRIES = 32  # tags are sorted, and the orientation comes early
@@ -45,6 +46,7 @@ def upright(tag: tf.Tensor, size: tuple[Any, Any]) -> tuple[Transform, tuple[Any
     return Transform.of(tf.concat([turn, shift], 1)), (height, width)
 
 
+@traced_once
 def _tag(before: tf.Tensor, tiff: tf.Tensor) -> tf.Tensor:
     weights = tf.where(tf.strings.substr(tiff, 0, 1) == b"M", [256, 1], [1, 256])
 

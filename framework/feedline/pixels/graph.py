@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import tensorflow as tf
 
+from feedline.geometry.region import row_spans
 from feedline.geometry.transform import Form, Transform
 from feedline.pixels.color import Color, may_go_first, to_uint8
 from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
 from feedline.pixels.stock_decoders import decode_image, decode_mask
+from feedline.tensors import traced_once
 
 
 class GraphRenderer(Renderer):
@@ -16,33 +20,32 @@ class GraphRenderer(Renderer):
 
     def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
         pixels = self.decode(source, channels) if source.dtype == tf.string else source
-        pixels = tf.cond(tf.reduce_any(warp.blocks > 1), lambda: _average(pixels, warp.blocks), lambda: pixels)
-        x, y = tf.unstack(1 / tf.cast(warp.blocks, tf.float32))
-        to_source = warp.to_source.then(Transform.of([[x, 0, 0], [0, y, 0]]))
-        sample = _sample_aligned if to_source.form == Form.ALIGNED else _sample
+        blocks, size = warp.blocks, tf.stack(warp.size)
+        pixels = _averaged(pixels, blocks)
+
+        def sample(pixels: tf.Tensor) -> tf.Tensor:
+            return _sampled(pixels, warp.to_source.matrix, warp.to_source.form, blocks, size)
+
         if (early := may_go_first(colors)) is None:
-            canvas = to_uint8(sample(pixels, to_source, warp))
+            canvas = sample(pixels)
         else:
             first, colors = colors[0], colors[1:]
             canvas = tf.cond(
-                early & (tf.size(pixels) < warp.size[0] * warp.size[1] * channels),
-                lambda: to_uint8(sample(first.apply(pixels), to_source, warp)),
-                lambda: first.apply(to_uint8(sample(pixels, to_source, warp))),
+                early & (tf.size(pixels) < tf.reduce_prod(size) * channels),
+                lambda: sample(first.apply(pixels)),
+                lambda: first.apply(sample(pixels)),
             )
         for color in colors:
             canvas = color.apply(canvas)
-        # Rows of width × channels entries: broadcasting over three channels is several times slower.
-        height, width = warp.size
-        fill = tf.tile(self.fill(channels), [width])
-        rows = tf.where(_inside(warp, channels), tf.reshape(canvas, [height, width * channels]), fill)
-        return tf.ensure_shape(tf.reshape(rows, [height, width, channels]), [*warp.shape(), channels])
+        canvas = _filled(canvas, warp.edges, tf.constant(self.fill(channels)))
+        return tf.ensure_shape(canvas, [*warp.shape(), channels])
 
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
         height, width = warp.size
         columns, rows = tf.meshgrid(tf.range(width, dtype=tf.float32), tf.range(height, dtype=tf.float32))
         samples = warp.to_source.apply(tf.stack([columns, rows], -1) + 0.5) + NEAREST_BIAS
         x, y = tf.unstack(tf.cast(samples, tf.int32), axis=-1)
-        inside = tf.cast(_inside(warp, 1), tf.uint8)
+        inside = tf.cast(_inside(warp.edges, warp.size, 1), tf.uint8)
 
         def render(mask: tf.Tensor) -> tf.Tensor:
             if mask.dtype == tf.string:
@@ -58,24 +61,45 @@ class GraphRenderer(Renderer):
         return tf.ensure_shape(masks, [sources.shape[0], *warp.shape()])
 
 
-def _inside(warp: Warp, channels: int) -> tf.Tensor:
+@traced_once
+def _filled(canvas: tf.Tensor, edges: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+    # Rows of width × channels entries: broadcasting over three channels is several times slower.
+    height, width, channels = tf.unstack(tf.shape(canvas), 3)
+    rows = tf.reshape(canvas, [height, -1])
+    rows = tf.where(_inside(edges, (height, width), channels), rows, tf.tile(fill, [width]))
+    return tf.reshape(rows, [height, width, channels])
+
+
+def _inside(edges: tf.Tensor, size: tuple[Any, Any], channels: Any) -> tf.Tensor:
     """bool [height, width × channels]."""
-    first, end = tf.unstack(warp.spans[..., None] * channels, 2)
-    entries = tf.range(warp.size[1] * channels)
+    first, end = tf.unstack(row_spans(edges, size)[..., None] * channels, 2)
+    entries = tf.range(size[1] * channels)
     return (entries >= first) & (entries < end)
 
 
-def _average(pixels: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
+@traced_once
+def _averaged(pixels: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
     """The mean of each block; the border is repeated to fill the last ones."""
-    total = pixels
-    for axis, block in enumerate(tf.unstack(blocks[::-1])):
-        length = tf.shape(pixels)[axis]
-        members = tf.minimum(tf.range(0, length, block)[:, None] + tf.range(block), length - 1)
-        total = tf.reduce_mean(tf.cast(tf.gather(total, members, axis=axis), tf.float32), axis + 1)
-    return to_uint8(total)
+
+    def means() -> tf.Tensor:
+        total = pixels
+        for axis, block in enumerate(tf.unstack(blocks[::-1])):
+            length = tf.shape(pixels)[axis]
+            members = tf.minimum(tf.range(0, length, block)[:, None] + tf.range(block), length - 1)
+            total = tf.reduce_mean(tf.cast(tf.gather(total, members, axis=axis), tf.float32), axis + 1)
+        return to_uint8(total)
+
+    return tf.cond(tf.reduce_any(blocks > 1), means, lambda: pixels)
 
 
-def _sample_aligned(pixels: tf.Tensor, to_source: Transform, warp: Warp) -> tf.Tensor:
+@traced_once
+def _sampled(averaged: tf.Tensor, matrix: tf.Tensor, form: Form, blocks: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    x, y = tf.unstack(1 / tf.cast(blocks, tf.float32))
+    to_source = Transform(matrix, form).then(Transform.of([[x, 0, 0], [0, y, 0]]))
+    return to_uint8((_sample_aligned if form == Form.ALIGNED else _sample)(averaged, to_source, size))
+
+
+def _sample_aligned(pixels: tf.Tensor, to_source: Transform, size: tf.Tensor) -> tf.Tensor:
     step = tf.linalg.diag_part(to_source.matrix)[1::-1]
     origin = to_source.matrix[1::-1, 2]
     mirrored = step < 0  # the op takes positive scales only
@@ -87,7 +111,7 @@ def _sample_aligned(pixels: tf.Tensor, to_source: Transform, warp: Warp) -> tf.T
     scale = 1 / tf.abs(step)
     return tf.raw_ops.ScaleAndTranslate(
         images=pixels[None],
-        size=warp.size,
+        size=size,
         scale=scale,
         translation=-(origin + 1) * scale,
         kernel_type="triangle",
@@ -95,13 +119,13 @@ def _sample_aligned(pixels: tf.Tensor, to_source: Transform, warp: Warp) -> tf.T
     )[0]
 
 
-def _sample(pixels: tf.Tensor, to_source: Transform, warp: Warp) -> tf.Tensor:
+def _sample(pixels: tf.Tensor, to_source: Transform, size: tf.Tensor) -> tf.Tensor:
     to_centre, to_index = Transform.of([[1, 0, 0.5], [0, 1, 0.5]]), Transform.of([[1, 0, -0.5], [0, 1, -0.5]])
     entries = tf.reshape(to_centre.then(to_source).then(to_index).matrix, [1, 9])
     return tf.raw_ops.ImageProjectiveTransformV3(
         images=tf.cast(pixels[None], tf.float32),
         transforms=entries[:, :8] / entries[:, 8:],
-        output_shape=warp.size,
+        output_shape=size,
         fill_value=0.0,
         interpolation="BILINEAR",
         fill_mode="NEAREST",

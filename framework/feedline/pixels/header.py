@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import RecordError
-from feedline.tensors import check
+from feedline.tensors import check, traced_once
 
 _HEAD = 32  # bytes
 
@@ -56,6 +56,7 @@ def checked_masks(files: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
         return tf.identity(files)
 
 
+@traced_once
 def _other_size(encoded: tf.Tensor, field: str) -> tf.Tensor:
     starts, signatures, heights, widths, extras = zip(*_LAYOUTS, strict=True)
     head = tf.strings.substr(encoded + bytes(_HEAD), 0, _HEAD)

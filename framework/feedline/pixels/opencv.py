@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -13,8 +14,7 @@ import tensorflow as tf
 
 from feedline.config.settings import Pixels
 from feedline.errors import RecordError
-from feedline.geometry.region import window
-from feedline.geometry.transform import Form
+from feedline.geometry.region import row_spans, upright_box
 from feedline.pixels.cache import DECODED
 from feedline.pixels.color import Color, Linear, Lookup, may_go_first
 from feedline.pixels.deferred import deferrable
@@ -55,16 +55,20 @@ class OpenCvRenderer(Renderer):
             paint(canvas, pixels, matrix, region, fill, cv2.INTER_LINEAR, [step for step in steps if step])
             return canvas
 
-        inputs = [source, self._key(source), warp.to_source.matrix, warp.blocks, _region(warp)]
+        def plan(source: Any, key: Any, matrix: Any, edges: Any, *values: Any) -> list[Any]:
+            planned = replace(warp, to_source=replace(warp.to_source, matrix=matrix), edges=edges)
+            return [source, key, matrix, planned.blocks, _region(planned), *values]
+
+        inputs = [source, self._key(source), warp.to_source.matrix, warp.edges]
         if colors:
             early = may_go_first(colors)
             inputs += [False if early is None else early, *(color.value for color in colors)]
         pixels = _call(
             lambda size, *values: painter(new_canvas(*size.tolist(), channels), *values),
-            [tf.stack(warp.size), *inputs],
+            [tf.stack(warp.size), *plan(*inputs)],
             [*warp.shape(), channels],
         )
-        return pixels if tf.executing_eagerly() else deferrable(pixels, painter, inputs)
+        return pixels if tf.executing_eagerly() else deferrable(pixels, plan, painter, inputs)
 
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
         def run(sources: Any, matrix: Any, region: Any, size: Any) -> np.ndarray:
@@ -91,7 +95,7 @@ class OpenCvRenderer(Renderer):
 
 
 def _region(warp: Warp) -> tf.Tensor:
-    return window(warp.view) if warp.view.transform.form == Form.ALIGNED else warp.spans
+    return upright_box(warp.edges) if warp.upright else row_spans(warp.edges, warp.size)
 
 
 def _call(function: Callable[..., np.ndarray], inputs: list[Any], shape: list[int | None]) -> tf.Tensor:

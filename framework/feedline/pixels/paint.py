@@ -13,7 +13,7 @@ from feedline.geometry.view import SLACK
 
 Recolor = Callable[[np.ndarray], object]
 Band = tuple[int, int, int, int]  # left, top, right, bottom
-_BAND_ROWS = 48
+_BAND_ROWS = 64
 
 
 def new_canvas(*shape: int) -> np.ndarray:

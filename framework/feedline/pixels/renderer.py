@@ -10,8 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.config.settings import Pixels
-from feedline.geometry.region import row_spans
-from feedline.geometry.transform import IDENTITY, Form, Transform, float_matrix
+from feedline.geometry.transform import Form, Transform, float_matrix
 from feedline.geometry.view import View
 from feedline.pixels.color import Color
 
@@ -22,26 +21,32 @@ NEAREST_BIAS = 2.0**-8  # settles which pixel is nearest when a sample falls exa
 class Warp:
     """One resampling onto a canvas.
 
-    The source is first averaged over blocks of `blocks` (x, y) pixels. Each canvas pixel inside `spans` is then
+    The source is first averaged over blocks of `blocks` (x, y) pixels. Each canvas pixel inside `edges` is then
     sampled where `to_source` puts its centre, with the source's border repeated. All others are fill.
+    The tensors may be those of a whole batch.
     """
 
     to_source: Transform
-    blocks: tf.Tensor
-    view: View
-
-    @property
-    def size(self) -> tuple[Any, Any]:
-        return self.view.size
-
-    @property
-    def spans(self) -> tf.Tensor:
-        return row_spans(self.view.edges(), self.size)
+    edges: tf.Tensor
+    size: tuple[Any, Any]
+    upright: bool  # all edges are level or upright
+    antialias: bool = False
 
     @staticmethod
-    def none(size: tuple[Any, Any]) -> Warp:
-        """The warp that leaves a source of this size as it is."""
-        return Warp(IDENTITY, tf.constant([1, 1]), View.of(size))
+    def of(to_source: Transform, view: View, antialias: bool = False) -> Warp:
+        return Warp(to_source, view.edges(), view.size, view.transform.form == Form.ALIGNED, antialias)
+
+    @property
+    def blocks(self) -> tf.Tensor:
+        """int32 [..., 2]: how many whole source pixels, along x and y, one canvas pixel spans."""
+        matrix = tf.convert_to_tensor(self.to_source.matrix)
+        linear = matrix[..., :2, :2]
+        if self.to_source.form == Form.PROJECTIVE:  # judged at the centre of the canvas
+            centre = tf.matmul(matrix, float_matrix([[self.size[1]], [self.size[0]], [2]]) / 2)
+            plane, depth = tf.split(centre, [2, 1], -2)
+            linear = (linear - plane / depth * matrix[..., 2:, :2]) / depth
+        steps = tf.sqrt(tf.reduce_sum(linear * linear, -1))
+        return tf.cast(tf.clip_by_value(steps + 1e-3, 1.0, 256.0 if self.antialias else 1.0), tf.int32)
 
     def shape(self) -> list[int | None]:
         return [side if isinstance(side, int) else None for side in self.size]
@@ -70,10 +75,8 @@ class Renderer(ABC):
 
     def plan(self, transform: Transform, view: View, source_size: tuple[Any, Any]) -> Warp:
         """The warp that shows on the view's canvas what `transform` brings there."""
-        to_source = transform.inverse()
-        blocks = _blocks(to_source, view.size) if self.options.antialias else tf.constant([1, 1])
-        to_source = _resampled(self.options.sampling, to_source, view.size, source_size)
-        return Warp(to_source, blocks, view)
+        to_source = _resampled(self.options.sampling, transform.inverse(), view.size, source_size)
+        return Warp.of(to_source, view, self.options.antialias)
 
 
 def _resampled(rule: str, to_source: Transform, canvas: tuple[Any, Any], source: tuple[Any, Any]) -> Transform:
@@ -89,12 +92,3 @@ def _resampled(rule: str, to_source: Transform, canvas: tuple[Any, Any], source:
     spread = Transform.of([[width / tf.maximum(width - 1, 1), 0, 0], [0, height / tf.maximum(height - 1, 1), 0]])
     inset = Transform.of([[1 - 1 / columns, 0, 0.5], [0, 1 - 1 / rows, 0.5]])
     return to_index.then(spread).then(to_source).then(inset)
-
-
-def _blocks(to_source: Transform, size: tuple[Any, Any]) -> tf.Tensor:
-    """How many whole source pixels, along x and y, one canvas pixel spans."""
-    linear = to_source.matrix[:2, :2]
-    if to_source.form == Form.PROJECTIVE:  # judged at the centre of the canvas
-        centre = tf.linalg.matvec(to_source.matrix, float_matrix([[size[1], size[0], 2]])[0] / 2)
-        linear = (linear - centre[:2, None] / centre[2] * to_source.matrix[2:, :2]) / centre[2]
-    return tf.cast(tf.clip_by_value(tf.norm(linear, axis=1) + 1e-3, 1.0, 256.0), tf.int32)

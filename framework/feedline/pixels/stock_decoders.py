@@ -8,11 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.pixels.color import to_uint8
+from feedline.tensors import traced_once
 
 _GREY_RAMP = b"PLTE" + np.arange(256, dtype=np.uint8).repeat(3).tobytes()
 _INDEX_PALETTE = (768).to_bytes(4) + _GREY_RAMP + zlib.crc32(_GREY_RAMP).to_bytes(4)
 
 
+@traced_once
 def decode_image(encoded: tf.Tensor, channels: int, accurate_jpeg: bool) -> tf.Tensor:
     """uint8 [H, W, channels]. Alpha is dropped, and an animation gives its first frame."""
     method = "INTEGER_ACCURATE" if accurate_jpeg else "INTEGER_FAST"
@@ -27,6 +29,7 @@ def decode_image(encoded: tf.Tensor, channels: int, accurate_jpeg: bool) -> tf.T
     return tf.ensure_shape(pixels, [None, None, channels])
 
 
+@traced_once
 def decode_mask(png: tf.Tensor) -> tf.Tensor:
     """uint8 [H, W]. A palette gives its indices, not its colours."""
     has_palette = tf.strings.substr(png, 25, 1) == b"\x03"

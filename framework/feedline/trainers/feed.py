@@ -15,6 +15,7 @@ import tensorflow as tf
 from feedline.engine.pipeline import Pipeline
 from feedline.engine.tally import Counts, bookkeeping
 from feedline.errors import ConfigError
+from feedline.tensors import zeros_of
 from feedline.trainers.keys import Keys
 
 log = logging.getLogger("feedline")
@@ -71,7 +72,7 @@ class Feed:
             return inner(self._keys.select(*self.pipe.finish(*batch), self._weight))
 
         if hasattr(model, "_symbolic_build"):  # under a strategy, Keras 3 would build from an unfinished batch
-            zeros = tf.nest.map_structure(lambda spec: tf.zeros(spec.shape, spec.dtype), self.pipe.finished_specs[0])
+            zeros = zeros_of(self.pipe.finished_specs[0])
             with model.distribute_strategy.scope():
                 model._symbolic_build(data_batch=self._keys.select(zeros[0], zeros[1], self._weight))
         vars(model).update({step_name: tf.autograph.experimental.do_not_convert(step), function_name: None})

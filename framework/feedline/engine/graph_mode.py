@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from feedline.tensors import specs_of
+
 Result = TypeVar("Result")
 
 
@@ -27,7 +29,7 @@ def as_in_tf2(function: Callable[..., Result], *arguments: Any) -> Result:
     """
     if tf.compat.v1.executing_eagerly_outside_functions():
         return function(*arguments)
-    specs = tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), arguments)
+    specs = specs_of(arguments)
     return eagerly(lambda: tf.function(function, autograph=False).get_concrete_function(*specs))(*arguments)
 
 

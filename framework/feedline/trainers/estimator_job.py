@@ -8,13 +8,14 @@ from typing import Any
 import tensorflow as tf
 
 from feedline.data.cache import whole_file
-from feedline.engine.input_fn import as_in_tf2, saved_step
+from feedline.engine.graph_mode import as_in_tf2, saved_step
 from feedline.engine.pipeline import Pipeline
 from feedline.engine.tally import Counts, bookkeeping
 from feedline.errors import ConfigError, under_key
 from feedline.plugin.kinds import Tensors
 from feedline.terminal import Bar, progress
-from feedline.trainers.reference import Job
+from feedline.trainers.epochs import Epochs
+from feedline.trainers.job import Job
 
 
 def require_estimator() -> None:
@@ -37,12 +38,10 @@ def train_estimator(job: Job) -> dict[str, Any]:
     estimator = tf.estimator.Estimator(
         lambda features, labels, mode: _spec(job, watcher, features, labels, mode), config=config
     )
-    lead = pipe.position(step) // pipe.settings.global_batch - step
-    end = options.steps or options.epochs * pipe.steps_per_epoch - lead
+    schedule = Epochs(pipe, pipe.steps_per_epoch, options.epochs, options.steps)
     metrics: dict[str, list[float]] = {}
-    while step < end:
-        epoch, begun = divmod(step + lead, pipe.steps_per_epoch)
-        length = min(pipe.steps_per_epoch - begun, end - step)
+    while step < schedule.end:
+        epoch, length = schedule.at(step)
         with progress(f"Epoch {epoch + 1}", length) as watcher.bar:
             estimator.train(pipe.input_fn, steps=length, hooks=[watcher])
         step += length
