@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,6 +19,12 @@ import tensorflow as tf
 from feedline_plugins.formats.od_api.writer import detection_features
 
 RECORDS = 1_000_000
+_START = """
+import sys, time, feedline, tensorflow
+start = time.perf_counter()
+next(iter(feedline.load("detection", sys.argv[1:]).dataset()))
+print(time.perf_counter() - start)
+"""
 
 
 def write(path: Path, count: int, size: tuple[int, int], instances: int) -> str:
@@ -36,13 +44,19 @@ def first_batch(overrides: list[str], step: int = 0) -> float:
     return time.perf_counter() - start
 
 
+def first_batch_of_a_process(override: str) -> float:
+    """Feedline's own imports count here, and so does all that TensorFlow sets up once."""
+    return float(subprocess.run([sys.executable, "-c", _START, override], check=True, capture_output=True).stdout)
+
+
 def cpu_per_example(overrides: list[str], steps: int) -> float:
     pipe = feedline.load("detection", [*overrides, "finish=device"])
-    dataset = pipe.dataset().take(steps)
-    for _ in range(2):  # the first pass warms up
+    batches = iter(pipe.dataset())
+    for _ in range(2):  # the first round uses up what was made during start-up
         start = time.process_time()
-        count = sum(1 for _ in dataset)
-    return (time.process_time() - start) / (count * pipe.settings.batch_size) * 1000
+        for _ in range(steps):
+            next(batches)
+    return (time.process_time() - start) / (steps * pipe.settings.batch_size) * 1000
 
 
 def peak_gb() -> float:
@@ -52,7 +66,8 @@ def peak_gb() -> float:
 def main(folder: Path) -> None:
     os.environ["FEEDLINE_CACHE"] = str(folder / "cache")
     photos = write(folder / "photos", 100, (480, 640), 7)
-    print(f"first batch of `detection`: {first_batch([photos]):.1f} s")
+    starts = sorted(first_batch_of_a_process(photos) for _ in range(5))
+    print(f"first batch of `detection` in a new process: {starts[2]:.1f} s ({starts[0]:.1f} to {starts[-1]:.1f})")
     batches = iter(feedline.load("detection", [photos]).dataset())
     for epochs in 5, 20:
         for _ in range(epochs * 100 // 16):
@@ -63,7 +78,7 @@ def main(folder: Path) -> None:
         ("640×480, 7 boxes", 100, (480, 640), 7, 60),
         ("ten times the records", 1000, (480, 640), 7, 60),
         ("ten times the boxes", 100, (480, 640), 70, 60),
-        ("12 megapixels (39 times the pixels)", 16, (3000, 4000), 7, 3),
+        ("12 megapixels (39 times the pixels)", 16, (3000, 4000), 7, 10),
     ]:
         print(f"{title}: {cpu_per_example([write(folder / 'varied', count, size, instances)], steps):.2f} ms of CPU")
     few, many = ([write(folder / f"{n}", n, (8, 8), 1), "image_size=[32,32]"] for n in (100, RECORDS))

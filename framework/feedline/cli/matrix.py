@@ -52,7 +52,8 @@ def matrix(config: dict[str, Any], own_config: bool) -> int:
         cases = plan(Habitat.of(config) if own_config else None, options, mapper)
         results += [result for case in cases if case.known for result in case.run()]
         to_run = [case for case in cases if not case.known]
-        with progress(f"Running {len(to_run)} cases", len(to_run)) as bar:
+        print(f"Running {len(to_run)} cases ...", flush=True)
+        with progress("Cases", len(to_run)) as bar:
             for each in mapper(Case.run, to_run):
                 results += each
                 bar.advance()

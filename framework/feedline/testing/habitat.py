@@ -15,7 +15,7 @@ from omegaconf import DictConfig
 
 from feedline.config.compose import compose, config_files, to_plain
 from feedline.config.options import build_options
-from feedline.config.settings import COMMAND_KEYS, Settings
+from feedline.config.settings import Settings, pipeline_keys
 from feedline.engine.assemble import assemble
 from feedline.engine.finish import run_targets
 from feedline.engine.order import Lane
@@ -34,12 +34,13 @@ Source = str | Mapping[str, Any] | DictConfig
 GROUPS = {"format": "format", "augmentation": "augment", "padding": "padding", "target": "target"}
 """The config key of each kind of plugin that a pipeline is made of."""
 CHAINS = ("augmentation", "target")
+_LEADING = -4  # the rank of the steps that nothing may precede
 _RECORDS, _BATCH_SIZE = 8, 3  # so that evaluation ends with a filler row
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A plugin with its options, and where it goes. Lower ranks come first, and the config's own steps have rank 0."""
+    """A plugin with its options, and where it goes. Lower ranks come first, and a config's own plugin has rank 0."""
 
     kind: str
     name: str
@@ -65,7 +66,7 @@ class Habitat:
         if overrides and not isinstance(source, str):
             raise ConfigError("overrides go with an experiment's name, not with a whole config.")
         given = to_plain(compose(source, overrides) if isinstance(source, str) else source)
-        config = {key: value for key, value in given.items() if key not in COMMAND_KEYS}
+        config = pipeline_keys(given)
         config |= {"mode": "train", "renderer": "auto", "batch_size": _BATCH_SIZE, "prefetch": {"device": None}}
         config |= {"shard": {}, "service": {}, "finish": "host"}
         config["data"] = {**config.get("data", {}), "demo_records": _RECORDS}
@@ -86,15 +87,16 @@ class Habitat:
 
     def with_plugins(self, placements: Sequence[Placement] = (), **keys: Any) -> Config:
         config = {**self.config, "target": {}, "omit": [], **keys}
-        steps = {key: (0, node) for key, node in (config.get("augment") or {}).items()}
+        steps, ranks = dict(config.get("augment") or {}), dict.fromkeys(self._leading, _LEADING)
         for placed in placements:
             if placed.kind == "augmentation":
-                steps[placed.key] = placed.rank, placed.node
+                steps[placed.key] = placed.node
+                ranks.setdefault(placed.key, placed.rank)
             elif placed.kind == "target":
                 config["target"] = {**config["target"], placed.key: placed.node}
             else:
                 config[placed.kind] = placed.node
-        config["augment"] = {key: steps[key][1] for key in sorted(steps, key=lambda key: steps[key][0])}
+        config["augment"] = {key: steps[key] for key in sorted(steps, key=lambda key: ranks.get(key, 0))}
         return config
 
     def admit(self, cls: type[Plugin], options: Mapping[str, Any] | None = None) -> Placement:
@@ -118,6 +120,14 @@ class Habitat:
         """The config's first lane, without targets."""
         return lanes(self.with_plugins())[0]
 
+    @functools.cached_property
+    def _leading(self) -> list[str]:
+        """The config's steps up to the last that decides rows. No random step may come before them."""
+        with under_key("augment"):
+            steps = build_chain(Augmentation, self.config.get("augment"))
+        last = max((number for number, step in enumerate(steps.values(), 1) if decides_rows(type(step))), default=0)
+        return list(steps)[:last]
+
     def _placements(self, cls: type[Plugin], options: Mapping[str, Any] | None) -> Iterator[Placement]:
         for key, node in self.own(cls).items():
             place: Config = {
@@ -128,7 +138,7 @@ class Habitat:
             return
         key = cls.name if cls.name not in (self.config.get("augment") or {}) else f"{cls.name}_tried"
         for chosen in [options] if options is not None else known_options(cls):
-            for rank in (_first_rank(cls, chosen), 1) if cls.kind == "augmentation" else (0,):
+            for rank in _ranks(cls, chosen) if cls.kind == "augmentation" else (0,):
                 yield Placement(cls.kind, cls.name, key, {"name": cls.name, **chosen}, rank)
 
     def _try(self, placed: Placement) -> None:
@@ -143,7 +153,7 @@ class Habitat:
         with under_key(GROUPS[placed.kind]):
             plugin: Any = build_chain(KINDS[placed.kind], {placed.key: placed.node})[placed.key]
         before = recipe if placed.kind == "target" else replace(recipe, padding=None)
-        before = replace(before, steps={}) if placed.rank < 0 else before
+        before = replace(before, steps={key: recipe.steps[key] for key in self._leading}) if placed.rank < 0 else before
         table, order = Table(recipe.rows), ticket(self.lane.rows[0])
         with under_key(placed.path):
             new = {placed.key: plugin.prepare(self._surveys.setdefault((placed.kind, placed.rank < 0), Survey(before)))}
@@ -153,8 +163,7 @@ class Habitat:
             recipe = replace(recipe, targets=new)
             finish_eagerly(recipe, recipe.outputs(table, order)[1])
         else:
-            steps = {**new, **recipe.steps} if placed.rank < 0 else {**recipe.steps, **new}
-            replace(recipe, steps=steps).example(table, order)
+            replace(recipe, steps={**before.steps, **new, **recipe.steps}).example(table, order)
 
 
 @functools.cache
@@ -221,11 +230,16 @@ def quietly() -> Iterator[None]:
         log.setLevel(level)
 
 
-def _first_rank(cls: Any, options: Mapping[str, Any]) -> int:
-    """Steps that decide rows must precede random ones. Steps that draw other rows repeat all that precedes them."""
+def _ranks(cls: Any, options: Mapping[str, Any]) -> tuple[int, ...]:
+    """Where to try a step: early, and then last.
+
+    Steps that decide rows must precede random ones. Steps that draw other rows repeat all that precedes them.
+    """
+    if decides_rows(cls):
+        return (_LEADING + 1,)
     with suppress(ConfigError):
-        return -3 if decides_rows(cls) else -2 if build_options(cls, options).examples_per_row() > 1 else -1
-    return -1
+        return -2 if build_options(cls, options).examples_per_row() > 1 else -1, 1
+    return -1, 1
 
 
 def _nodes_of(cls: type[Plugin], group: Any) -> dict[str, Config]:

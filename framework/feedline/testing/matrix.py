@@ -18,6 +18,7 @@ from feedline.engine.guard import failure_in
 from feedline.engine.pipeline import Pipeline
 from feedline.errors import ConfigError, Error, unknown
 from feedline.plugin.registry import registry
+from feedline.tensors import specs_of
 from feedline.testing.checks import require, require_finite
 from feedline.testing.habitat import Habitat, Placement, Source, experiments, habitats, is_refusal, quietly
 from feedline.testing.pairs import Pair, Value, cover
@@ -232,9 +233,9 @@ def _read(pipe: Pipeline) -> None:
     specs, steps = [features | labels for features, labels in pipe.element_specs], 0
     for name, spec in itertools.chain.from_iterable(each.items() for each in specs):
         require(spec.shape.is_fully_defined(), f"{name!r} has no static shape: it is {spec.shape}.")
-    for features, labels in itertools.islice(pipe.dataset(start), _STEPS):
+    for features, labels in pipe.dataset(start, then=lambda batches: batches.take(_STEPS)):
         batch, steps = features | labels, steps + 1
-        made = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in batch.items()}
+        made = specs_of(batch)
         require(made in specs, f"a batch is not as `element_specs` says: {made}")
         require_finite(batch, "in a batch")
     require(steps, "the dataset gives no batch.")
