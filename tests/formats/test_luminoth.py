@@ -83,3 +83,9 @@ def test_the_reference_model_trains_on_demo_records(command, tmp_path, experimen
     options = ["image_size=[64,64]", "train.steps=3", "data.demo_records=8", f"hydra.run.dir={tmp_path}/run"]
     status, output = command("train", f"experiment={experiment}", *options)
     assert status == 0, output
+
+
+def test_soft_labels_are_refused():
+    with pytest.raises(feedline.ConfigError, match=r"target\.luminoth: needs one class id for each box"):
+        first = "augment.per_instance={before:flip}"
+        feedline.load("luminoth", [first, "augment.mixup={}", "image_size=[32,48]", "data.demo_records=4"])

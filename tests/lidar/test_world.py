@@ -62,6 +62,7 @@ def test_moves_wait_until_the_points_are_read():
 def test_headings_and_sizes_follow_the_stated_convention(step, box):
     moved = chain(cloud([], [[10, 2, 1, 4, 2, 1.5, 0.3], NO_3D]), [step])
     np.testing.assert_allclose(moved["bboxes_3d"], [box, NO_3D], atol=1e-5)
+    np.testing.assert_allclose(moved.take("instances", 0)["bboxes_3d"], box, atol=1e-5)
 
 
 def test_a_point_lands_on_its_own_spot_after_2d_and_3d_steps():

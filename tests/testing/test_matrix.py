@@ -82,3 +82,10 @@ def test_the_command_names_the_culprit_and_writes_junit(strangers, command, tmp_
     suite = ElementTree.parse(tmp_path / "matrix.xml").find("testsuite")
     assert [suite.get(count) for count in ("tests", "skipped", "failures")] == ["3", "1", "1"]
     assert "unknown field 'depth'" in suite.find("testcase/skipped").get("message")
+
+
+def test_a_step_joins_behind_the_one_that_decides_rows():
+    found = cases("coco_pose", augmentations=["per_instance", "hue"], targets=[], **NARROW)
+    (case,) = [case for case in found if names(case)]
+    assert list(case.config["augment"])[:2] == ["per_instance", "hue"]
+    assert [result.verdict for result in case.run()] == ["passed"]

@@ -53,9 +53,10 @@ def assemble(settings: Settings) -> Order:
         records += len(recipe.rows.index)
         recipe = _split(_with_steps(_with_format(recipe), steps))
         recipe = replace(recipe, renderer=_renderer(settings, recipe.rows))
+        survey = Survey(recipe)
         with under_key("padding"):
-            policy = padding and padding.prepare(Survey(recipe))
-            buckets = policy and policy.buckets(Survey(recipe))
+            policy = padding and padding.prepare(survey)
+            buckets = policy and policy.buckets(survey)
         if recipe.streams and (buckets or settings.data.mix or settings.service.address):
             raise ConfigError(
                 "buckets, mixes and the data service need random access to uncompressed files.", "data.read"
@@ -67,7 +68,7 @@ def assemble(settings: Settings) -> Order:
         assigned = buckets[1] if buckets else np.zeros(len(recipe.rows))
         for number, each in enumerate(policies):
             if len(rows := np.flatnonzero(assigned == number)):
-                lanes.append(Lane(_with_targets(replace(recipe, padding=each), targets), rows, share.weight))
+                lanes.append(Lane(_with_targets(replace(recipe, padding=each), targets, survey), rows, share.weight))
     return Order(settings, lanes, bucketed)
 
 
@@ -155,8 +156,8 @@ def _split(recipe: Recipe) -> Recipe:
     return replace(recipe, rows=recipe.rows.choose(chosen))
 
 
-def _with_targets(recipe: Recipe, targets: Mapping[str, Target]) -> Recipe:
+def _with_targets(recipe: Recipe, targets: Mapping[str, Target], survey: Survey) -> Recipe:
     for key, target in targets.items():
         with under_key(f"target.{key}"):
-            recipe = replace(recipe, targets={**recipe.targets, key: target.prepare(Survey(recipe))})
+            recipe = replace(recipe, targets={**recipe.targets, key: target.prepare(Survey(recipe, survey))})
     return recipe

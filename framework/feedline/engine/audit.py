@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from feedline.engine.guard import guarded_batches, thread_count
+from feedline.engine.one_pass import one_pass
 from feedline.engine.order import Lane, Order
 from feedline.engine.recipe import Recipe
 from feedline.engine.rows import Table, Ticket, ticket
-from feedline.engine.stream import Stream
 from feedline.engine.survey import trace
 from feedline.errors import RecordError
 from feedline.example.example import Example
@@ -67,7 +65,6 @@ def audit(order: Order, explained: int) -> Audit:
     return result
 
 
-@tf.autograph.experimental.do_not_convert
 def _read(lane: Lane, table: Table, result: Audit) -> Iterator[dict[str, Any]]:
     recipe = lane.recipe
 
@@ -92,22 +89,7 @@ def _read(lane: Lane, table: Table, result: Audit) -> Iterator[dict[str, Any]]:
     def blank(order: Ticket) -> dict[str, Any]:
         return {**zeros_of(spec), "failed": order["row"]}
 
-    total = -(-len(lane.rows) // _ROWS_AT_ONCE) * _ROWS_AT_ONCE
-    if recipe.streams:
-        tickets = Stream(recipe.rows).one_pass(total)
-    else:
-        rows = np.pad(lane.rows, (0, total - len(lane.rows)), constant_values=-1)
-        tickets = tf.data.Dataset.from_tensor_slices(ticket(rows))
-    compiled = tf.function(make, autograph=False)
-    batches = guarded_batches(
-        tickets.batch(_ROWS_AT_ONCE),
-        _ROWS_AT_ONCE,
-        compiled,
-        blank,
-        lambda order, _: tf.data.Dataset.from_tensors(blank(order)),
-        thread_count(recipe.settings),
-    )
-    return batches.as_numpy_iterator()
+    return one_pass(recipe, lane.rows, _ROWS_AT_ONCE, tf.function(make, autograph=False), blank)
 
 
 def _add(result: Audit, batch: dict[str, Any]) -> None:

@@ -43,23 +43,33 @@ class Recipe:
     padding: Padding | None = None
     targets: Mapping[str, Target] = field(default_factory=dict)
 
-    def record(self, table: Table, ticket: Ticket, rng: Rng | None = None) -> Record:
-        entry = table.entry(ticket["row"])
-        return self._record(table, ticket, entry, rng or self._rng(ticket))
+    @property
+    def image_size(self) -> tuple[int, int] | None:
+        return (self.padding.image_size() if self.padding else None) or self.settings.image_size
+
+    def record(self, table: Table, ticket: Ticket) -> Record:
+        return self._record(table, ticket, table.entry(ticket["row"]), self._rng(ticket))
 
     def example(self, table: Table, ticket: Ticket, *, random: bool = True, watch: Watcher | None = None) -> Example:
         """The row after all stages that the recipe has. Without `random`, random steps are off as in evaluation."""
-        rng = self._rng(ticket)
-        steps_rng = rng if random and self.settings.training else Rng(row=None)
-        example = self._augmented(table, ticket, steps_rng, self.steps, watch=watch)
+        example = self.augmented(table, ticket, random=random, watch=watch)
         with self._naming(table, ticket):
-            if self.padding is not None:
-                with _stage("padding"):
-                    example = self.padding(example.settle(), rng.fork("padding"))
-            for key, target in self.targets.items():
-                with _stage(f"target.{key}"):
-                    example = target(example.settle().render())
-            return example
+            return self.completed(example, ticket)
+
+    def augmented(self, table: Table, ticket: Ticket, *, random: bool = True, watch: Watcher | None = None) -> Example:
+        """The first half of `example`: the format and the steps."""
+        rng = self._rng(ticket) if random and self.settings.training else Rng(row=None)
+        return self._augmented(table, ticket, rng, self.steps, watch=watch)
+
+    def completed(self, example: Example, ticket: Ticket) -> Example:
+        """The second half: padding and targets."""
+        if self.padding is not None:
+            with _stage("padding"):
+                example = self.padding(example.settle(), self._rng(ticket).fork("padding"))
+        for key, target in self.targets.items():
+            with _stage(f"target.{key}"):
+                example = target(example.settle().render())
+        return example
 
     def outputs(
         self, table: Table, ticket: Ticket, *, random: bool = True, watch: Watcher | None = None
@@ -113,8 +123,7 @@ class Recipe:
         watch: Watcher | None = None,
     ) -> Example:
         entry = table.entry(order["row"])
-        size = self.padding.image_size() if self.padding else None
-        row = Row(self.settings.training, order["epoch"], 0, size or self.settings.image_size, self.renderer)
+        row = Row(self.settings.training, order["epoch"], 0, self.image_size, self.renderer)
         with self._naming(table, order):
             with _stage(self.format_key):
                 example = replace(self.format(self._record(table, order, entry, rng)), row=row, gate=gate)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from feedline.engine.guard import guarded_batches, thread_count
+from feedline.engine.one_pass import Work
 from feedline.engine.pipeline import Pipeline
 from feedline.engine.rows import Table, Ticket, ticket
 from feedline.example.example import Example
 from feedline.example.raster import Image, Raster
-
-Work = Callable[[Ticket], Any]
 
 
 @tf.autograph.experimental.do_not_convert

@@ -19,10 +19,9 @@ from feedline.data import framing
 from feedline.data.cache import Arrays, cached_arrays
 from feedline.data.record import Record
 from feedline.engine.graph_mode import eagerly
-from feedline.engine.guard import guarded_batches, thread_count
+from feedline.engine.one_pass import one_pass
 from feedline.engine.recipe import Recipe
 from feedline.engine.rows import Table, Ticket, ticket, ticket_spec
-from feedline.engine.stream import Stream
 from feedline.errors import ConfigError, RecordError, unknown
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field
@@ -43,8 +42,10 @@ def trace(function: Callable[[Ticket], Result]) -> Result:
 class Survey:
     """The data as it arrives at one plugin: after the format and the plugins before that one."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, same_steps: Survey | None = None) -> None:
+        """`same_steps` differs only in padding and targets, so its traces of the steps are used again."""
         self._recipe = recipe
+        self._traces: dict[object, tuple[Ticket, Example]] = same_steps._traces if same_steps else {}
 
     @property
     def settings(self) -> Settings:
@@ -62,13 +63,19 @@ class Survey:
 
     @functools.cached_property
     def _outline(self) -> tuple[dict[str, Field], dict[str, int], tuple[int | None, ...]]:
-        def outline(order: Ticket) -> Any:
-            example = self._recipe.example(Table(self._recipe.rows), order)
-            size = example.size if example.view in example.views else (None, None)
-            fields = {name: found.describe() for name, found in example.fields.items()}
+        def outline() -> Any:
+            recipe = self._recipe
+            if recipe.image_size not in self._traces:
+                traced = trace(lambda order: (order, recipe.augmented(Table(recipe.rows), order)))
+                self._traces[recipe.image_size] = traced
+            order, example = self._traces[recipe.image_size]
+            with order["row"].graph.as_default():
+                example = recipe.completed(example, order)
+                size = example.size if example.view in example.views else (None, None)
+                fields = {name: found.describe() for name, found in example.fields.items()}
             return fields, dict(example.sizes), tuple(side if isinstance(side, int) else None for side in size)
 
-        return eagerly(lambda: trace(outline))
+        return eagerly(outline)
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -139,23 +146,9 @@ class Survey:
             return tf.cast(tf.fill(output.shape, fill), output.dtype), False
 
         def run() -> Arrays:
-            total = -(-len(rows) // _ROWS_AT_ONCE) * _ROWS_AT_ONCE
-            if recipe.streams:
-                steps = Stream(rows).one_pass(total).batch(_ROWS_AT_ONCE)
-            else:
-                numbers = tf.data.Dataset.range(total).batch(_ROWS_AT_ONCE)
-                steps = numbers.map(lambda row: ticket(tf.where(row < len(rows), row, np.int64(-1))))
-            batches = guarded_batches(
-                steps,
-                _ROWS_AT_ONCE,
-                lambda order: (compute(order), True),
-                blank,
-                lambda order, _: tf.data.Dataset.from_tensors(blank(order)),
-                thread_count(self.settings),
-            )
             parts = []
-            with progress("Reading labels", total) as bar:
-                for part in batches.as_numpy_iterator():
+            with progress("Reading labels", len(rows)) as bar:
+                for part in one_pass(recipe, np.arange(len(rows)), _ROWS_AT_ONCE, lambda t: (compute(t), True), blank):
                     parts.append(part)
                     bar.advance(_ROWS_AT_ONCE)
             values, read = (np.concatenate(column)[: len(rows)] for column in zip(*parts, strict=True))
