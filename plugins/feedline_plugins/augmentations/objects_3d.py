@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt, PositiveInt
 import feedline
 from feedline_plugins.class_lists import ClassList, of_classes
 from feedline_plugins.lidar.boxes import count_inside, inside_any, overlap
-from feedline_plugins.lidar.fields import first, wanted_boxes
+from feedline_plugins.lidar.fields import boxes_3d, first, wanted_boxes
 from feedline_plugins.look_up import among
 
 
@@ -21,7 +21,7 @@ class CountPoints(feedline.Augmentation):
     """Set `bboxes_3d_num_points` to the number of points that each 3D box holds at this place in the chain."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        axes = first(example, feedline.Boxes3D).axes
+        axes = boxes_3d(example).axes
         return example.set(bboxes_3d_num_points=feedline.Field(_points_inside(example), axes))
 
 
@@ -41,7 +41,7 @@ class FilterObjects(feedline.Augmentation):
     """The fewest points that a box must hold at this place in the chain."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        (axis,) = first(example, feedline.Boxes3D).axes
+        (axis,) = boxes_3d(example).axes
         if self.classes is not None:
             example = example.keep(axis, of_classes(first(example, feedline.Classes), self.classes))
         if self.difficulties is not None:
@@ -76,14 +76,14 @@ class PasteObjects(feedline.Augmentation):
         return example
 
     def _paste(self, example: feedline.Example, other: feedline.Example) -> feedline.Example:
-        boxes, points = first(example, feedline.Boxes3D), first(example, feedline.Points3D)
+        boxes, points = boxes_3d(example), first(example, feedline.Points3D)
         (objects,), (cloud,) = boxes.axes, points.axes
-        chosen = wanted_boxes(other) & ~tf.reduce_any(overlap(first(other, feedline.Boxes3D), boxes), 1)
+        chosen = wanted_boxes(other) & ~tf.reduce_any(overlap(boxes_3d(other), boxes), 1)
         if self.classes is not None:
             chosen &= of_classes(first(other, feedline.Classes), self.classes)
         other = other.keep(objects, chosen)
         other = other.keep(objects, _points_inside(other) >= self.min_points)
-        pasted = first(other, feedline.Boxes3D)
+        pasted = boxes_3d(other)
         other = other.keep(cloud, inside_any(first(other, feedline.Points3D).value, pasted))
         example = example.keep(cloud, ~inside_any(points.value, pasted)).count("pasted_objects", other.length(objects))
         # Pasted points go first, so that a limit on points cannot leave a pasted box empty.
@@ -94,4 +94,4 @@ class PasteObjects(feedline.Augmentation):
 
 
 def _points_inside(example: feedline.Example) -> tf.Tensor:
-    return count_inside(first(example, feedline.Points3D).value, first(example, feedline.Boxes3D))
+    return count_inside(first(example, feedline.Points3D).value, boxes_3d(example))

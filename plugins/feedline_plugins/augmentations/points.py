@@ -12,7 +12,7 @@ import pydantic
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.lidar.fields import first, inside_range, name_of
+from feedline_plugins.lidar.fields import boxes_3d, first, inside_range, name_of
 from feedline_plugins.lidar.grid import KITTI_RANGE, Range3D
 
 _Angle = Annotated[float, pydantic.Field(gt=0, le=360)]
@@ -81,7 +81,7 @@ class KeepInRange(feedline.Augmentation):
         example = example.keep(_axis(example), inside_range(tf.unstack(points, 3, axis=1), self.range))
         if not (self.boxes and example.find(feedline.Boxes3D)):
             return example
-        boxes = first(example, feedline.Boxes3D)
+        boxes = boxes_3d(example)
         inside = inside_range(tf.unstack(boxes.value[:, :3], axis=1), self.range)
         return example.keep(boxes.axes[0], inside | ~boxes.known())
 

@@ -43,9 +43,17 @@ def first(example: feedline.Example, kind: type[Kind]) -> Kind:
     return example.field(name_of(example, kind), kind)
 
 
+def boxes_3d(example: feedline.Example) -> feedline.Boxes3D:
+    """The example's list of 3D boxes, resolved."""
+    boxes = first(example, feedline.Boxes3D)
+    if len(boxes.axes) != 1:
+        raise feedline.ConfigError("needs a list of 3D boxes, but the row is a single instance.")
+    return boxes
+
+
 def wanted_boxes(example: feedline.Example) -> tf.Tensor:
     """Which objects have a 3D box and passed the format's label filter."""
-    known = first(example, feedline.Boxes3D).known()
+    known = boxes_3d(example).known()
     return known & (example.field(MASK).value > 0) if MASK in example else known
 
 

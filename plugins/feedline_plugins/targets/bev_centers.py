@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import feedline
 from feedline_plugins.class_lists import ClassList, class_id
-from feedline_plugins.lidar.fields import first, wanted_boxes
+from feedline_plugins.lidar.fields import boxes_3d, first, wanted_boxes
 from feedline_plugins.lidar.grid import KITTI_RANGE, Grid, Range3D
 
 _SMALLEST = 1e-3  # metres; keeps the logarithm of a size finite
@@ -61,7 +61,7 @@ class BevCenters(feedline.Target):
         raise feedline.ConfigError(f"needs a Classes field, but the fields are: {', '.join(data.fields)}.")
 
     def __call__(self, example: feedline.Example) -> feedline.Example:
-        boxes = first(example, feedline.Boxes3D)
+        boxes = boxes_3d(example)
         matches = first(example, feedline.Classes).value[:, None] == self.ids
         wanted = wanted_boxes(example) & tf.reduce_any(matches, 1)
         numbers = tf.where(wanted, self.grid.numbers(boxes.value[:, :3]), -1)
