@@ -19,6 +19,7 @@ class ConfigError(Error):
         super().__init__(problem)
         self.problem = problem
         self.key = key
+        self.rooted = False  # the key starts at the top of the config
 
     def __str__(self) -> str:
         return f"{self.key}: {self.problem}" if self.key else self.problem
@@ -55,7 +56,8 @@ def under_key(key: str) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        error.key = ".".join(filter(None, [key, error.key]))
+        if not error.rooted:
+            error.key = ".".join(filter(None, [key, error.key]))
         raise
 
 

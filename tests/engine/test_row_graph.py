@@ -37,8 +37,13 @@ def test_a_batch_is_rendered_like_its_single_rows(tmp_path, step):
     noise = np.random.default_rng(0).integers(0, 20, (200, 333, 3), np.uint8)
     records = [detection(pixels=smooth_image(*size) + noise[: size[0], : size[1]]) for size in sizes]
     pipe = small(write_records(tmp_path / "a.tfrecord", records), f"augment.{step}", "target=null")
-    assert list(pipe._graphs[0].deferred) == ["image"]
+    assert list(pipe._graphs[0].deferred._renders) == ["image"]
     probe = Probe(pipe._order)
     for image, order in zip(rows(pipe, 2)["image"], probe.tickets(), strict=False):
         recipe, table = probe.recipe(order)
         np.testing.assert_allclose(image, recipe.example(table, order)["image"], atol=1)
+
+
+def test_a_steps_mistake_keeps_its_key_when_a_target_comes_upon_it(tmp_path):
+    with pytest.raises(feedline.ConfigError, match=r"^augment\.drop_crowds: unknown field 'is_crowd'"):
+        small(write_records(tmp_path / "a.tfrecord", numbered(1)), "augment.drop_crowds={}", "target.centernet={}")

@@ -53,9 +53,7 @@ class Batcher:
         return {**row, "bad": tf.constant(-1, tf.int64)}
 
     def _complete(self, batch: Outputs, threads: int) -> Outputs:
-        deferred = self._graphs[0].deferred
-        pixels = {name: each.render(batch["features"][name], threads) for name, each in deferred.items()}
-        return {**batch, "features": batch["features"] | pixels}
+        return {**batch, "features": self._graphs[0].deferred.complete(batch["features"], threads)}
 
     def _filler(self, ticket: Ticket) -> Outputs:
         def zeros(lane: int, _: Ticket) -> Outputs:

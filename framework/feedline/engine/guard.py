@@ -26,6 +26,15 @@ def thread_count(settings: Settings) -> int:
     return settings.threads or cores or 1
 
 
+def dataset_options() -> tf.data.Options:
+    options = tf.data.Options()
+    options.deterministic = True
+    # Nothing here is left to tune or to fuse. Rewriting the graph delays the start, and tuning times every op.
+    options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return options
+
+
 def guarded_batches(
     steps: Dataset,
     size: int,

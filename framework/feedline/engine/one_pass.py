@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.engine.guard import guarded_batches, thread_count
+from feedline.engine.guard import dataset_options, guarded_batches, thread_count
 from feedline.engine.recipe import Recipe
 from feedline.engine.rows import Ticket, ticket
 from feedline.engine.stream import Stream
@@ -29,4 +29,5 @@ def one_pass(recipe: Recipe, rows: np.ndarray, size: int, work: Work, blank: Wor
     def skip(failed: Ticket, _: Ticket) -> tf.data.Dataset:
         return tf.data.Dataset.from_tensors(blank(failed))
 
-    return guarded_batches(steps, size, work, blank, skip, thread_count(recipe.settings)).as_numpy_iterator()
+    batches = guarded_batches(steps, size, work, blank, skip, thread_count(recipe.settings))
+    return batches.with_options(dataset_options()).as_numpy_iterator()

@@ -20,6 +20,7 @@ from feedline.engine.assemble import assemble
 from feedline.engine.batches import Batcher, count_names
 from feedline.engine.finish import Batch, Finisher
 from feedline.engine.graph_mode import as_in_tf2, eagerly, restored_step
+from feedline.engine.guard import dataset_options
 from feedline.engine.placement import landing_device
 from feedline.engine.probe import Probe
 from feedline.engine.row_graph import RowGraph
@@ -133,12 +134,8 @@ class Pipeline:
         elif not (tf.is_tensor(start_step) or settings.service.address):
             steps = max(self.steps_per_epoch - start_step, 0)
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
-        options = tf.data.Options()
-        options.deterministic = True
-        # Nothing here is left to tune or to fuse. Rewriting the graph delays the start, and tuning times every op.
-        options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
-        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-        dataset = (then(dataset) if then else dataset).prefetch(settings.prefetch.batches).with_options(options)
+        dataset = (then(dataset) if then else dataset).prefetch(settings.prefetch.batches)
+        dataset = dataset.with_options(dataset_options())
         if self.device is None:
             return dataset
         return dataset.apply(tf.data.experimental.prefetch_to_device(self.device, settings.prefetch.batches))

@@ -169,11 +169,17 @@ class Recipe:
 
 @contextmanager
 def _stage(key: str) -> Iterator[None]:
-    with under_key(key):
-        try:
-            yield
-        except tf.errors.OperatorNotAllowedInGraphError as error:
-            raise ConfigError("uses a tensor in `if`, `and` or `for`. Use `example.when` or TensorFlow ops.") from error
+    """A mistake is this stage's, even if it shows while a later plugin is prepared."""
+    try:
+        with under_key(key):
+            try:
+                yield
+            except tf.errors.OperatorNotAllowedInGraphError as error:
+                problem = "uses a tensor in `if`, `and` or `for`. Use `example.when` or TensorFlow ops."
+                raise ConfigError(problem) from error
+    except ConfigError as error:
+        error.rooted = True
+        raise
 
 
 def _check_axes(example: Example, limit: int) -> None:

@@ -17,12 +17,12 @@ Outputs = dict[str, Any]
 class RowGraph:
     """The table is an argument and not a constant, so the function can be called in any graph, an Estimator's too.
 
-    With `defer`, the features in `deferred` come out as the inputs of their renders.
+    With `defer`, the features are drafts that `deferred` completes.
     """
 
     def __init__(self, recipe: Recipe, defer: bool) -> None:
         self._recipe, self._defer = recipe, defer
-        self.deferred: dict[str, Deferred] = {}
+        self.deferred = Deferred()
         function = tf.function(self._row, autograph=False)
         self._function = function.get_concrete_function(ticket_spec(recipe.streams), Table.SPEC)
 
@@ -38,7 +38,6 @@ class RowGraph:
         self.fields = {name: found.describe() for name, found in example.fields.items()}
         self.count_names = sorted(example.counts)
         self.spec: Outputs = specs_of(row)
-        for name, tensor in row["features"].items():
-            if self._defer and (found := Deferred.of(tensor)):
-                self.deferred[name], row["features"][name] = found
+        if self._defer:
+            row["features"] = self.deferred.draft(row["features"])
         return {**row, "counts": tf.convert_to_tensor([example.counts[name] for name in self.count_names], tf.int32)}

@@ -7,12 +7,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedline.engine.guard import guarded_batches, thread_count
+from feedline.engine.guard import dataset_options, guarded_batches, thread_count
 from feedline.engine.one_pass import Work
 from feedline.engine.pipeline import Pipeline
 from feedline.engine.rows import Table, Ticket, ticket
+from feedline.engine.survey import Survey
 from feedline.example.example import Example
 from feedline.example.raster import Image, Raster
+from feedline.geometry.transform import IDENTITY
+from feedline.pixels.deferred import Deferred
+from feedline.plugin.kinds import Tensors
 
 
 @tf.autograph.experimental.do_not_convert
@@ -21,26 +25,35 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
     order = replace(pipe._order, lanes=pipe._order.lanes[:1])
     recipe, settings = order.lanes[0].recipe, pipe.settings
     table, parser = Table(recipe.rows), replace(recipe, steps={}, padding=None, targets={})
+    encoded = [name for name, field in Survey(parser).fields.items() if isinstance(field, Raster) and field.encoded]
 
-    def labels(example: Example) -> list[Any]:
-        return [example[name] for name, field in example.fields.items() if not isinstance(field, Raster)]
+    def labels(example: Example) -> Tensors:
+        return {name: example[name] for name, field in example.fields.items() if not isinstance(field, Raster)}
 
     def augmented(order: Ticket) -> Example:
         return replace(recipe, targets={}).example(table, order).settle()
 
-    def decoded(order: Ticket) -> list[Any]:
-        images = parser.example(table, order).find(Image).values()
-        return [labels(augmented(order)), [image.decode(recipe.renderer).value for image in images]]
+    def decoded(order: Ticket) -> Tensors:
+        """A render of one pixel is a decode and next to nothing else."""
+        source = parser.example(table, order)
+        for view in source.views:
+            source = replace(source, view=view).warp(IDENTITY.matrix, (1, 1))
+        return labels(augmented(order)) | {name: source[name] for name in encoded}
 
-    def rendered(order: Ticket) -> list[Any]:
-        return [field.value for field in augmented(order).render().fields.values()]
+    def rendered(order: Ticket) -> Tensors:
+        return {name: field.value for name, field in augmented(order).render().fields.items()}
 
     def dataset(work: Work) -> tf.data.Dataset:
-        def make(order: Ticket) -> tf.Tensor:
-            # Work that no output depends on would be pruned.
-            firsts = [tf.reshape(tensor, [-1])[:1] for tensor in tf.nest.flatten(work(order))]
-            numbers = [tf.strings.length(each) if each.dtype == tf.string else each for each in firsts]
-            return tf.reduce_sum(tf.concat([[0], *(tf.cast(each, tf.int64) for each in numbers)], 0))
+        deferred = Deferred()
+
+        @tf.function(autograph=False)
+        def make(order: Ticket) -> dict[str, Any]:
+            drafts = deferred.draft(work(order))
+            tokens = {name: _token(each) for name, each in drafts.items() if tf.is_tensor(each)}
+            return {**drafts, **tokens, "": order["row"]}
+
+        def complete(drafts: dict[str, Any], threads: int) -> tf.Tensor:
+            return drafts[""] + tf.add_n(list(map(_token, deferred.complete(drafts, threads).values())))
 
         def row(order: Ticket) -> tf.Tensor:
             return order["row"]
@@ -48,15 +61,19 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
         def skip(order: Ticket, _: Ticket) -> tf.data.Dataset:
             return tf.data.Dataset.from_tensors(row(order))
 
-        return guarded_batches(order.steps(0, 0), settings.batch_size, make, row, skip, thread_count(settings))
+        threads = thread_count(settings)
+        batches = guarded_batches(order.steps(0, 0), settings.batch_size, make, row, skip, threads, complete)
+        return batches.with_options(dataset_options())
 
     works: dict[str, Work] = {
-        "read": lambda order: recipe.record(table, order).serialized,
+        "read": lambda order: {"record": recipe.record(table, order).serialized},
         "parse": lambda order: labels(parser.example(table, order)),
         "augment": lambda order: labels(augmented(order)),
     }
+    if encoded:
+        works["decode"] = decoded
     if any(isinstance(field, Raster) for field in pipe.fields.values()):
-        works |= {"decode": decoded, "warp": rendered}
+        works["warp"] = rendered
     unfinished = pipe._with(replace(settings, finish="device"))
     datasets = {name: dataset(work) for name, work in works.items()} | {"targets and batch": unfinished.dataset()}
     return datasets | ({"finish": pipe.dataset()} if settings.finish == "host" else {})
@@ -83,3 +100,9 @@ def decode_limit(pipe: Pipeline) -> tf.data.Dataset | None:
     readable = [path for path, kind in zip(index.files, index.compression, strict=True) if kind == index.compression[0]]
     records = tf.data.TFRecordDataset(readable, index.compression[0]).repeat()
     return records.map(decode, thread_count(pipe.settings)).batch(pipe.settings.batch_size).prefetch(2)
+
+
+def _token(tensor: tf.Tensor) -> tf.Tensor:
+    """A cheap number that needs the tensor. Work that no output depends on would be pruned."""
+    first = tf.reshape(tensor, [-1])[:1]
+    return tf.reduce_sum(tf.cast(tf.strings.length(first) if first.dtype == tf.string else first, tf.int64))

@@ -6,9 +6,9 @@ run warm, and pixels go straight into the batch.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,34 +29,37 @@ def deferrable(pixels: tf.Tensor, plan: Plan, painter: Painter, inputs: list[Any
     return pixels
 
 
-@dataclass(frozen=True)
 class Deferred:
-    """The render of one output."""
+    """The renders that one traced row leaves to its batch."""
 
-    plan: Plan
-    painter: Painter
-    shape: tuple[int, ...]
+    def __init__(self) -> None:
+        self._renders: dict[str, tuple[Plan, Painter, tuple[int, ...]]] = {}
 
-    @staticmethod
-    def of(output: tf.Tensor) -> tuple[Deferred, tuple[tf.Tensor, ...]] | None:
-        """The render and its inputs, if those can be batched and nothing else in the row needs the pixels."""
-        plan, painter, inputs = getattr(output, _RECIPE, (None, None, ()))
-        if not (plan and painter) or output.consumers() or not all(each.shape.is_fully_defined() for each in inputs):
-            return None
-        return Deferred(plan, painter, tuple(output.shape)), inputs
+    def draft(self, outputs: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        """A render's inputs in its place, wherever those can be batched and nothing else in the row needs it."""
+        drafts = dict(outputs)
+        for name, output in outputs.items():
+            if hasattr(output, _RECIPE) and not output.consumers():
+                plan, painter, inputs = getattr(output, _RECIPE)
+                if all(each.shape.is_fully_defined() for each in inputs):
+                    self._renders[name], drafts[name] = (plan, painter, tuple(output.shape)), inputs
+        return drafts
 
-    def render(self, inputs: tuple[tf.Tensor, ...], threads: int) -> tf.Tensor:
-        """The pixels of a batch, from its rows' batched inputs."""
+    def complete(self, drafts: Mapping[str, Any], threads: int) -> dict[str, tf.Tensor]:
+        """A batch of outputs from a batch of drafts."""
+        batch = dict(drafts)
+        for name, (plan, painter, shape) in self._renders.items():
+            paint = functools.partial(_paint, painter, shape, threads)
+            batch[name] = tf.numpy_function(paint, plan(*drafts[name]), tf.uint8, stateful=False)
+            batch[name].set_shape([drafts[name][0].shape[0], *shape])
+        return batch
 
-        def run(*columns: np.ndarray) -> np.ndarray:
-            canvases = new_canvas(len(columns[0]), *self.shape)
-            if threads == 1:
-                list(map(self.painter, canvases, *columns))
-            else:
-                with ThreadPoolExecutor(threads) as pool:
-                    list(pool.map(self.painter, canvases, *columns))
-            return canvases
 
-        pixels = tf.numpy_function(run, self.plan(*inputs), tf.uint8, stateful=False)
-        pixels.set_shape([inputs[0].shape[0], *self.shape])
-        return pixels
+def _paint(painter: Painter, shape: tuple[int, ...], threads: int, *columns: np.ndarray) -> np.ndarray:
+    canvases = new_canvas(len(columns[0]), *shape)
+    if threads == 1:
+        list(map(painter, canvases, *columns))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(painter, canvases, *columns))
+    return canvases

@@ -53,7 +53,8 @@ def check_plugin(
 ) -> list[str]:
     """Run the checks of `Conformance` without pytest, and return the names of those that had something to judge.
 
-    The first failure raises AssertionError. `graph=False` leaves out the checks that take seconds.
+    The first failure raises AssertionError. `graph=False` leaves out the checks that take seconds, and
+    `eager=False` the others.
     """
     trial, passed = Trial(plugin, options, experiment, overrides, tolerance), []
     for name, check in CHECKS.items():
