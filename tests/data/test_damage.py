@@ -82,7 +82,7 @@ def test_an_altered_record_is_named_when_it_is_reached(tmp_path):
     [
         (b"", "there are no records in"),
         (b"image,label\n1.jpg,cat\n", "is not a TFRecord file"),
-        (gzip.compress(b"image,label\n1.jpg,cat\n"), "gzip-compressed, but damaged or not a TFRecord"),
+        (gzip.compress(b"image,label\n1.jpg,cat\n", mtime=0), "gzip-compressed, but damaged or not a TFRecord"),
     ],
 )
 def test_a_file_without_records_is_refused_at_build_time(tmp_path, contents, problem):
