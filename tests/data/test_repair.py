@@ -5,7 +5,7 @@ import feedline
 from feedline.config.settings import Data, Settings
 from feedline.data.repair import repair_boxes
 from feedline_plugins.formats.od_api.format import OdApi
-from support import detection, proto, smooth_image
+from support import detection, proto, rows, small, smooth_image, write_records
 
 
 def read(boxes, repair):
@@ -23,3 +23,10 @@ def test_repair_swaps_clips_and_drops_whole_instances():
     np.testing.assert_allclose(found["boxes"], [[502, 254, 539, 287], [600, 0, 704, 9], [1, 2, 3, 4]], atol=1e-3)
     assert found["classes"].numpy().tolist() == [2, 4, 5]
     assert {name: int(count) for name, count in found.counts.items()} == {"repaired_boxes": 4, "dropped_instances": 2}
+
+
+def test_a_box_that_overshoots_by_round_off_is_trimmed_and_counted(tmp_path):
+    records = [detection([(-0.4, 6, 90.5, 30), (9, 6, 90, 60), (9, 6, 45, 60.3)]), detection([])]
+    found = rows(small(write_records(tmp_path / "a.tfrecord", records), "mode=eval", "image_size=[60,90]"))
+    assert found["count_trimmed_boxes"].tolist() == [2, 0, 0, 0]
+    np.testing.assert_allclose(found["boxes"][0], [(0, 6, 90, 30), (9, 6, 90, 60), (9, 6, 45, 60)], atol=1e-4)

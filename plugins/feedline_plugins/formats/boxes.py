@@ -15,15 +15,29 @@ ROUND_OFF = 0.01  # the share of an image's side by which a box may overshoot it
 def pixel_boxes(normalised: tf.Tensor, keys: Sequence[str], size: tuple[Any, Any], repair: bool = False) -> tf.Tensor:
     """Checked boxes in pixels, from xmin, ymin, xmax, ymax as shares of the image. `keys` names those columns.
 
-    `repair` is `data.repair_boxes`. With it nothing is checked, since the engine then repairs what formats return.
+    They may still overshoot the image by `ROUND_OFF`: see `trimmed`. `repair` is `data.repair_boxes`. With it nothing
+    is checked, since the engine then repairs what formats return.
     """
-    height, width = (tf.cast(side, tf.float32) for side in size)
-    extent = tf.stack([width, height, width, height])
-    if repair:
-        return normalised * extent
-    remedy = "Fix the record, or set `data.repair_boxes=true`."
-    problem = f"the value {{}} is not between 0 and 1. Is it in pixels, or divided by the wrong image size? {remedy}"
-    feedline.check(tf.abs(normalised - 0.5) <= 0.5 + ROUND_OFF, keys, problem, normalised)
-    low, high = normalised[:, :2], normalised[:, 2:]
-    feedline.check(low <= high, keys[:2], f"the minimum {{}} is above the maximum {{}}. {remedy}", low, high)
-    return tf.clip_by_value(normalised, 0.0, 1.0) * extent
+    if not repair:
+        remedy = "Fix the record, or set `data.repair_boxes=true`."
+        problem = "the value {} is not between 0 and 1. Is it in pixels, or divided by the wrong image size?"
+        feedline.check(tf.abs(normalised - 0.5) <= 0.5 + ROUND_OFF, keys, f"{problem} {remedy}", normalised)
+        low, high = tf.split(normalised, 2, 1)
+        feedline.check(low <= high, keys[:2], f"the minimum {{}} is above the maximum {{}}. {remedy}", low, high)
+    return normalised * extent_of(size)
+
+
+def trimmed(example: feedline.Example, record: feedline.Record) -> feedline.Example:
+    """A format's example with its checked boxes cut to their image, and counted where that changes them."""
+    if record.settings.data.repair_boxes:
+        return example
+    for name, boxes in example.find(feedline.Boxes).items():
+        inside = tf.clip_by_value(boxes.value, 0.0, extent_of(example.views[str(boxes.view)].size))
+        changed = tf.reduce_sum(tf.cast(tf.reduce_any(inside != boxes.value, -1), tf.int32))
+        example = example.set(**{name: inside}).count("trimmed_boxes", changed)
+    return example
+
+
+def extent_of(size: tuple[Any, Any]) -> tf.Tensor:
+    """A (height, width) as the float32 limits of xmin, ymin, xmax and ymax."""
+    return tf.cast(tf.stack([*size[::-1]] * 2), tf.float32)

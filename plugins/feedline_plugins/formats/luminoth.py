@@ -14,7 +14,7 @@ from pydantic import PositiveInt
 
 import feedline
 from feedline_plugins.demo.shapes import encode, shapes
-from feedline_plugins.formats.boxes import ROUND_OFF
+from feedline_plugins.formats.boxes import ROUND_OFF, extent_of, trimmed
 from feedline_plugins.formats.lists import columns
 
 _BOX_KEYS = ["xmin", "ymin", "xmax", "ymax"]
@@ -57,7 +57,7 @@ class Luminoth(feedline.Format):
         image = record.image(context["image_raw"], "image_raw", filename=context["filename"], stated_size=stated_size)
         table = columns({key: steps.values for key, steps in lists.items()}, [*_BOX_KEYS, "label"])
         boxes = self._boxes(table[:, :4], *image.upright_size, repair=record.settings.data.repair_boxes)
-        return feedline.Example(
+        example = feedline.Example(
             {
                 "image": image,
                 "boxes": feedline.Boxes(boxes),
@@ -66,6 +66,7 @@ class Luminoth(feedline.Format):
                 "filename": feedline.Text(context["filename"]),
             }
         )
+        return trimmed(example, record)
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
         for number in range(count):
@@ -80,14 +81,13 @@ class Luminoth(feedline.Format):
         edges = tf.cast(stored, tf.float32) + _TO_EDGES[self.coordinates]
         if repair:
             return edges
-        extent = tf.cast(tf.stack([width, height] * 2), tf.float32)
-        clipped = tf.minimum(tf.maximum(edges, 0), extent)
-        inside = tf.abs(edges - clipped) <= tf.maximum(ROUND_OFF * extent, 1)
+        extent = extent_of((height, width))
+        inside = tf.abs(edges - tf.clip_by_value(edges, 0.0, extent)) <= tf.maximum(ROUND_OFF * extent, 1)
         problem = "the value {} is outside the image of {} × {} pixels. Fix it, or set `data.repair_boxes=true`."
         feedline.check(inside, _BOX_KEYS, problem, stored, height, width)
         problem = "the minimum {} is above the maximum {}. Fix it, or set `data.repair_boxes=true`."
         feedline.check(edges[:, :2] <= edges[:, 2:], _BOX_KEYS[:2], problem, stored[:, :2], stored[:, 2:])
-        return clipped
+        return edges
 
     def _classes(self, ids: tf.Tensor) -> feedline.Classes:
         count = self.num_classes or len(self.names) or None

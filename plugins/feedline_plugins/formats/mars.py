@@ -12,7 +12,7 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.demo.figures import figures
 from feedline_plugins.demo.shapes import encode
-from feedline_plugins.formats.boxes import pixel_boxes
+from feedline_plugins.formats.boxes import pixel_boxes, trimmed
 from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.skeleton import SkeletonOptions, per_instance, pixel_points
 
@@ -54,7 +54,7 @@ class Mars(SkeletonOptions, feedline.Format):
         parts = columns({**parsed, v: tf.cast(parsed[v], tf.float32)}, _PARTS)
         points = pixel_points(parts[:, :2], parts[:, 2], _PARTS, image.upright_size)
         boxes = pixel_boxes(objects[:, :4], _BOX, image.upright_size, record.settings.data.repair_boxes)
-        return feedline.Example(
+        example = feedline.Example(
             {
                 "image": image,
                 "boxes": feedline.Boxes(boxes),
@@ -63,6 +63,7 @@ class Mars(SkeletonOptions, feedline.Format):
                 "source_id": feedline.Text(parsed["image/id"]),
             }
         )
+        return trimmed(example, record)
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
         skeleton = self.demo_skeleton(7)

@@ -13,7 +13,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 import feedline
-from feedline_plugins.formats.boxes import pixel_boxes
+from feedline_plugins.formats.boxes import extent_of, pixel_boxes, trimmed
 from feedline_plugins.formats.class_ids import ClassIds
 from feedline_plugins.formats.example.declaration import Declaration
 from feedline_plugins.formats.example.draft import draft
@@ -76,7 +76,7 @@ class Declared(feedline.Format):
         for name, field in list(made.items()):
             for axis in self.fields[name].axes:
                 made.setdefault(f"num_{axis}", feedline.Length(of=axis, role=field.role))
-        return feedline.Example(made)
+        return trimmed(feedline.Example(made), record)
 
     def source_id(self, record: feedline.Record) -> tf.Tensor:
         if self.id_key is None:
@@ -173,7 +173,7 @@ def _boxes(value: tf.Tensor, keys: list[str], field: Declaration, size: Any, rep
     elif field.order == "xywh":
         boxes = tf.concat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1)
     if field.units == "pixels":
-        boxes /= tf.cast(tf.stack([*size[::-1]] * 2), tf.float32)
+        boxes /= extent_of(size)
     return _shaped_like(pixel_boxes(boxes, keys, size, repair), value)
 
 

@@ -13,7 +13,7 @@ from pydantic import NonNegativeInt
 import feedline
 from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
-from feedline_plugins.formats.boxes import pixel_boxes
+from feedline_plugins.formats.boxes import pixel_boxes, trimmed
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
@@ -89,6 +89,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
                 "filename": feedline.Text(reading["image/filename"]),
             }
         )
+        example = trimmed(example, record)
         if self.sequences:
             example = example.set(is_annotated=tf.cast(reading.optional(ANNOTATED, 1, 1, "frame")[0] != 0, tf.int32))
         for part in self.parts:
