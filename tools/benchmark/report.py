@@ -13,13 +13,15 @@ Results = dict[str, list[dict[str, float]]]  # each contender's measurements
 
 def table(results: list[tuple[Workload, Results]]) -> str:
     lines = [
-        "| Workload | Contender | Examples/s (range) | CPU ms each | Peak GB | Feedline's speed-up | Target |",
+        "| Workload | Contender | Examples/s (range) | CPU ms each | Peak GB | Feedline's speed-up (range) | Target |",
         "|---|---|---|---|---|---|---|",
     ]
     for workload, runs in results:
         for name, taken in runs.items():
             rates = [each["rate"] for each in taken]
-            gain = f"{median(each['rate'] for each in runs[OURS]) / median(rates):.2f}×" if name != OURS else ""
+            # Round by round, since a shared machine's speed drifts.
+            gains = [ours["rate"] / rate for ours, rate in zip(runs[OURS], rates, strict=True)]
+            gain = f"{median(gains):.2f}× ({min(gains):.2f}–{max(gains):.2f})" if name != OURS else ""
             target = f"{workload.targets[name]:.3g}×" if name in workload.targets else ""
             cells = [
                 workload.title if name == OURS else "",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from matplotlib.axes import Axes
 from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
@@ -19,6 +17,7 @@ from matplotlib.transforms import Affine2D
 from pydantic import NonNegativeInt, PositiveInt
 
 from feedline.cli.hydra_app import command_options, run
+from feedline.cli.sheet import save_sheet
 from feedline.engine.pipeline import Pipeline
 from feedline.engine.probe import Probe
 from feedline.engine.recipe import Watcher
@@ -32,8 +31,6 @@ from feedline.panels import Panels
 from feedline.rng import Rng
 from feedline.terminal import printable
 
-_PANEL_INCHES, _PANELS_ACROSS = 3.4, 4
-_LINE_INCHES = 0.14
 _EXACT_DPI = 128  # a power of 2, so that pixels survive the way through inches
 
 
@@ -172,33 +169,3 @@ def _crop_to_picture(example: Example, panels: Panels) -> None:
             left, top, right, bottom = window(view).numpy()
             if right > left and bottom > top:
                 panels[name].set(xlim=(left, right), ylim=(bottom, top))
-
-
-def save_sheet(figure: Figure, rows: list[Panels], path: Path) -> None:
-    """Lay the rows' panels out on a grid, each row's side by side."""
-    edges = [
-        [0, *itertools.accumulate(map(_columns, panels.axes.values()))] if panels.axes else [0, 1] for panels in rows
-    ]
-    each = max(row[-1] for row in edges)
-    across = min(max(_PANELS_ACROSS // each, 1), len(rows))
-    down = math.ceil(len(rows) / across)
-    caption = _LINE_INCHES * max("\n".join(panels.notes).count("\n") + 2 for panels in rows)
-    height = down * (_PANEL_INCHES + caption)
-    figure.set_size_inches(across * each * _PANEL_INCHES, height)
-    margins = {"left": 0.01, "right": 0.99, "bottom": 0.01, "top": 1 - caption / height}
-    grid = figure.add_gridspec(down, across * each, wspace=0.04, hspace=caption / _PANEL_INCHES, **margins)
-    for number, panels in enumerate(rows):
-        for column, name in enumerate(list(panels.axes) or [""]):
-            start, end = (number * each + edge for edge in edges[number][column : column + 2])
-            panels[name].set_position(grid[start:end].get_position(figure))
-            title = "\n".join(panels.notes) if column == 0 else name
-            panels[name].set_title(printable(title), fontsize=8, pad=3, parse_math=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110, format="png")
-
-
-def _columns(axes: Axes) -> int:
-    """A picture several times as wide as it is high, such as a car's, gets several columns."""
-    if not axes.images or axes.get_aspect() == "auto":
-        return 1
-    return min(max(int(1 / axes.get_data_ratio()), 1), _PANELS_ACROSS - 1)

@@ -35,14 +35,14 @@ class Conversion:
     """Counts of all that was changed or left out. It is read after the last record."""
 
 
-def write_conversion(conversion: Conversion, folder: Path, name: str = "data", shards: int | None = None) -> list[Path]:
+def write_conversion(conversion: Conversion, folder: Path, shards: int | None = None) -> list[Path]:
     """Write the shards and side files into a new or empty folder, which appears whole or not at all."""
     if conversion.count == 0:
         raise DataError("the source holds nothing to convert.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DataError(f"{folder} exists and is not an empty folder. Choose another, or remove it.")
     shards = min(shards or -(-conversion.count // RECORDS_PER_SHARD), conversion.count)
-    names = [f"{name}-{shard:05d}-of-{shards:05d}.tfrecord" for shard in range(shards)]
+    names = [f"data-{shard:05d}-of-{shards:05d}.tfrecord" for shard in range(shards)]
     folder.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
     try:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.pixels.paint import new_canvas
+from feedline.pixels.canvas import recycled_canvas
 
 Plan = Callable[..., list[Any]]
 """From a render's inputs to the painter's, for one row or for a whole batch."""
@@ -56,7 +56,7 @@ class Deferred:
 
 
 def _paint(painter: Painter, shape: tuple[int, ...], threads: int, *columns: np.ndarray) -> np.ndarray:
-    canvases = new_canvas(len(columns[0]), *shape)
+    canvases = recycled_canvas(len(columns[0]), *shape)
     if threads == 1:
         list(map(painter, canvases, *columns))
     else:

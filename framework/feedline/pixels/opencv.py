@@ -16,9 +16,10 @@ from feedline.config.settings import Pixels
 from feedline.errors import RecordError
 from feedline.geometry.region import row_spans, upright_box
 from feedline.pixels.cache import DECODED
+from feedline.pixels.canvas import new_canvas
 from feedline.pixels.color import Color, Linear, Lookup, may_go_first
 from feedline.pixels.deferred import deferrable
-from feedline.pixels.paint import Recolor, average, bands, new_canvas, paint
+from feedline.pixels.paint import Recolor, average, bands, paint
 from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import cv2
@@ -14,12 +13,6 @@ from feedline.geometry.view import SLACK
 Recolor = Callable[[np.ndarray], object]
 Band = tuple[int, int, int, int]  # left, top, right, bottom
 _BAND_ROWS = 64
-
-
-def new_canvas(*shape: int) -> np.ndarray:
-    """Aligned to 64 bytes, so that TensorFlow takes the buffer over instead of copying it."""
-    buffer = np.empty(math.prod(shape) + 64, np.uint8)
-    return np.ndarray(shape, np.uint8, buffer, -buffer.ctypes.data % 64)
 
 
 def average(pixels: np.ndarray, across: int, down: int) -> np.ndarray:
