@@ -13,8 +13,7 @@ import tensorflow as tf
 from feedline.engine.one_pass import one_pass
 from feedline.engine.order import Lane, Order
 from feedline.engine.recipe import Recipe
-from feedline.engine.rows import Table, Ticket, ticket
-from feedline.engine.survey import trace
+from feedline.engine.rows import Table, Ticket, ticket, ticket_spec
 from feedline.errors import RecordError
 from feedline.example.example import Example
 from feedline.example.field import Classes
@@ -68,6 +67,7 @@ def audit(order: Order, explained: int) -> Audit:
 def _read(lane: Lane, table: Table, result: Audit) -> Iterator[dict[str, Any]]:
     recipe = lane.recipe
 
+    @tf.function(autograph=False)
     def make(order: Ticket) -> dict[str, Any]:
         stages: list[Example] = []
         example, row = recipe.outputs(table, order, watch=lambda key, each, rng: stages.append(each))
@@ -84,12 +84,12 @@ def _read(lane: Lane, table: Table, result: Audit) -> Iterator[dict[str, Any]]:
             "classes": {name: tf.strings.reduce_join(tf.as_string(whole[name]), separator=" ") for name in classes},
         }
 
-    spec = specs_of(trace(make))
+    spec = specs_of(make.get_concrete_function(ticket_spec(recipe.streams)).structured_outputs)
 
     def blank(order: Ticket) -> dict[str, Any]:
         return {**zeros_of(spec), "failed": order["row"]}
 
-    return one_pass(recipe, lane.rows, _ROWS_AT_ONCE, tf.function(make, autograph=False), blank)
+    return one_pass(recipe, lane.rows, _ROWS_AT_ONCE, make, blank)
 
 
 def _add(result: Audit, batch: dict[str, Any]) -> None:
