@@ -1,0 +1,79 @@
+"""Each folder here was written by a release, through `tests/release_support.py`. Its contents never change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import feedline
+from release_support import CONFIGS, RUN, SAVED_STEP, STEPS, Pinned, observed, pipeline, promised
+
+RELEASES = [path.parent for path in Path(__file__).parent.glob("*/promised.json")]
+CHANGED_DEFAULTS = {}
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request, monkeypatch):
+    monkeypatch.chdir(request.param)
+    return request.param
+
+
+def assert_same(steps, expected):
+    assert [step["record"] for step in steps] == [step["record"] for step in expected]
+    for name, tolerance in {"transform": 2e-3, "boxes": 0.05, "brightness": 0.02}.items():
+        np.testing.assert_allclose([s[name] for s in steps], [s[name] for s in expected], atol=tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_rows_draws_and_states_are_the_releases(release, name):
+    pinned, pipe = json.loads((release / f"{name}.json").read_text()), pipeline(name)
+    assert_same(observed(pipe), pinned["steps"])
+    assert_same(observed(pipe.resume(pinned["state"]), STEPS - SAVED_STEP), pinned["steps"][SAVED_STEP:])
+    assert pipe.state(SAVED_STEP) == pinned["state"]
+
+
+def test_a_run_folder_resumes_to_the_same_weights(release, command, own_registry, tmp_path, monkeypatch):
+    feedline.register(Pinned)
+    monkeypatch.chdir(shutil.copytree(release, tmp_path / "copy"))
+    status, printed = command("train", *RUN, "train.steps=9", "train.resume=run")
+    assert status == 0, printed
+    with np.load("run/checkpoint.npz") as found, np.load("resumed/checkpoint.npz") as expected:
+        assert json.loads(str(found["state"])) == json.loads(str(expected["state"]))
+        for name in (name for name in expected if name.startswith("variable_")):
+            np.testing.assert_allclose(found[name], expected[name], rtol=0.02, atol=1e-4)
+    losses = (json.loads(Path(folder, "metrics.json").read_text())["loss"] for folder in ("run", "resumed"))
+    np.testing.assert_allclose(*losses, rtol=0.02)
+
+
+def test_a_run_folders_config_still_builds_the_pipeline_of_its_checkpoint(release):
+    from omegaconf import OmegaConf
+
+    with np.load("run/checkpoint.npz") as stored:
+        state = json.loads(str(stored["state"]))
+    assert feedline.Pipeline(OmegaConf.load("run/config.yaml")).state(4) == state
+
+
+def test_convert_writes_the_same_records(release, command, tmp_path):
+    assert command("convert", "yolo", release / "yolo", tmp_path / "out")[0] == 0
+    for path in (release / "converted").iterdir():
+        assert (tmp_path / "out" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_names_signatures_keys_and_flags_are_kept(release):
+    then, now = json.loads((release / "promised.json").read_text()), promised()
+    assert sorted(then.keys() - now.keys()) == []
+    keys = [name for name in then if name.startswith("key ")]
+    assert {name: now[name] for name in keys if now[name] != then[name]} == CHANGED_DEFAULTS
+    callables = [name for name in then if name.startswith("feedline.") and then[name] is not None]
+    assert [(name, then[name], now[name]) for name in callables if not accepts(now[name], then[name])] == []
+
+
+def accepts(new, old):
+    """Whether every call that the old parameters took still works."""
+    positional = [word.rstrip("=") for word in old.partition("*")[0].split()]
+    if [word.rstrip("=") for word in new.partition("*")[0].split()][: len(positional)] != positional:
+        return False
+    old, new = set(old.split()) - {"*"}, set(new.split()) - {"*"}
+    return all(word in new or f"{word}=" in new for word in old) and all(word.endswith("=") for word in new - old)
