@@ -15,7 +15,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
 import PIL.Image
 
 import feedline
@@ -37,7 +36,8 @@ CONFIGS = {
     "validation": [FILES, "data.split=validation", "data.validation_fraction=0.3", "mode=eval"],
     "mix": ["data.mix.a={files:records/part-0.tfrecord,weight:3}", "data.mix.b={files:records/part-2.tfrecord}"],
     "stream": ["data.files=records/packed-*", "data.stream_buffer_mb=0.004"],
-    "buckets": [FILES, "padding=buckets", "padding.shapes=[[24,48],[32,32]]"],
+    "buckets": [FILES, "padding=buckets", "padding.by=instances", "padding.lengths=[1,3]"],
+    "buckets_of_7_and_14": [FILES, "padding=buckets", "padding.shapes=[[24,48],[32,32]]"],
     "mosaic": [FILES, "augment=mosaic", "augment.mosaic.p=0.7"],
     "skip": ["data.files=[records/part-0.tfrecord,records/damaged.tfrecord]", "on_bad_record=skip"],
 }

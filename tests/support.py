@@ -7,11 +7,13 @@ import PIL.Image
 import tensorflow as tf
 
 import feedline
-from feedline.config.settings import Pixels
+from feedline.config.settings import Data, Pixels, Settings
 from feedline.example.row import Row
 from feedline.pixels.graph import GraphRenderer
 from feedline.pixels.opencv import OpenCvRenderer
 from feedline.plugin.build import build_chain
+from feedline.sources.opening import find_splits, open_index
+from feedline.sources.recognition import named_reader
 
 RENDERERS = ["opencv", "graph"]
 
@@ -81,6 +83,14 @@ def small(files, *overrides):
     """The experiment `detection` at a size that suits a test."""
     sizes = ["image_size=[32,48]", "batch_size=4", "padding.max_instances=3"]
     return feedline.load("detection", [f"data.files={files}", *sizes, *overrides])
+
+
+def index_of(files, **data):
+    """The records as the engine finds them, without a pipeline, which takes milliseconds."""
+    settings = Settings(Data(**{"split": "all", **data}))
+    return open_index(
+        find_splits(files if isinstance(files, list) else str(files), named_reader(settings.data.source)), settings
+    )
 
 
 def batches(pipe, count=None, start_step=None):

@@ -7,20 +7,25 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import feedline
 from feedline.cli import COMMANDS
-from feedline.config.compose import config_files
 from feedline.config.reference import Option, description, options
 from feedline.config.settings import COMMAND_KEYS, Settings
-from feedline.plugin.kinds import KINDS
+from feedline.plugin.configs import config_files
 from feedline.plugin.registry import registry
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 HEADINGS = {
+    "source": ("Sources", "Told by the contents of `data.files`, or chosen with `data.source=NAME`."),
     "format": ("Formats", "Chosen with `format=NAME`; options are set as `format.OPTION`."),
     "augmentation": ("Augmentations", "Added with `augment.NAME={}`; options are set as `augment.NAME.OPTION`."),
     "padding": ("Padding policies", "Chosen with `padding=NAME`; options are set as `padding.OPTION`."),
     "target": ("Target generators", "Added with `target.NAME={}`; options are set as `target.NAME.OPTION`."),
-    "importer": ("Importers", "Run with `feedline convert NAME SOURCE OUT_DIR`; an option `a_b` is the flag `--a-b`."),
+    "importer": (
+        "Importers",
+        "Read in place as sources are, with options set as `data.source={name: NAME, OPTION: VALUE}`; or run with "
+        "`feedline convert NAME SOURCE OUT_DIR`, where an option `a_b` is the flag `--a-b`.",
+    ),
     "model": ("Models", "Chosen with `model=NAME` for `feedline train`; options are set as `model.OPTION`."),
 }
 
@@ -49,7 +54,7 @@ def paragraphs() -> Iterator[str]:
     found = registry()
     for kind, (heading, usage) in HEADINGS.items():
         yield f"## {heading}"
-        shared = options(KINDS[kind])
+        shared = options(getattr(feedline, kind.title()))
         yield usage + (" All take these options:" if shared else "")
         yield from table(shared)
         for name, cls in sorted(found.plugins[kind].items()):

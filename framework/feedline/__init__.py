@@ -1,4 +1,4 @@
-"""Feedline: from record files and a Hydra config to static-shape, prefetched batches."""
+"""Feedline: from data and a Hydra config to static-shape, prefetched batches."""
 
 import importlib.util
 import os

@@ -1,15 +1,7 @@
 """The public names. Use them as `feedline.NAME`: the modules behind them are free to change."""
 
-from feedline.config.compose import compose, install_configs
 from feedline.config.options import derived
 from feedline.config.settings import Fraction, Size
-from feedline.data.conversion import Conversion
-from feedline.data.layout import StoredKey
-from feedline.data.protos import serialize
-from feedline.data.record import Record
-from feedline.engine.pipeline import Pipeline, load
-from feedline.engine.survey import Survey
-from feedline.engine.tally import Counts
 from feedline.errors import ConfigError, DataError, Error, RecordError, under_key, unknown
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field, Length, Text
@@ -21,12 +13,21 @@ from feedline.geometry.source import boxes_to_source, points_to_source
 from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
 from feedline.panels import Panels
+from feedline.pipeline import Pipeline, load
 from feedline.pixels.color import to_uint8
+from feedline.plan.survey import Survey
 from feedline.plugin.build import Steps, build_plugin
+from feedline.plugin.configs import compose, install_configs
+from feedline.plugin.conversion import Conversion
 from feedline.plugin.hooks import hookimpl, plugins_in
 from feedline.plugin.kinds import Augmentation, Format, Importer, Model, Padding, Target, Tensors
+from feedline.plugin.record import Record
 from feedline.plugin.registry import register
 from feedline.rng import Rng
+from feedline.run.counts import Counts
+from feedline.sources.layout import StoredKey
+from feedline.sources.protos import serialize
+from feedline.sources.source import Source
 from feedline.tensors import check, pad_or_clip
 
 __all__ = [
@@ -60,6 +61,7 @@ __all__ = [
     "RecordError",
     "Rng",
     "Size",
+    "Source",
     "Steps",
     "StoredKey",
     "Survey",

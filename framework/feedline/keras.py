@@ -8,11 +8,11 @@ from typing import Any
 
 import keras
 
-from feedline.engine.pipeline import Pipeline
 from feedline.errors import ConfigError
+from feedline.pipeline import Pipeline
 from feedline.trainers.checkpoint import Checkpoint
 from feedline.trainers.epochs import Epochs
-from feedline.trainers.feed import Feed
+from feedline.trainers.keras_adapter import KerasAdapter
 
 __all__ = ["evaluate", "fit"]
 
@@ -45,15 +45,15 @@ def fit(
     if checkpoint and (state := checkpoint.state()):
         pipe, done = pipe.resume(state), state["step"]
         checkpoint.restore(model)
-    feed = Feed(model, pipe, inputs, outputs)
+    adapter = KerasAdapter(model, pipe, inputs, outputs)
     schedule = Epochs(pipe, per_epoch, epochs, steps)
-    progress = _Progress(feed, done, checkpoint, checkpoint_every)
+    progress = _Progress(adapter, done, checkpoint, checkpoint_every)
     history = keras.callbacks.History()
     history.epoch, callbacks = [], [*(options.pop("callbacks", None) or ()), progress]
     with ExitStack() as stack:
-        stack.enter_context(feed.finishing_in(model, "train_step"))
+        stack.enter_context(adapter.finishing_in(model, "train_step"))
         if validation is not None:
-            held_out = _evaluation_feed(model, validation, inputs, outputs)
+            held_out = _evaluation_adapter(model, validation, inputs, outputs)
             stack.enter_context(held_out.finishing_in(model, "test_step"))
             options = {"validation_data": held_out.dataset(), **options}
         # Keras's epochs are equally long, so a part of one takes a call of its own.
@@ -61,7 +61,7 @@ def fit(
             epoch, length = schedule.at(progress.step)
             count = (schedule.end - progress.step) // per_epoch if length == per_epoch else 1
             part = model.fit(
-                feed.dataset(progress.step),
+                adapter.dataset(progress.step),
                 initial_epoch=epoch,
                 epochs=epoch + count,
                 steps_per_epoch=length,
@@ -75,39 +75,39 @@ def fit(
             if model.stop_training or not part.epoch:
                 break
     history.set_model(model)
-    history.counts = feed.counts
+    history.counts = adapter.counts
     if options.get("verbose", "auto"):
-        print(f"Input: {feed.counts}")
+        print(f"Input: {adapter.counts}")
     return history
 
 
 def evaluate(model: keras.Model, pipe: Pipeline, *, inputs: Any = None, outputs: Any = None, **options: Any) -> Any:
     """`model.evaluate` on one pass, as a dict of metrics. Filler rows have weight 0."""
-    feed = _evaluation_feed(model, pipe, inputs, outputs)
-    with feed.finishing_in(model, "test_step"):
-        return model.evaluate(feed.dataset(), **{"return_dict": True, **options})
+    adapter = _evaluation_adapter(model, pipe, inputs, outputs)
+    with adapter.finishing_in(model, "test_step"):
+        return model.evaluate(adapter.dataset(), **{"return_dict": True, **options})
 
 
-def _evaluation_feed(model: keras.Model, pipe: Pipeline, inputs: Any, outputs: Any) -> Feed:
+def _evaluation_adapter(model: keras.Model, pipe: Pipeline, inputs: Any, outputs: Any) -> KerasAdapter:
     if pipe.settings.training:
         raise ConfigError("must be `eval` for a pipeline to evaluate on.", "mode")
-    return Feed(model, pipe, inputs, outputs)
+    return KerasAdapter(model, pipe, inputs, outputs)
 
 
 class _Progress(keras.callbacks.Callback):
     """Follows the steps taken: sums their counts, and writes checkpoints."""
 
-    def __init__(self, feed: Feed, step: int, checkpoint: Checkpoint | None, every: int | None) -> None:
+    def __init__(self, adapter: KerasAdapter, step: int, checkpoint: Checkpoint | None, every: int | None) -> None:
         super().__init__()
         self.step = self._epoch_start = self._saved = step
-        self._feed, self._checkpoint, self._every = feed, checkpoint, every
+        self._adapter, self._checkpoint, self._every = adapter, checkpoint, every
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch_start = self.step
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.step = self._epoch_start + batch + 1
-        self._feed.consumed(self.step)
+        self._adapter.consumed(self.step)
         if self._every and self.step - self._saved >= self._every:
             self._save()
 
@@ -116,5 +116,5 @@ class _Progress(keras.callbacks.Callback):
 
     def _save(self) -> None:
         if self._checkpoint and self.step > self._saved:
-            self._checkpoint.save(self.model, self._feed.pipe.state(self.step))
+            self._checkpoint.save(self.model, self._adapter.pipe.state(self.step))
             self._saved = self.step

@@ -4,6 +4,11 @@ import feedline
 
 
 @feedline.hookimpl
+def feedline_sources() -> list[type[feedline.Source]]:
+    return feedline.plugins_in(f"{__name__}.sources", feedline.Source)
+
+
+@feedline.hookimpl
 def feedline_formats() -> list[type[feedline.Format]]:
     return feedline.plugins_in(f"{__name__}.formats", feedline.Format)
 

@@ -7,13 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-import tensorflow as tf
 import yaml
 from omegaconf import OmegaConf
 
 import feedline
-from feedline.engine.rows import Table, ticket
+from feedline.pipeline import plan_of
 from feedline.pixels import opencv
+from feedline.plan.rows import row_key
+from feedline.run.program import RowProgram
+from feedline.run.row_graph import RowGraph
 from support import numbered, rows, small, write_records
 
 PAGE = (Path(__file__).parents[2] / "docs" / "augmentations.md").read_text(encoding="utf-8")
@@ -39,19 +41,17 @@ def test_five_geometric_and_four_colour_steps_decode_warp_and_recolour_once(file
     monkeypatch.setattr(
         opencv, "paint", lambda *given: calls.update(["warp", *["colour"] * len(given[-1])]) or paint(*given)
     )
-    recipe, table = pipe._order.lanes[0].recipe, Table(pipe._order.lanes[0].recipe.rows)
-    assert len(recipe.steps) == 9
+    (dataset,) = plan_of(pipe).datasets
+    assert len(dataset.steps) == 9
     for row in range(4):
-        recipe.outputs(table, ticket(row))
+        RowProgram(dataset).outputs(row_key(row))
     assert calls == {"decode": 4, "warp": 4, "colour": 4}
 
 
 @pytest.mark.parametrize(("renderer", "pixel_ops"), [("opencv", {"PyFuncStateless": 1}), ("graph", {"DecodeJpeg": 1})])
 def test_the_long_chain_is_traced_with_one_render(files, renderer, pixel_ops):
-    recipe = small(files, *LONG_CHAIN, f"renderer={renderer}")._order.lanes[0].recipe
-    table = Table(recipe.rows)
-    traced = tf.function(lambda row: recipe.outputs(table, ticket(row))[1], autograph=False)
-    graph = traced.get_concrete_function(tf.TensorSpec([], tf.int64)).graph.as_graph_def()
+    (dataset,) = plan_of(small(files, *LONG_CHAIN, f"renderer={renderer}")).datasets
+    graph = RowGraph(dataset, lambda program, key: program.outputs(key)[1], defer=False).function.graph.as_graph_def()
     ops = Counter(node.op for body in (graph.node, *(f.node_def for f in graph.library.function)) for node in body)
     assert {name: ops[name] for name in pixel_ops} == pixel_ops
 

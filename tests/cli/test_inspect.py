@@ -52,7 +52,8 @@ def test_records_that_are_no_examples_are_named(command, tmp_path):
     path = write_records(tmp_path / "a.tfrecord", [b"\xff\xff"])
     assert command("inspect", path) == (
         1,
-        f"1 records in 1 file(s), 0.0 MB\nfeedline: {path} holds no readable tf.train.Example or SequenceExample, "
+        f"1 records in 1 file(s), 0.0 MB, read as tfrecord.\n"
+        f"feedline: {path} holds no readable tf.train.Example or SequenceExample, "
         "so it has no keys.\n",
     )
 

@@ -7,7 +7,7 @@ import hydra
 import pytest
 
 import feedline
-from feedline.config.compose import to_plain
+from feedline.config.overrides import to_plain
 from feedline.plugin.build import build_chain
 
 

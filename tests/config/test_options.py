@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 import feedline
-from feedline.config.compose import to_plain
+from feedline.config.overrides import to_plain
 from feedline.plugin.build import build_chain
 
 

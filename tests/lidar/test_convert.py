@@ -7,7 +7,7 @@ import tensorflow as tf
 import feedline
 import lidar_support
 import support
-from feedline.data.conversion import write_conversion
+from feedline.sources.writing import write_conversion
 from feedline_plugins.formats.kitti.format import Kitti as Format
 from feedline_plugins.importers.kitti import Kitti
 
@@ -36,7 +36,7 @@ def raw(tmp_path):
 @pytest.fixture(scope="module")
 def real(samples, tmp_path_factory):
     folder = tmp_path_factory.mktemp("kitti") / "records"
-    write_conversion(Kitti()(samples / "kitti/training"), folder)
+    write_conversion(Kitti(), Kitti()(samples / "kitti/training"), folder)
     return folder
 
 

@@ -117,5 +117,5 @@ def test_a_registered_policy_is_chosen_by_name_without_a_file(own_registry):
 def test_register_refuses_a_taken_name_and_other_classes(own_registry):
     with pytest.raises(feedline.ConfigError, match="'flip' is taken by feedline"):
         feedline.register(type("Flip", (feedline.Augmentation,), {}))
-    with pytest.raises(feedline.ConfigError, match=r"not a subclass of one of feedline\.Format, "):
+    with pytest.raises(feedline.ConfigError, match=r"not a subclass of one of feedline\.Source, "):
         feedline.register(dict)

@@ -17,9 +17,9 @@ VICTIM = """
 import os, signal, sys
 import numpy as np
 from feedline.cli import main
-from feedline.trainers.feed import Feed
+from feedline.trainers.keras_adapter import KerasAdapter
 
-save, consumed = np.savez, Feed.consumed
+save, consumed = np.savez, KerasAdapter.consumed
 
 def half_written(file, **arrays):
     save(file, **arrays)
@@ -35,7 +35,7 @@ def interrupted(self, step):
 if sys.argv[1] == "writing":
     np.savez = half_written
 else:
-    Feed.consumed = interrupted
+    KerasAdapter.consumed = interrupted
 main(sys.argv[2:])
 """
 

@@ -11,7 +11,7 @@ import feedline
 from release_support import CONFIGS, RUN, SAVED_STEP, STEPS, Pinned, observed, pipeline, promised
 
 RELEASES = [path.parent for path in Path(__file__).parent.glob("*/promised.json")]
-CHANGED_DEFAULTS = {}
+CHANGED_DEFAULTS = {"key data.split": "auto"}  # which is still `all` for data that states no splits
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -26,12 +26,22 @@ def assert_same(steps, expected):
         np.testing.assert_allclose([s[name] for s in steps], [s[name] for s in expected], atol=tolerance, err_msg=name)
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "buckets_of_7_and_14"])
 def test_rows_draws_and_states_are_the_releases(release, name):
     pinned, pipe = json.loads((release / f"{name}.json").read_text()), pipeline(name)
     assert_same(observed(pipe), pinned["steps"])
     assert_same(observed(pipe.resume(pinned["state"]), STEPS - SAVED_STEP), pinned["steps"][SAVED_STEP:])
     assert pipe.state(SAVED_STEP) == pinned["state"]
+
+
+def test_buckets_whose_sizes_share_a_factor_resume_as_released_but_start_afresh_with_every_row(release, caplog):
+    pinned, pipe = json.loads((release / "buckets_of_7_and_14.json").read_text()), pipeline("buckets_of_7_and_14")
+    resumed = pipe.resume(pinned["state"])
+    assert_same(observed(resumed, STEPS - SAVED_STEP), pinned["steps"][SAVED_STEP:])
+    assert "only 3 of its 21 rows" in caplog.text and resumed.state(SAVED_STEP) == pinned["state"]
+    afresh = observed(pipe, 21)
+    assert np.bincount(np.ravel([step["record"] for step in afresh])).tolist() == [4] * 21
+    assert_same(observed(pipe.resume(pipe.state(19)), 2), afresh[19:])
 
 
 def test_a_run_folder_resumes_to_the_same_weights(release, command, own_registry, tmp_path, monkeypatch):

@@ -42,7 +42,7 @@ def main(arguments: list[str] | None = None) -> int:
     except (Error, OSError) as error:
         message = str(error)
     except tf.errors.OpError as error:
-        from feedline.engine.guard import failure_in
+        from feedline.run.faults import failure_in
 
         message = failure_in(error) or error.message
     except KeyboardInterrupt:

@@ -12,14 +12,13 @@ import tensorflow as tf
 from pydantic import PositiveFloat, PositiveInt
 
 from feedline.cli.hydra_app import command_options, run
-from feedline.engine.guard import thread_count
-from feedline.engine.pipeline import Pipeline
-from feedline.engine.stages import decode_limit, stages
+from feedline.diagnostics.profiling import decode_limit, stages
 from feedline.errors import under_key
+from feedline.pipeline import Pipeline
 from feedline.plugin.build import build_plugin
 from feedline.plugin.kinds import Model
 from feedline.terminal import print_table, progress
-from feedline.trainers.keras_job import Trainee
+from feedline.trainers.keras_job import ModelWithLoss
 
 _LIMIT = "limit"
 
@@ -56,7 +55,7 @@ def bench(config: dict[str, Any]) -> None:
         datasets[_LIMIT] = plain
     costs = _costs(datasets, pipe.settings.batch_size, options)
     limit, whole = costs.pop(_LIMIT, None), list(costs.values())[-1]
-    print(f"Batches land on {pipe.device or 'the host (CPU)'}. Threads: {thread_count(pipe.settings)}.")
+    print(f"Batches land on {pipe.device or 'the host (CPU)'}. Threads: {pipe.settings.thread_count}.")
     print(f"{whole.rate:.0f} examples/s, {whole.cpu:.2f} ms of CPU each.")
     if limit:
         print(f"Decode-only limit: {limit.rate:.0f} examples/s, {limit.cpu:.2f} ms. ", end="")
@@ -119,7 +118,7 @@ def _advice(stage: str, pipe: Pipeline) -> str:
 
 def _waiting_share(pipe: Pipeline, seconds: float) -> float:
     with under_key("model"):
-        model = Trainee(build_plugin(Model, pipe.config.get("model") or {}), pipe)
+        model = ModelWithLoss(build_plugin(Model, pipe.config.get("model") or {}), pipe)
     optimizer = keras.optimizers.Adam()
 
     @tf.function(autograph=False)

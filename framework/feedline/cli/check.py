@@ -14,9 +14,10 @@ from pydantic import NonNegativeInt
 from feedline.cli.hydra_app import command_options, run
 from feedline.config.options import build_options
 from feedline.config.settings import Settings, pipeline_keys
-from feedline.engine.assemble import assemble
-from feedline.engine.audit import Audit, audit
+from feedline.diagnostics.audit import Audit, audit
 from feedline.errors import RecordError
+from feedline.plan.build import build_plan
+from feedline.run import passes
 from feedline.terminal import print_table, printable
 
 
@@ -34,13 +35,14 @@ def main(arguments: list[str]) -> int:
 def check(config: dict[str, Any], as_json: bool = False) -> int:
     options = command_options(CheckOptions, config, "check")
     settings = build_options(Settings, pipeline_keys(config))
-    everything = replace(settings, mode="eval", on_bad_record="skip", data=replace(settings.data, split="all"))
+    split = "all" if settings.data.split in ("auto", "train", "validation") else settings.data.split
+    everything = replace(settings, mode="eval", on_bad_record="skip", data=replace(settings.data, split=split))
     try:
-        order = assemble(everything)
+        plan = build_plan(everything, passes)
     except RecordError as fault:  # a plugin must learn from the data, and no record could be read
         result = Audit(faults=[fault])
     else:
-        result = audit(order, options.explained)
+        result = audit(plan, options.explained)
     if as_json:
         print(json.dumps(_as_json(result), indent=2))
     else:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import shlex
 from pathlib import Path
+from typing import Any
 
 from feedline.config.options import build_options, option_fields
 from feedline.config.reference import option_docs, summary
-from feedline.data.conversion import write_conversion
 from feedline.errors import ConfigError, DataError
 from feedline.plugin.registry import registry
+from feedline.sources.writing import write_conversion
 from feedline.terminal import printable, text_override
 
 
@@ -21,9 +22,9 @@ def main(arguments: list[str]) -> None:
         raise DataError(f"{source} does not exist.")
     if shards is not None and shards < 1:
         raise ConfigError("must be 1 or more.", "--shards")
-    importer = build_options(registry().find("importer", kind), given)
-    conversion = importer(source)  # type: ignore[operator]
-    paths = write_conversion(conversion, out, shards=shards)
+    importer: Any = build_options(registry().find("importer", kind), given)
+    conversion = importer(source)
+    paths = write_conversion(importer, conversion, out, shards=shards)
     print(printable(f"Wrote {conversion.count} records in {len(paths)} shard(s) to {out}."))
     for note, count in conversion.notes.items():
         print(printable(f"  {note}: {count}"))

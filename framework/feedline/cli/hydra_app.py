@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
-from unittest import mock
 
 import hydra
 from omegaconf import DictConfig
 
 from feedline.cli import COMMANDS
-from feedline.config.compose import CONFIG_MODULE, CONFIG_NAME, config_errors, install_configs, plain_override, to_plain
 from feedline.config.options import build_options
+from feedline.config.overrides import config_errors, plain_override, to_plain
 from feedline.errors import under_key
+from feedline.plugin.configs import CONFIG_MODULE, CONFIG_NAME, install_configs
 
 Options = TypeVar("Options")
 _FLAGS_WITH_VALUE = {
@@ -56,13 +57,24 @@ def run(command: str, arguments: list[str], task: Callable[[dict[str, Any]], int
             errors.append(error)
 
     install_configs()
-    # Hydra reads `sys.argv`, and prints errors itself unless it is told to raise them.
-    argv = [f"feedline {command}", *overrides, *flags]
-    with mock.patch.object(sys, "argv", argv), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"), config_errors():
+    with _command_line([f"feedline {command}", *overrides, *flags]), config_errors():
         application()
         if errors:
             raise errors[0]
     return max(statuses)
+
+
+@contextmanager
+def _command_line(arguments: list[str]) -> Iterator[None]:
+    """Hydra reads `sys.argv`, and prints errors itself unless a variable tells it to raise them."""
+    before, unset = sys.argv, os.environ.get("HYDRA_FULL_ERROR") != "1"
+    sys.argv, os.environ["HYDRA_FULL_ERROR"] = arguments, "1"
+    try:
+        yield
+    finally:
+        sys.argv = before
+        if unset:
+            del os.environ["HYDRA_FULL_ERROR"]
 
 
 def command_options(cls: type[Options], config: dict[str, Any], key: str) -> Options:

@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 import yaml
 
-from feedline.config.compose import config_files
-from feedline.config.settings import Limits
-from feedline.data.files import find_files
-from feedline.data.index import Index
-from feedline.data.layout import StoredKey, summarize
-from feedline.engine.recognize import Match, matches
+from feedline.config.settings import Data, Settings
+from feedline.diagnostics.formats import Match, matches
 from feedline.errors import ConfigError, DataError, RecordError
+from feedline.plugin.configs import config_files
 from feedline.plugin.kinds import Format
 from feedline.plugin.registry import registry
+from feedline.sources.index import Index
+from feedline.sources.layout import StoredKey, summarize
+from feedline.sources.opening import Splits, find_splits, open_index
+from feedline.sources.recognition import name_of, named_reader
 from feedline.terminal import print_table, printable, text_override
 
 _FORMAT_ALONE = ("augment=null", "target=null", "padding=fit")  # in place of the default experiment's, for images
@@ -31,8 +32,9 @@ def main(arguments: list[str]) -> None:
     given = _parser().parse_args(arguments)
     if given.records < 1:
         raise ConfigError("must be 1 or more.", "--records")
-    index = Index.of(find_files(given.files), Limits().record_bytes)
-    print(f"{len(index)} records in {len(index.files)} file(s), {index.lengths.sum() / 1e6:.1f} MB")
+    splits = find_splits(given.files, named_reader(given.source))
+    index = open_index(splits, Settings(Data(split="all")))
+    print(printable(_summary(index, splits)))
     for record, problem in index.faults.items():
         print(printable(index.fault(record, problem)))
     first: list[bytes] = []
@@ -47,14 +49,20 @@ def main(arguments: list[str]) -> None:
 
     keys, others = summarize(sample())
     if not keys:
-        raise DataError(f"{index.files[0]} holds no readable tf.train.Example or SequenceExample, so it has no keys.")
+        raise DataError(
+            f"{index.files[0].name} holds no readable tf.train.Example or SequenceExample, so it has no keys."
+        )
     print(f"Read {read} of them" + (f"; {others} are no Example or SequenceExample.\n" if others else ".\n"))
     print_table(["key", "type", "records", "length", "values"], map(_describe, keys))
-    names = {key.name for key in keys}
+    names, data = {key.name for key in keys}, [_files_override(given.files)]
+    data += [text_override("data.source", given.source)] if given.source else []
+    if index.experiment and not given.draft:
+        _print_command([f"experiment={index.experiment}", *data])
+        return
     formats = {name: {"name": name} for name in registry().plugins["format"]} | _configs("format")
     found = [] if given.draft else [match for match in matches(formats, first, names) if _fits(match, names)]
     if found:
-        _print_match(found, names, given.files)
+        _print_match(found, names, data)
     else:
         print("" if given.draft else "\nNo installed format fits these keys.")
         _print_draft(keys, read - others, given.files)
@@ -65,18 +73,27 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("files", nargs="+", metavar="FILES", help="paths, folders, globs or name@N shard specs")
     parser.add_argument("--records", type=int, default=200, help="how many records to read (default: 200)")
     parser.add_argument("--draft", action="store_true", help="draft a config of fields even if a format fits")
+    parser.add_argument("--source", help="the source or importer to read them with (default: told by their contents)")
     return parser
+
+
+def _summary(index: Index, splits: Splits) -> str:
+    text = f"{len(index)} records in {len(index.files)} file(s)"
+    if index.source.sizes() is not None:
+        text += f", {index.mean_size() * len(index) / 1e6:.1f} MB"
+    stated = f" Splits: {', '.join(splits)}." if "" not in splits else ""
+    return f"{text}, read as {name_of(index.source)}.{stated}"
 
 
 def _sample(index: Index, count: int) -> Iterator[bytes]:
     """Records spread evenly over the data, without those that cannot be read."""
-    numbers = np.arange(len(index))
-    files = index.file_of(numbers)
-    plain = np.array([not compression for compression in index.compression])
-    numbers = numbers[plain[files] | (numbers - index.starts[files] < _FIRST_OF_COMPRESSED)]
-    for place in np.linspace(0, len(numbers) - 1, min(count, len(numbers))).round().astype(int):
+    limits = [_FIRST_OF_COMPRESSED if file.source.compression else len(index) for file in index.files]
+    sizes = np.minimum(np.diff(index.starts), limits)
+    ends = np.cumsum(sizes)
+    for place in np.linspace(0, ends[-1] - 1, min(count, ends[-1])).round().astype(int):
+        file = np.searchsorted(ends, place, "right")
         with suppress(RecordError):
-            yield index.read(int(numbers[place]))
+            yield index.read(int(index.starts[file] + place - (ends[file] - sizes[file])))
 
 
 def _describe(key: StoredKey) -> list[object]:
@@ -100,7 +117,7 @@ def _fits(match: Match, names: set[str]) -> bool:
     return len(match.keys) > 1 and (match.overlap > 0.3 or 2 * len(match.keys) > len(names))
 
 
-def _print_match(found: list[Match], names: set[str], files: list[str]) -> None:
+def _print_match(found: list[Match], names: set[str], data: list[str]) -> None:
     best = found[0]
     print(printable(f"\nThe format {best.name!r} reads {len(best.keys)} of the {len(names)} keys."))
     if unread := sorted(names - best.keys):
@@ -111,9 +128,13 @@ def _print_match(found: list[Match], names: set[str], files: list[str]) -> None:
         print(printable(f"Also possible: {', '.join(others)}."))
     experiments = _experiments(best.name)
     choice = [f"experiment={experiments[0]}"] if experiments else [f"format={best.name}", *_FORMAT_ALONE]
-    print(printable(f"\nStart with:\n  {shlex.join(['feedline', 'check', *choice, _files_override(files)])}"))
+    _print_command([*choice, *data])
     if experiments[1:]:
         print(printable(f"Other experiments with this format: {', '.join(experiments[1:])}."))
+
+
+def _print_command(overrides: list[str]) -> None:
+    print(printable(f"\nStart with:\n  {shlex.join(['feedline', 'check', *overrides])}"))
 
 
 def _print_draft(keys: list[StoredKey], records: int, files: list[str]) -> None:

@@ -19,10 +19,9 @@ from pydantic import PositiveInt
 
 from feedline.cli.hydra_app import command_options, run
 from feedline.config.settings import Settings
-from feedline.engine.guard import thread_count
 from feedline.errors import Error
 from feedline.terminal import print_table, printable, progress
-from feedline.testing.habitat import Habitat
+from feedline.testing.host import HostConfig
 from feedline.testing.matrix import Case, Result, Selection, plan
 
 _MOST_WORKERS = 8
@@ -47,9 +46,9 @@ def matrix(config: dict[str, Any], own_config: bool) -> int:
     options.junit.parent.mkdir(parents=True, exist_ok=True)
     options.junit.write_text("")  # a path that cannot be written should not cost a whole run
     results: list[Result] = []
-    with _mapper(options.workers or min(thread_count(Settings()), _MOST_WORKERS)) as mapper:
+    with _mapper(options.workers or min(Settings().thread_count, _MOST_WORKERS)) as mapper:
         print("Finding which plugins each config accepts ...", flush=True)
-        cases = plan(Habitat.of(config) if own_config else None, options, mapper)
+        cases = plan(HostConfig.of(config) if own_config else None, options, mapper)
         results += [result for case in cases if case.known for result in case.run()]
         to_run = [case for case in cases if not case.known]
         print(f"Running {len(to_run)} cases ...", flush=True)

@@ -9,8 +9,8 @@ import re
 import shlex
 from pathlib import Path
 
-from feedline.config.compose import config_files
 from feedline.errors import ConfigError
+from feedline.plugin.configs import config_files
 from feedline.terminal import printable
 
 _TEMPLATE = Path(__file__).parent / "plugin_template"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from feedline.config.compose import config_files
 from feedline.config.reference import description, options, summary
 from feedline.errors import ConfigError, unknown
+from feedline.plugin.configs import config_files
 from feedline.plugin.registry import registry
 from feedline.terminal import print_table, printable
 

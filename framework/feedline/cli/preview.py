@@ -18,17 +18,17 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from feedline.cli.hydra_app import command_options, run
 from feedline.cli.sheet import save_sheet
-from feedline.engine.pipeline import Pipeline
-from feedline.engine.probe import Probe
-from feedline.engine.recipe import Watcher
-from feedline.engine.rows import Ticket
 from feedline.errors import ConfigError, RecordError
 from feedline.example.example import Example
 from feedline.example.raster import Image
 from feedline.geometry.region import window
 from feedline.geometry.transform import Form
 from feedline.panels import Panels
+from feedline.pipeline import Pipeline, plan_of
+from feedline.plan.rows import RowKey
+from feedline.plan.runner import Watcher
 from feedline.rng import Rng
+from feedline.run.eager import EagerRunner
 from feedline.terminal import printable
 
 _EXACT_DPI = 128  # a power of 2, so that pixels survive the way through inches
@@ -59,64 +59,64 @@ def main(arguments: list[str]) -> int:
 def preview(config: dict[str, Any]) -> None:
     options = command_options(PreviewOptions, config, "preview")
     pipe = Pipeline(config)
-    probe, figure = Probe(pipe._order), Figure()
+    runner, figure = EagerRunner(plan_of(pipe)), Figure()
     count = options.rows if options.row is None else pipe.settings.batch_size
-    tickets = list(itertools.islice(probe.tickets(options.step), count))
-    if not tickets:
+    keys = list(itertools.islice(runner.keys(options.step), count))
+    if not keys:
         raise ConfigError(f"is past the last of the {pipe.steps_per_epoch} steps.", "preview.step")
     if options.original_size:
-        for number, ticket in enumerate(tickets):
-            _save_originals(probe, ticket, options.out.with_stem(f"{options.out.stem}-{number}"))
+        for number, key in enumerate(keys):
+            _save_originals(runner, key, options.out.with_stem(f"{options.out.stem}-{number}"))
         return
     if options.row is None:
-        rows = [Panels(figure) for _ in tickets]
-        for ticket, panels in zip(tickets, rows, strict=True):
-            _draw_row(probe, ticket, panels)
-    elif options.row < len(tickets):
-        rows = _draw_stages(probe, tickets[options.row], figure)
+        rows = [Panels(figure) for _ in keys]
+        for key, panels in zip(keys, rows, strict=True):
+            _draw_row(runner, key, panels)
+    elif options.row < len(keys):
+        rows = _draw_stages(runner, keys[options.row], figure)
     else:
-        raise ConfigError(f"must be below {len(tickets)}, the number of rows in this step.", "preview.row")
+        raise ConfigError(f"must be below {len(keys)}, the number of rows in this step.", "preview.row")
     save_sheet(figure, rows, options.out)
     print(f"Wrote {printable(options.out)}")
 
 
-def _draw_row(probe: Probe, ticket: Ticket, panels: Panels, watch: Watcher | None = None) -> Example | None:
+def _draw_row(runner: EagerRunner, key: RowKey, panels: Panels, watch: Watcher | None = None) -> Example | None:
     """Draw the finished row, and return its example unless it is skipped."""
-    recipe, table = probe.recipe(ticket)
-    path, number = recipe.rows.index.locate(recipe.rows.records[int(ticket["row"])])
+    program = runner.program(key)
+    path, number = program.dataset.index.locate(program.record_number(key))
     panels.note(f"{Path(path).name[-34:]}, record {number}")
     try:
-        example, row = recipe.outputs(table, ticket, watch=watch)
+        example, row = program.outputs(key, watch=watch)
     except RecordError:
-        if recipe.settings.on_bad_record == "error":
+        if program.dataset.settings.on_bad_record == "error":
             raise
         panels.note("skipped: a bad record")
         return None
     draw_example(example, panels)
     batch = tf.nest.map_structure(lambda tensor: tensor[None], (row["features"], row["labels"]))
-    features, labels = tf.nest.map_structure(lambda tensor: tensor.numpy()[0], probe.finisher(ticket)(*batch))
-    for target in recipe.targets.values():
+    features, labels = tf.nest.map_structure(lambda tensor: tensor.numpy()[0], runner.finisher(key)(*batch))
+    for target in program.dataset.targets.values():
         target.draw(row["features"] | features, row["labels"] | labels, panels)
     _crop_to_picture(example, panels)
     return example
 
 
-def _draw_stages(probe: Probe, ticket: Ticket, figure: Figure) -> list[Panels]:
-    recipe, table = probe.recipe(ticket)
-    path, number = recipe.rows.index.locate(recipe.rows.records[int(ticket["row"])])
-    source_id = recipe.source_id(table, int(ticket["row"]))
+def _draw_stages(runner: EagerRunner, key: RowKey, figure: Figure) -> list[Panels]:
+    program = runner.program(key)
+    path, number = program.dataset.index.locate(program.record_number(key))
+    source_id = program.source_id(program.record_number(key))
     print(printable(f"{path}, record {number}" + (f", source id {source_id!r}" if source_id else "")))
     stages: list[tuple[str, Example, str]] = []
 
-    def watch(key: str, example: Example, rng: Rng) -> None:
-        stages.append((key, example, ", ".join(itertools.starmap(_drawn_text, rng.drawn))))
+    def watch(stage: str, example: Example, rng: Rng) -> None:
+        stages.append((stage, example, ", ".join(itertools.starmap(_drawn_text, rng.drawn))))
         rng.drawn.clear()
 
     finished, rows = Panels(figure), []
-    for key, example, drawn in stages if _draw_row(probe, ticket, finished, watch) else ():
-        print(printable(f"  {key}: {drawn or 'nothing drawn'}"))
+    for stage, example, drawn in stages if _draw_row(runner, key, finished, watch) else ():
+        print(printable(f"  {stage}: {drawn or 'nothing drawn'}"))
         rows.append(panels := Panels(figure))
-        panels.note("\n".join([key, *textwrap.wrap(drawn, 50, max_lines=2, placeholder=" ...")]))
+        panels.note("\n".join([stage, *textwrap.wrap(drawn, 50, max_lines=2, placeholder=" ...")]))
         draw_example(example.settle().render(), panels)
     finished.note("as in the batch")
     return [*rows, finished]
@@ -129,11 +129,11 @@ def _drawn_text(path: str, value: tf.Tensor) -> str:
     return f"{name}={text}" if name else text
 
 
-def _save_originals(probe: Probe, ticket: Ticket, path: Path) -> None:
+def _save_originals(runner: EagerRunner, key: RowKey, path: Path) -> None:
     """One file for each view, in which all that was drawn on the canvas is moved back by the row's transform."""
     figure = Figure()
     panels, stages = Panels(figure), []
-    example = _draw_row(probe, ticket, panels, lambda key, each, rng: stages.append(each))
+    example = _draw_row(runner, key, panels, lambda stage, each, rng: stages.append(each))
     if example is None:
         return
     views = {name: view for name, view in example.views.items() if name in panels.axes and name in stages[0].views}

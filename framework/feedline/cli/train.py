@@ -10,8 +10,8 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
 from feedline.cli.hydra_app import command_options, run
-from feedline.engine.pipeline import Pipeline
 from feedline.errors import ConfigError, under_key, unknown
+from feedline.pipeline import Pipeline, plan_of
 from feedline.plugin.build import build_plugin
 from feedline.plugin.kinds import Model
 from feedline.trainers.estimator_job import require_estimator, train_estimator
@@ -56,8 +56,10 @@ def _pipelines(config: dict[str, Any], options: TrainOptions) -> tuple[Pipeline,
     def variant(mode: str, **data: Any) -> Pipeline:
         return Pipeline({**config, "mode": mode, "data": {**config["data"], **data}})
 
+    pipe = variant("train")
     if options.validation_files is not None:
-        return variant("train"), variant("eval", files=options.validation_files, mix={}, split="all")
-    if config["data"].get("split") == "train":
-        return variant("train"), variant("eval", split="validation")
-    return variant("train"), None
+        return pipe, variant("eval", files=options.validation_files, mix={}, split="auto")
+    splits = [dataset.index.split for dataset in plan_of(pipe).datasets]
+    if pipe.settings.data.split in ("auto", "train") and all(split.hashed or split.opposite for split in splits):
+        return pipe, variant("eval", split="validation")
+    return pipe, None

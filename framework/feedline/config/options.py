@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import pydantic
+import yaml
 
 from feedline.errors import ConfigError, under_key, unknown
 
@@ -40,6 +42,34 @@ def build_options(cls: type[Options], given: object) -> Options:
         return cls(**values)
     except ValueError as error:
         raise ConfigError(str(error)) from error
+
+
+def with_defaults(options: Options, overrides: Sequence[str], prefix: str = "") -> Options:
+    """A dataclass after those of the overrides `PREFIXkey=value` whose key it has, and has at its default."""
+    for override in overrides:
+        key, _, text = override.partition("=")
+        if key.startswith(prefix):
+            options = _with_default(options, key.removeprefix(prefix).split("."), text)
+    return options
+
+
+def _with_default(node: Any, path: list[str], text: str) -> Any:
+    name, *rest = path
+    if isinstance(node, dict) and name in node and rest:
+        return {**node, name: _with_default(node[name], rest, text)}
+    if not (dataclasses.is_dataclass(node) and name in option_fields(node)):
+        return node
+    value = getattr(node, name)
+    if rest:
+        value = _with_default(value, rest, text)
+    elif value == default_of(option_fields(node)[name]):
+        hint = typing.get_type_hints(type(node), include_extras=True)[name]
+        value = _validate(hint, text if os.path.isabs(text) else yaml.safe_load(text))
+    return dataclasses.replace(node, **{name: value})  # type: ignore[type-var]
+
+
+def default_of(field: dataclasses.Field[Any]) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
 
 
 def _validate(hint: Any, value: object) -> Any:

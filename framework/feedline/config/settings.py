@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -16,7 +17,7 @@ Level = Annotated[int, Field(ge=0, le=255)]
 
 
 @dataclass(frozen=True)
-class Share:
+class MixEntry:
     """One dataset of a mix."""
 
     files: str | list[str] | None = None
@@ -25,28 +26,37 @@ class Share:
     """Its share of the training rows, relative to the other weights."""
     format: dict[str, Any] | None = None
     """Its format and options. Unset: the config's `format`."""
+    source: str | dict[str, Any] | None = None
+    """Its source and options. Unset: `data.source`."""
 
 
 @dataclass(frozen=True)
 class Data:
     files: str | list[str] | None = None
-    """A path, folder, glob or `name@N` shard spec, or a list of them. Unset: generated demo data."""
-    mix: dict[str, Share] = field(default_factory=dict)
+    """What any source or importer reads: a file, folder, glob or `name@N` shard spec, or a list. Unset: demo data."""
+    mix: dict[str, MixEntry] = field(default_factory=dict)
     """Several datasets by name, in place of `files`. Training draws them by weight; evaluation reads them in turn."""
-    split: Literal["all", "train", "validation"] = "all"
-    """Which side of the split to read. A record's side depends only on its source id, or without one its bytes."""
+    split: str = "auto"
+    """`all`, `train`, `validation`, or a split that the data states. `auto` is the data's own training split in
+    training, and its validation or else its test split in evaluation; without splits, it is `all`. Where the data
+    holds none out, `train` and `validation` divide records by a hash of their source id, or else of their bytes."""
     validation_fraction: Fraction = 0.1
-    """The share of records on the validation side."""
+    """The share of records on the validation side of the hash split."""
     image_dir: str | None = None
     """Where images are found by file name, for records that hold no image bytes."""
     repair_boxes: bool = False
     """Swap inverted sides, clip boxes that reach far out, and drop those beyond repair. Otherwise they are faults."""
     read: Literal["auto", "random", "stream"] = "auto"
-    """`random` reads records at their offsets. `stream` reads files front to back. `auto` streams compressed files."""
+    """`random` reads any record at any time, from a local copy if need be. `stream` reads files front to back. `auto`
+    streams compressed TFRecord files."""
     stream_buffer_mb: PositiveFloat = 256
     """The size of the shuffle buffer of encoded records when streaming."""
     demo_records: PositiveInt = 128
     """How many demo records to generate."""
+    source: str | dict[str, Any] | None = None
+    """The source or importer that reads `files`: its name, or `name` and its options. Unset: told by their contents."""
+    local_copy_gb: NonNegativeFloat = 100
+    """The room in the cache folder for local copies of remote, compressed and slowly seeking files."""
 
     def __post_init__(self) -> None:
         if self.mix and self.files is not None:
@@ -93,6 +103,8 @@ class Limits:
     """The largest image, as height × width."""
     instances: PositiveInt = 100_000
     """The most instances in one record."""
+    records: Annotated[int, Field(gt=0, lt=2**31)] = 250_000_000
+    """The most records, and the most rows, in one dataset."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +179,11 @@ class Settings:
     @property
     def training(self) -> bool:
         return self.mode == "train"
+
+    @property
+    def thread_count(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.threads or cores or 1
 
     @property
     def global_batch(self) -> int:

@@ -247,7 +247,7 @@ class Example:
     def partner(self, rng: Rng) -> Example:
         """Another row, drawn from all the data and taken through the steps before the present one."""
         if self.row.partner is None:
-            raise ConfigError("draws other rows, which needs `data.read=random` and uncompressed files.")
+            raise ConfigError("draws other rows, which needs random access. Set `data.read=random`.")
         return replace(self.row.partner(rng, self.gate), view=self.view)
 
     def combine(self, others: Sequence[Example], pixels: tf.Tensor, axis: str = "instances") -> Example:

@@ -78,6 +78,10 @@ class Field:
         """Of a resolved field: which entries of its first axis geometry has left, or None if it has no say."""
         return None
 
+    def repair(self, name: str, example: Example) -> Example:
+        """For `data.repair_boxes`: the example, fresh from its format, with the faults of this field mended."""
+        return example
+
     def mirror(self) -> Self:
         """Swap whatever the field calls left and right. Its coordinates are the warp's business."""
         return self

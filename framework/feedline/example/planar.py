@@ -92,6 +92,27 @@ class Boxes(Planar):
         boxes = tf.cond(tight.slants(self.pending), tightened, lambda: placed.value)
         return placed.with_value(tf.ensure_shape(boxes, placed.value.shape))
 
+    def mended(self, size: tuple[Any, Any]) -> tf.Tensor:
+        """The boxes with inverted sides swapped, cut to an image of (height, width) `size`. NaN gives an empty box."""
+        low, high, extent = (
+            self.value[..., :2],
+            self.value[..., 2:],
+            tf.cast(tf.stack([*size[::-1]] * 2), self.value.dtype),
+        )
+        sound = tf.clip_by_value(tf.concat([tf.minimum(low, high), tf.maximum(low, high)], -1), 0, extent)
+        return tf.where(tf.reduce_any(tf.math.is_nan(self.value), -1, keepdims=True), tf.zeros_like(sound), sound)
+
+    def repair(self, name: str, example: Example) -> Example:
+        """An instance whose mended box has no area is dropped."""
+        if self.view is None or self.view not in example.views:
+            return example
+        stored = example.field(name, Boxes)
+        sound = stored.mended(example.views[self.view].size)
+        changed = tf.math.count_nonzero(tf.reduce_any(sound != stored.value, -1))
+        example = example.set(**{name: sound}).count("repaired_boxes", changed)
+        survivors = example.fields[name].survivors()
+        return example if survivors is None else example.keep(self.axes[0], survivors)
+
     def uncut(self) -> tf.Tensor:
         """Where the boxes of this unresolved field would be if no canvas had cut them."""
         return self.value if self.pending is None else region.moved_boxes(self.value, self.pending)

@@ -88,8 +88,9 @@ class Image(Raster):
     def resolve(self, example: Example) -> Self:
         if self.view is None or (self.pending is None and not self.colors):
             return self.decode(example.row.renderer)
-        renderer = example.row.renderer
-        return self.with_value(renderer.image(self.value, self.channels, self.plan(example), fuse(self.colors)))
+        pixels, plan = example.row.renderer.image(self.value, self.channels, self.plan(example), fuse(self.colors))
+        example.row.render_plans.extend([plan] if plan else [])
+        return self.with_value(pixels)
 
     def merge(self, condition: tf.Tensor, otherwise: Self, example: Example) -> Self:
         shared, mine, theirs = split_shared(self.colors, otherwise.colors)

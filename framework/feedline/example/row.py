@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from feedline.config.settings import Pixels
+from feedline.pixels.deferred import RenderPlan
 from feedline.pixels.opencv import OpenCvRenderer
 from feedline.pixels.renderer import Renderer
 
@@ -25,3 +26,4 @@ class Row:
     image_size: tuple[int, int] | None = None
     renderer: Renderer = field(default_factory=lambda: OpenCvRenderer(Pixels()))
     partner: Callable[[Rng, Any], Example] | None = None
+    render_plans: list[RenderPlan] = field(default_factory=list)  # of the pictures traced so far, for the engine

@@ -9,7 +9,7 @@ import tensorflow as tf
 from feedline.geometry.region import row_spans
 from feedline.geometry.transform import Form, Transform
 from feedline.pixels.color import Color, may_go_first, to_uint8
-from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
+from feedline.pixels.renderer import NEAREST_BIAS, Rendered, Renderer, Warp
 from feedline.pixels.stock_decoders import decode_image, decode_mask
 from feedline.tensors import traced_once
 
@@ -18,7 +18,7 @@ class GraphRenderer(Renderer):
     def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
         return decode_image(encoded, channels, self.options.accurate_jpeg)
 
-    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
+    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> Rendered:
         pixels = self.decode(source, channels) if source.dtype == tf.string else source
         blocks, size = warp.blocks, tf.stack(warp.size)
         pixels = _averaged(pixels, blocks)
@@ -38,7 +38,7 @@ class GraphRenderer(Renderer):
         for color in colors:
             canvas = color.apply(canvas)
         canvas = _filled(canvas, warp.edges, tf.constant(self.fill(channels)))
-        return tf.ensure_shape(canvas, [*warp.shape(), channels])
+        return tf.ensure_shape(canvas, [*warp.shape(), channels]), None
 
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
         height, width = warp.size

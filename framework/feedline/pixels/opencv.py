@@ -15,12 +15,12 @@ import tensorflow as tf
 from feedline.config.settings import Pixels
 from feedline.errors import RecordError
 from feedline.geometry.region import row_spans, upright_box
+from feedline.pixels.buffers import new_buffer
 from feedline.pixels.cache import DECODED
-from feedline.pixels.canvas import new_canvas
 from feedline.pixels.color import Color, Linear, Lookup, may_go_first
-from feedline.pixels.deferred import deferrable
+from feedline.pixels.deferred import RenderPlan
 from feedline.pixels.paint import Recolor, average, bands, paint
-from feedline.pixels.renderer import NEAREST_BIAS, Renderer, Warp
+from feedline.pixels.renderer import NEAREST_BIAS, Rendered, Renderer, Warp
 
 
 class OpenCvRenderer(Renderer):
@@ -39,7 +39,7 @@ class OpenCvRenderer(Renderer):
 
         return _call(run, [encoded, self._key(encoded)], [None, None, channels])
 
-    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
+    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> Rendered:
         fill, kinds = tuple(self.fill(channels).tolist()), [type(color) for color in colors]
 
         def painter(canvas: Any, source: Any, key: Any, matrix: Any, blocks: Any, region: Any, *values: Any) -> Any:
@@ -56,7 +56,7 @@ class OpenCvRenderer(Renderer):
             paint(canvas, pixels, matrix, region, fill, cv2.INTER_LINEAR, [step for step in steps if step])
             return canvas
 
-        def plan(source: Any, key: Any, matrix: Any, edges: Any, *values: Any) -> list[Any]:
+        def prepare(source: Any, key: Any, matrix: Any, edges: Any, *values: Any) -> list[Any]:
             planned = replace(warp, to_source=replace(warp.to_source, matrix=matrix), edges=edges)
             return [source, key, matrix, planned.blocks, _region(planned), *values]
 
@@ -65,16 +65,18 @@ class OpenCvRenderer(Renderer):
             early = may_go_first(colors)
             inputs += [False if early is None else early, *(color.value for color in colors)]
         pixels = _call(
-            lambda size, *values: painter(new_canvas(*size.tolist(), channels), *values),
-            [tf.stack(warp.size), *plan(*inputs)],
+            lambda size, *values: painter(new_buffer(*size.tolist(), channels), *values),
+            [tf.stack(warp.size), *prepare(*inputs)],
             [*warp.shape(), channels],
         )
-        return pixels if tf.executing_eagerly() else deferrable(pixels, plan, painter, inputs)
+        if tf.executing_eagerly():
+            return pixels, None
+        return pixels, RenderPlan(pixels, tuple(map(tf.convert_to_tensor, inputs)), prepare, painter)
 
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
         def run(sources: Any, matrix: Any, region: Any, size: Any) -> np.ndarray:
             matrix = np.array([[1, 0, NEAREST_BIAS], [0, 1, NEAREST_BIAS], [0, 0, 1]]) @ matrix
-            canvases = new_canvas(len(sources), *size.tolist(), 1)
+            canvases = new_buffer(len(sources), *size.tolist(), 1)
             for canvas, source in zip(canvases, sources, strict=True):
                 mask = _decode_mask(source, binary) if isinstance(source, bytes) else source[..., None]
                 paint(canvas, mask, matrix, region, (0,), cv2.INTER_NEAREST)

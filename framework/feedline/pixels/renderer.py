@@ -13,8 +13,11 @@ from feedline.config.settings import Pixels
 from feedline.geometry.transform import Form, Transform, float_matrix
 from feedline.geometry.view import View
 from feedline.pixels.color import Color
+from feedline.pixels.deferred import RenderPlan
 
 NEAREST_BIAS = 2.0**-8  # settles which pixel is nearest when a sample falls exactly between two
+Rendered = tuple[tf.Tensor, RenderPlan | None]
+"""Pixels, and how to make them for a whole batch instead, if the renderer can."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,7 @@ class Renderer(ABC):
         """[H, W, channels] from an image file."""
 
     @abstractmethod
-    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> tf.Tensor:
+    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> Rendered:
         """[h, w, channels], sampled bilinearly and then recoloured, from an image file or from pixels."""
 
     @abstractmethod

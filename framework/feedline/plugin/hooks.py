@@ -6,11 +6,14 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import pluggy
 
 from feedline.plugin.kinds import Augmentation, Format, Importer, Model, Padding, Plugin, Target
+
+if TYPE_CHECKING:
+    from feedline.sources.source import Source
 
 hookimpl = pluggy.HookimplMarker("feedline")
 hookspec = pluggy.HookspecMarker("feedline")
@@ -18,6 +21,10 @@ Kind = TypeVar("Kind", bound=Plugin)
 
 
 class Hooks:
+    @hookspec
+    def feedline_sources(self) -> Iterable[type[Source]] | None:
+        """Containers of records."""
+
     @hookspec
     def feedline_formats(self) -> Iterable[type[Format]] | None:
         """Record formats."""
@@ -36,7 +43,7 @@ class Hooks:
 
     @hookspec
     def feedline_importers(self) -> Iterable[type[Importer]] | None:
-        """Importers for `feedline convert`."""
+        """Readers of labelled files, in place or for `feedline convert`."""
 
     @hookspec
     def feedline_models(self) -> Iterable[type[Model]] | None:

@@ -1,4 +1,7 @@
-"""The six kinds of plugin. Each is a frozen dataclass whose fields are its options and whose docstring is its page."""
+"""The kinds of plugin. Each is a frozen dataclass whose fields are its options and whose docstring is its page.
+
+The kind `Source` stands with the rest of its subject, in `feedline.sources.source`.
+"""
 
 from __future__ import annotations
 
@@ -20,12 +23,12 @@ from feedline.rng import RandomnessOff, Rng
 if TYPE_CHECKING:
     import keras
 
-    from feedline.data.conversion import Conversion
-    from feedline.data.layout import StoredKey
-    from feedline.data.record import Record
-    from feedline.engine.pipeline import Pipeline
-    from feedline.engine.survey import Survey
     from feedline.panels import Panels
+    from feedline.pipeline import Pipeline
+    from feedline.plan.survey import Survey
+    from feedline.plugin.conversion import Conversion
+    from feedline.plugin.record import Record
+    from feedline.sources.layout import StoredKey
 
 Tensors = dict[str, tf.Tensor]
 
@@ -190,12 +193,32 @@ class Target(Plugin):
 
 @dataclass(frozen=True)
 class Importer(Plugin):
-    """Reads a dataset in another layout for `feedline convert`. Its options become flags."""
+    """Reads a dataset of labelled files: in place as `data.files`, or for `feedline convert`, whose flags are its
+    options."""
 
     kind: ClassVar[str] = "importer"
+    precedence: ClassVar[int] = 0
+    """Of the sources and importers that recognise a path, the one with the highest reads it. A tie is refused."""
 
     def __call__(self, source: Path) -> Conversion:
         raise NotImplementedError
+
+    @classmethod
+    def recognizes(cls, source: Path) -> bool:
+        """Whether this file or folder is its to read, so that `data.source` need not name it. It must be quick."""
+        return False
+
+    def find_splits(self, source: Path) -> Mapping[str, tuple[Importer, Path]]:
+        """For each split that the data states, the importer and SOURCE that give it; or under "" those for all."""
+        return {"": (self, source)}
+
+    def for_format(self, format: Format) -> Self:
+        """Read in place, an importer may leave out labels that take long to make and that the format does not read."""
+        return self
+
+    def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
+        """The values that a `Path` in a record stands for. `labels` is the serialised rest of that record."""
+        return {key: path.read_bytes()}
 
 
 @dataclass(frozen=True)
@@ -213,4 +236,4 @@ class Model(Plugin):
         raise NotImplementedError
 
 
-KINDS: dict[str, type[Plugin]] = {cls.kind: cls for cls in (Format, Augmentation, Padding, Target, Importer, Model)}
+KINDS = ("source", "format", "augmentation", "padding", "target", "importer", "model")

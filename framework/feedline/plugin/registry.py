@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
@@ -51,14 +51,14 @@ class Registry:
         for kind, classes in offered:
             for cls in classes:
                 try:
-                    self.add(cls, package, KINDS[kind])
+                    self.add(cls, package, [kind])
                 except ConfigError as error:
                     self._report(package, str(error))
 
-    def add(self, cls: Any, package: str, kind: type[Plugin] = Plugin) -> None:
-        if not (isinstance(cls, type) and issubclass(cls, kind) and hasattr(cls, "kind")):
-            bases = ", ".join(f"feedline.{each.__name__}" for each in KINDS.values() if issubclass(each, kind))
-            raise ConfigError(f"{cls!r} is not a subclass of {'one of ' * (kind is Plugin)}{bases}.")
+    def add(self, cls: Any, package: str, kinds: Sequence[str] = KINDS) -> None:
+        if not (isinstance(cls, type) and issubclass(cls, Plugin) and getattr(cls, "kind", None) in kinds):
+            bases = ", ".join(f"feedline.{kind.title()}" for kind in kinds)
+            raise ConfigError(f"{cls!r} is not a subclass of {'one of ' * (len(kinds) > 1)}{bases}.")
         if "__dataclass_fields__" not in vars(cls) and vars(cls).get("__annotations__"):
             raise ConfigError(f"{cls.__name__} lacks the decorator @dataclass(frozen=True).")
         taken = self.plugins[cls.kind].get(cls.name)

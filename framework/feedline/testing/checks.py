@@ -14,16 +14,17 @@ from google.protobuf.message import DecodeError
 
 from feedline.config.options import option_fields
 from feedline.config.reference import option_docs
-from feedline.data.record import Record
-from feedline.engine.probe import Probe
 from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.planar import Keypoints
 from feedline.example.raster import Masks
+from feedline.pipeline import plan_of
 from feedline.plugin.kinds import KINDS, Target
+from feedline.plugin.record import Record
+from feedline.run.eager import EagerRunner
 from feedline.testing import marker
-from feedline.testing.habitat import GROUPS, decides_rows, finish_eagerly
-from feedline.testing.trial import Trial
+from feedline.testing.fixture import PluginFixture
+from feedline.testing.host import GROUPS, decides_rows, finish_eagerly
 
 _STRANGER = np.array([3.5, -1.25, 7.0], np.float32)
 _STATEFUL = ("Random", "Stateful", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "SampleDistorted")
@@ -31,7 +32,7 @@ _STATEFUL = ("Random", "Stateful", "TruncatedNormal", "ParameterizedTruncatedNor
 
 @dataclass(frozen=True)
 class Check:
-    run: Callable[[Trial], None]
+    run: Callable[[PluginFixture], None]
     kinds: Collection[str]
     graph: bool  # it traces or runs a whole pipeline, which takes seconds
 
@@ -39,7 +40,7 @@ class Check:
 CHECKS: dict[str, Check] = {}
 
 
-def _check(kinds: Collection[str] = GROUPS, graph: bool = False) -> Callable[[Callable[[Trial], None]], None]:
+def _check(kinds: Collection[str] = GROUPS, graph: bool = False) -> Callable[[Callable[[PluginFixture], None]], None]:
     return lambda run: CHECKS.update({run.__name__: Check(run, kinds, graph)})
 
 
@@ -49,8 +50,8 @@ def require(ok: Any, problem: str) -> None:
 
 
 @_check(KINDS)
-def documented(trial: Trial) -> None:
-    cls = trial.cls
+def documented(fixture: PluginFixture) -> None:
+    cls = fixture.cls
     require(cls.__doc__ and not cls.__doc__.startswith(f"{cls.__name__}("), "the class has no docstring.")
     try:
         inspect.getsource(cls)
@@ -61,28 +62,30 @@ def documented(trial: Trial) -> None:
 
 
 @_check()
-def zero_instances(trial: Trial) -> None:
+def zero_instances(fixture: PluginFixture) -> None:
     def emptied(example: Example) -> Example:
         return example.take("instances", tf.zeros([0], tf.int32))
 
-    if trial.cls.kind == "format":
-        example = trial.plugin(Record(tf.constant(_record_without_instances(trial)), trial.recipe.settings))
+    if fixture.cls.kind == "format":
+        example = fixture.plugin(Record(tf.constant(_record_without_instances(fixture)), fixture.dataset.settings))
         require(not example.render().length("instances"), "a record without instances gives some.")
         return
-    row = trial.rows[0]
-    if "instances" not in trial.before(row).axes:
+    row = fixture.rows[0]
+    if "instances" not in fixture.before(row).axes:
         raise SkipTest("its examples have no axis `instances`")
-    if not decides_rows(trial.cls) or trial.plugin.rows(trial.before(row, emptied)):
-        require_finite(trial.batch(row, emptied), "without instances")
+    if not decides_rows(fixture.cls) or fixture.plugin.rows(fixture.before(row, emptied)):
+        require_finite(fixture.batch(row, emptied), "without instances")
 
 
-def _record_without_instances(trial: Trial) -> bytes:
+def _record_without_instances(fixture: PluginFixture) -> bytes:
     """A sample that has none, or else one with every list emptied whose length goes with the number of instances."""
-    if "instances" not in trial.after(trial.rows[0]).axes:
+    if "instances" not in fixture.after(fixture.rows[0]).axes:
         raise SkipTest("its examples have no axis `instances`")
-    index, settings = trial.recipe.rows.index, trial.recipe.settings
-    records = [index.read(number) for number in np.unique(trial.recipe.rows.records)[:8]]
-    counts = np.array([int(trial.plugin(Record(tf.constant(each), settings)).length("instances")) for each in records])
+    index, settings = fixture.dataset.index, fixture.dataset.settings
+    records = [index.read(number) for number in np.unique(fixture.dataset.rows.records)[:8]]
+    counts = np.array(
+        [int(fixture.plugin(Record(tf.constant(each), settings)).length("instances")) for each in records]
+    )
     if not counts.all():
         return records[int(counts.argmin())]
     if len(set(counts)) == 1:
@@ -102,31 +105,31 @@ def _record_without_instances(trial: Trial) -> bytes:
 
 
 @_check()
-def same_seed_same_output(trial: Trial) -> None:
-    for row in trial.rows:
-        first, second = trial.batch(row), trial.batch(row)
+def same_seed_same_output(fixture: PluginFixture) -> None:
+    for row in fixture.rows:
+        first, second = fixture.batch(row), fixture.batch(row)
         for name in first:
             same = np.array_equal(first[name], second[name], equal_nan=first[name].dtype.is_floating)
             require(same, f"{name!r} differs between two runs with one seed. Draw from `rng` alone.")
 
 
 @_check(["augmentation", "padding", "target"])
-def unknown_fields_left_alone(trial: Trial) -> None:
+def unknown_fields_left_alone(fixture: PluginFixture) -> None:
     def with_strangers(example: Example) -> Example:
         example = example.set(kit_plain=Field(_STRANGER))
         if "instances" not in example.axes:
             return example
         return example.set(kit_each=Field(tf.fill([example.length("instances")], 77), ("instances",)))
 
-    for row in trial.rows[:2]:
-        given, example = trial.before(row, with_strangers), trial.after(row, with_strangers)
-        kept = trial.batch(row, with_strangers) if trial.cls.kind == "target" else example
+    for row in fixture.rows[:2]:
+        given, example = fixture.before(row, with_strangers), fixture.after(row, with_strangers)
+        kept = fixture.batch(row, with_strangers) if fixture.cls.kind == "target" else example
         for name in {"kit_plain", "kit_each"} & set(given.fields):
             require(name in kept, "it drops a field that it does not know. Use `example.set`, and pass dicts on whole.")
         require(np.array_equal(np.ravel(kept["kit_plain"]), _STRANGER), "it changes a field that it does not know.")
         if "kit_each" in given:
             require(np.all(example.field("kit_each").value == 77), "it changes a field that it does not know.")
-        if trial.cls.kind != "target":  # whose own fields are padded already
+        if fixture.cls.kind != "target":  # whose own fields are padded already
             _require_aligned(example)
 
 
@@ -138,13 +141,13 @@ def _require_aligned(example: Example) -> None:
 
 
 @_check(["augmentation"])
-def labels_follow_pixels(trial: Trial) -> None:
-    if marker.photo(trial.before(trial.rows[0])) is None:
+def labels_follow_pixels(fixture: PluginFixture) -> None:
+    if marker.photo(fixture.before(fixture.rows[0])) is None:
         raise SkipTest("its examples have no RGB picture")
     remedy = "Move pixels with `example.warp`, which takes all labels along."
-    for row in trial.rows:
-        boxes = marker.instance_boxes(trial.before(row))
-        first, second = (trial.after(row, marker.painter(inverse)) for inverse in (False, True))
+    for row in fixture.rows:
+        boxes = marker.instance_boxes(fixture.before(row))
+        first, second = (fixture.after(row, marker.painter(inverse)) for inverse in (False, True))
         name = marker.photo(first)
         if name is None or not (marked := marker.difference(first[name], second[name])).any():
             continue  # the object was cut off or painted over
@@ -158,16 +161,16 @@ def labels_follow_pixels(trial: Trial) -> None:
 
 
 @_check(["target"])
-def round_trip(trial: Trial) -> None:
-    if trial.cls.decode is Target.decode:  # type: ignore[attr-defined]
+def round_trip(fixture: PluginFixture) -> None:
+    if fixture.cls.decode is Target.decode:  # type: ignore[attr-defined]
         raise SkipTest("it has no decoder")
-    for row in trial.rows:
-        example, decoded = trial.before(row).settle().render(), trial.plugin.decode(trial.batch(row))
+    for row in fixture.rows:
+        example, decoded = fixture.before(row).settle().render(), fixture.plugin.decode(fixture.batch(row))
         names = [name for name in decoded if name in example]
         require(names, f"`decode` returns {', '.join(decoded)}, and none is named like a field that was encoded.")
         for name in names:
             error = _decoding_error(example.field(name), np.asarray(decoded[name], np.float64)[0])
-            require(error <= trial.tolerance, f"{name!r} comes back {error:.3g} off, above {trial.tolerance}.")
+            require(error <= fixture.tolerance, f"{name!r} comes back {error:.3g} off, above {fixture.tolerance}.")
 
 
 def _decoding_error(field: Field, decoded: np.ndarray) -> float:
@@ -189,27 +192,27 @@ def _decoding_error(field: Field, decoded: np.ndarray) -> float:
 
 
 @_check(["target"])
-def finite_on_filler_rows(trial: Trial) -> None:
-    row = trial.outputs(trial.rows[0])
-    features, labels = finish_eagerly(trial.recipe, tf.nest.map_structure(tf.zeros_like, row))
+def finite_on_filler_rows(fixture: PluginFixture) -> None:
+    row = fixture.outputs(fixture.rows[0])
+    features, labels = finish_eagerly(fixture.dataset, tf.nest.map_structure(tf.zeros_like, row))
     require_finite({**features, **labels}, "in a filler row, which is all zeros")
 
 
 @_check(graph=True)
-def static_shapes(trial: Trial) -> None:
-    for features, labels in trial.pipeline.element_specs:
+def static_shapes(fixture: PluginFixture) -> None:
+    for features, labels in fixture.pipeline.element_specs:
         for name, spec in (features | labels).items():
             require(spec.shape.is_fully_defined(), f"{name!r} has no static shape: it is {spec.shape}.")
 
 
 @_check(graph=True)
-def graph_mode(trial: Trial) -> None:
-    features, labels = next(iter(trial.dataset))
-    probe = Probe(trial.pipeline._order)
-    for number, order in zip(range(len(features["record"])), probe.tickets(), strict=False):
-        recipe, table = probe.recipe(order)
+def graph_mode(fixture: PluginFixture) -> None:
+    features, labels = next(iter(fixture.batches))
+    runner = EagerRunner(plan_of(fixture.pipeline))
+    for number, key in zip(range(len(features["record"])), runner.keys(), strict=False):
+        program = runner.program(key)
         for side, eager in zip(
-            (features, labels), finish_eagerly(recipe, recipe.outputs(table, order)[1]), strict=True
+            (features, labels), finish_eagerly(program.dataset, program.outputs(key)[1]), strict=True
         ):
             for name, value in eager.items():
                 made, wanted = (np.asarray(tf.cast(each, tf.float64)) for each in (side[name][number], value[0]))
@@ -219,8 +222,8 @@ def graph_mode(trial: Trial) -> None:
 
 
 @_check(graph=True)
-def serialisable(trial: Trial) -> None:
-    variant = tf.data.experimental.to_variant(trial.dataset)
+def serialisable(fixture: PluginFixture) -> None:
+    variant = tf.data.experimental.to_variant(fixture.batches)
     serialised = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)  # 1 lets asserts pass
     graph = tf.compat.v1.GraphDef.FromString(serialised.numpy())
     for op in sorted({node.op for function in graph.library.function for node in function.node_def}):

@@ -12,8 +12,8 @@ from feedline.errors import ConfigError
 from feedline.plugin.kinds import Plugin
 from feedline.plugin.registry import registry
 from feedline.testing.checks import CHECKS
-from feedline.testing.habitat import Source, quietly
-from feedline.testing.trial import Trial
+from feedline.testing.fixture import PluginFixture
+from feedline.testing.host import Experiment, quietly
 
 
 class Conformance:
@@ -22,7 +22,7 @@ class Conformance:
     plugin: ClassVar[type[Plugin]]
     options: ClassVar[Mapping[str, Any] | None] = None
     """Unset: as an installed experiment has them, else the class's `example_options`, else its defaults."""
-    experiment: ClassVar[Source | None] = None
+    experiment: ClassVar[Experiment | None] = None
     """The experiment, or whole config, to try it in. Unset: the first installed one that uses or accepts it."""
     overrides: ClassVar[Sequence[str]] = ()
     """Hydra overrides for the experiment."""
@@ -38,14 +38,14 @@ class Conformance:
     def test_conforms(self, check: str) -> None:
         if check in self.skip:
             raise SkipTest("the test class skips it")
-        _run(check, _trial(type(self)))  # type: ignore[arg-type]
+        _run(check, _fixture(type(self)))  # type: ignore[arg-type]
 
 
 def check_plugin(
     plugin: type[Plugin],
     options: Mapping[str, Any] | None = None,
     *,
-    experiment: Source | None = None,
+    experiment: Experiment | None = None,
     overrides: Sequence[str] = (),
     tolerance: float = 0.5,
     eager: bool = True,
@@ -56,26 +56,26 @@ def check_plugin(
     The first failure raises AssertionError. `graph=False` leaves out the checks that take seconds, and
     `eager=False` the others.
     """
-    trial, passed = Trial(plugin, options, experiment, overrides, tolerance), []
+    fixture, passed = PluginFixture(plugin, options, experiment, overrides, tolerance), []
     for name, check in CHECKS.items():
         if plugin.kind in check.kinds and (graph if check.graph else eager):
             with suppress(SkipTest):
-                _run(name, trial)
+                _run(name, fixture)
                 passed.append(name)
     return passed
 
 
 @functools.lru_cache(maxsize=1)  # the tests of one class follow each other
-def _trial(test: type[Conformance]) -> Trial:
-    return Trial(test.plugin, test.options, test.experiment, test.overrides, test.tolerance)
+def _fixture(test: type[Conformance]) -> PluginFixture:
+    return PluginFixture(test.plugin, test.options, test.experiment, test.overrides, test.tolerance)
 
 
-def _run(name: str, trial: Trial) -> None:
+def _run(name: str, fixture: PluginFixture) -> None:
     try:
-        with quietly(), registry().including(trial.cls):
-            CHECKS[name].run(trial)
+        with quietly(), registry().including(fixture.cls):
+            CHECKS[name].run(fixture)
     except SkipTest:
         raise
     except Exception as error:
         what = "" if isinstance(error, AssertionError | ConfigError) else f"{type(error).__name__}: "
-        raise AssertionError(f"The {trial.cls.kind} {trial.cls.name!r} fails {name}: {what}{error}") from error
+        raise AssertionError(f"The {fixture.cls.kind} {fixture.cls.name!r} fails {name}: {what}{error}") from error

@@ -16,7 +16,7 @@ from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.planar import Boxes
 from feedline.example.raster import Image, Masks
-from feedline.testing.trial import Edit
+from feedline.testing.fixture import Edit
 
 MASK, OWNER = "kit_mask", "kit_owner"
 _COLORS = np.array([[235, 210, 60], [20, 50, 110]], np.uint8)

@@ -14,13 +14,13 @@ from unittest import SkipTest
 import tensorflow as tf
 
 from feedline.config.options import build_options
-from feedline.engine.guard import failure_in
-from feedline.engine.pipeline import Pipeline
 from feedline.errors import ConfigError, Error, unknown
+from feedline.pipeline import Pipeline
 from feedline.plugin.registry import registry
+from feedline.run.faults import failure_in
 from feedline.tensors import specs_of
 from feedline.testing.checks import require, require_finite
-from feedline.testing.habitat import Habitat, Placement, Source, experiments, habitats, is_refusal, quietly
+from feedline.testing.host import Experiment, HostConfig, Placement, experiments, host_configs, is_refusal, quietly
 from feedline.testing.pairs import Pair, Value, cover
 
 Verdict = Literal["passed", "refused", "failed"]
@@ -70,7 +70,7 @@ class Result(NamedTuple):
 class Case:
     """A config with some plugins put in. `placements` of None leaves it as it is, with its own targets."""
 
-    habitat: Habitat
+    habitat: HostConfig
     placements: tuple[Placement, ...] | None = None
     mode: str = "train"
     renderer: str = "auto"
@@ -129,7 +129,7 @@ class Case:
                 yield replace(self, placements=needed, pairs=frozenset(pairs))
 
 
-def cases(experiment: Source | None = None, overrides: Sequence[str] = (), **selection: Any) -> list[Case]:
+def cases(experiment: Experiment | None = None, overrides: Sequence[str] = (), **selection: Any) -> list[Case]:
     """The cases of `feedline matrix`, for `pytest.mark.parametrize`. Call `check()` on each.
 
     `experiment` is a name or a whole config; unset, all installed ones are used. `selection` takes the command's
@@ -137,24 +137,24 @@ def cases(experiment: Source | None = None, overrides: Sequence[str] = (), **sel
     """
     if overrides and experiment is None:
         raise ConfigError("overrides need an experiment.")
-    habitat = None if experiment is None else Habitat.of(experiment, overrides)
-    return plan(habitat, build_options(Selection, selection))
+    host = None if experiment is None else HostConfig.of(experiment, overrides)
+    return plan(host, build_options(Selection, selection))
 
 
-def plan(given: Habitat | None, selection: Selection, mapper: Callable[..., Iterable[Any]] = map) -> list[Case]:
+def plan(given: HostConfig | None, selection: Selection, mapper: Callable[..., Iterable[Any]] = map) -> list[Case]:
     """`mapper` is `map`, or that of a pool of processes."""
     homes, planned = _homes(given, selection)
     admitted: dict[str, dict[Value, Placement]] = {}
     refusals: dict[tuple[str, Value], Case] = {}
     screened = mapper(functools.partial(_screen, selection=selection), homes.values())
-    for habitat, (placements, others) in zip(homes.values(), screened, strict=True):
+    for host, (placements, others) in zip(homes.values(), screened, strict=True):
         if placements is None:
             planned += others
             continue
-        admitted[habitat.name] = {(placed.kind, placed.name): placed for placed in placements}
-        planned.append(Case(habitat, None, selection.modes[0], selection.renderers[0]))
+        admitted[host.name] = {(placed.kind, placed.name): placed for placed in placements}
+        planned.append(Case(host, None, selection.modes[0], selection.renderers[0]))
         for case in others:
-            refusals.setdefault((habitat.format, (case.placements[0].kind, case.placements[0].name)), case)
+            refusals.setdefault((host.format, (case.placements[0].kind, case.placements[0].name)), case)
     # A format refuses a plugin only if every experiment with that format does.
     accepted = {(homes[name].format, value) for name, values in admitted.items() for value in values}
     planned += [case for key, case in refusals.items() if key not in accepted]
@@ -174,44 +174,44 @@ def plan(given: Habitat | None, selection: Selection, mapper: Callable[..., Iter
     return planned
 
 
-def _homes(given: Habitat | None, selection: Selection) -> tuple[dict[str, Habitat], list[Case]]:
+def _homes(given: HostConfig | None, selection: Selection) -> tuple[dict[str, HostConfig], list[Case]]:
     """The configs to put plugins into, and a case for each experiment or format that gives none."""
     if given and selection.formats is None:
         return {given.name: given}, []
-    hosts = [given] if given else habitats()
-    homes: dict[str, Habitat] = {}
+    hosts = [given] if given else host_configs()
+    homes: dict[str, HostConfig] = {}
     broken = {} if given else {name: error for name, error in experiments().items() if isinstance(error, Error)}
-    others = [Case(Habitat(name, {}), known=("failed", str(error))) for name, error in broken.items()]
+    others = [Case(HostConfig(name, {}), known=("failed", str(error))) for name, error in broken.items()]
     for name in selection.names("format"):
         own, reasons = [host for host in hosts if host.format == name], []
         for host in [] if own else hosts:
             try:
                 with quietly():
                     placed = host.admit(registry().plugins["format"][name])
-                own = [Habitat(f"{host.name}[{name}]", host.with_plugins([placed]))]
+                own = [HostConfig(f"{host.name}[{name}]", host.with_plugins([placed]))]
                 break
             except Error as error:
                 reasons.append(str(error))
-        homes |= {habitat.name: habitat for habitat in own}
+        homes |= {host.name: host for host in own}
         if not own:
-            others.append(Case(Habitat(name, {"format": {"name": name}}), known=("refused", reasons[0])))
+            others.append(Case(HostConfig(name, {"format": {"name": name}}), known=("refused", reasons[0])))
     return homes, others
 
 
-def _screen(habitat: Habitat, selection: Selection) -> tuple[list[Placement] | None, list[Case]]:
+def _screen(host: HostConfig, selection: Selection) -> tuple[list[Placement] | None, list[Case]]:
     """The plugins that a config admits, and a refused case for each other one. None if the config itself fails."""
     admitted, refused = [], []
     with quietly():
         try:
-            habitat.lane  # noqa: B018
+            host.row_group  # noqa: B018
         except Exception as error:
-            return None, [Case(habitat, known=("failed", _explain(error)))]
+            return None, [Case(host, known=("failed", _explain(error)))]
         for kind in _KINDS:
             for name in selection.names(kind):
                 try:
-                    admitted.append(habitat.admit(registry().plugins[kind][name]))
+                    admitted.append(host.admit(registry().plugins[kind][name]))
                 except Error as error:
-                    refused.append(Case(habitat, (Placement(kind, name, name, {}),), known=("refused", str(error))))
+                    refused.append(Case(host, (Placement(kind, name, name, {}),), known=("refused", str(error))))
     return admitted, refused
 
 

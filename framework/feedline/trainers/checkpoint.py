@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.data.cache import whole_file
+from feedline.cache import whole_file
 from feedline.errors import ConfigError, DataError
 
 VERSION = 1
@@ -26,7 +26,7 @@ class Checkpoint:
         arrays: dict[str, Any] = {f"variable_{n}": np.asarray(v.numpy()) for n, v in enumerate(_variables(model))}
         for stale in self.path.parent.glob(f".*-{self.path.name}"):
             stale.unlink()
-        with whole_file(self.path) as draft, draft.open("wb") as file:
+        with whole_file(self.path) as partial, partial.open("wb") as file:
             np.savez(file, version=VERSION, state=json.dumps(state), **arrays)
             file.flush()
             os.fsync(file.fileno())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from feedline.engine.pipeline import Pipeline
+from feedline.pipeline import Pipeline
 
 
 class Epochs:

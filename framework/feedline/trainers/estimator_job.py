@@ -7,12 +7,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedline.data.cache import whole_file
-from feedline.engine.graph_mode import as_in_tf2, saved_step
-from feedline.engine.pipeline import Pipeline
-from feedline.engine.tally import Counts, bookkeeping
+from feedline.cache import whole_file
 from feedline.errors import ConfigError, under_key
+from feedline.graph_mode import as_in_tf2, saved_step
+from feedline.pipeline import Pipeline
 from feedline.plugin.kinds import Tensors
+from feedline.run.counts import Counts, bookkeeping
 from feedline.terminal import Bar, progress
 from feedline.trainers.epochs import Epochs
 from feedline.trainers.job import Job
@@ -62,8 +62,8 @@ def _resumed(job: Job, step: int) -> Pipeline:
         state = json.loads(path.read_text())
         position = state["position"] + (step - state["step"]) * state["rows_per_step"]
         pipe = pipe.resume({**state, "step": step, "position": position})
-    with whole_file(path) as draft:
-        draft.write_text(json.dumps({**pipe.state(step), "rows_per_step": pipe.settings.global_batch}))
+    with whole_file(path) as partial:
+        partial.write_text(json.dumps({**pipe.state(step), "rows_per_step": pipe.settings.global_batch}))
     return pipe
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import PositiveFloat, PositiveInt
 
-from feedline.engine.pipeline import Pipeline
+from feedline.pipeline import Pipeline
 from feedline.plugin.kinds import Model
 
 
@@ -22,7 +22,8 @@ class TrainOptions:
     jit_compile: bool | None = None
     """Compile the train step with XLA. Unset: as Keras decides."""
     validation_files: str | list[str] | None = None
-    """Records to evaluate on after each epoch. With `data.split=train`, the other side of the split is used."""
+    """Data to evaluate on after each epoch. Unset: the data's own held-out split, or with `data.split=train` the
+    other side of the hash split."""
     checkpoint_every: PositiveInt = 500
     """Steps between checkpoints. One is also written after each epoch."""
     resume: str | None = None

@@ -10,15 +10,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from feedline.data.cache import whole_file
-from feedline.engine.pipeline import Pipeline
+from feedline.cache import whole_file
 from feedline.errors import ConfigError, under_key
 from feedline.keras import fit
+from feedline.pipeline import Pipeline
 from feedline.plugin.kinds import Model, Tensors
 from feedline.trainers.job import Job
 
 
-class Trainee(keras.Model):
+class ModelWithLoss(keras.Model):
     """A model plugin's network under that plugin's loss."""
 
     def __init__(self, plugin: Model, pipe: Pipeline) -> None:
@@ -52,7 +52,7 @@ def train_keras(job: Job) -> dict[str, Any]:
     """Writes the checkpoint and the weights, and returns the metrics."""
     options = job.options
     keras.utils.set_random_seed(job.pipe.settings.seed % 2**32)
-    model = Trainee(job.model, job.pipe)
+    model = ModelWithLoss(job.model, job.pipe)
     compiled = {} if options.jit_compile is None else {"jit_compile": options.jit_compile}
     model.compile(keras.optimizers.Adam(options.learning_rate), **compiled)
     log = _EpochLog(job.folder / "epochs.json")
@@ -83,5 +83,5 @@ class _EpochLog(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         for name, value in logs.items():
             self.metrics[name] = [*self.metrics.get(name, [])[:epoch], float(value)]
-        with whole_file(self._path) as draft:
-            draft.write_text(json.dumps(self.metrics))
+        with whole_file(self._path) as partial:
+            partial.write_text(json.dumps(self.metrics))

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedline.engine.pipeline import Pipeline
-from feedline.engine.tally import is_bookkeeping
 from feedline.errors import ConfigError, unknown
+from feedline.pipeline import Pipeline
 from feedline.plugin.kinds import Tensors
+from feedline.run.counts import is_bookkeeping
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,9 @@ def _declared(model: Any, side: str) -> Any:
         return None
     if isinstance(tensors, Mapping):
         return {key: key for key in tensors}
-    return tf.nest.map_structure(lambda tensor: tensor._keras_history[0].name, tensors)
+    if side == "input":
+        return tf.nest.map_structure(lambda tensor: tensor.name, tensors)
+    return tf.nest.pack_sequence_as(tensors, getattr(model, "output_names", None) or [model.layers[-1].name])
 
 
 def _by_name(declared: Any, present: Mapping[str, Any], candidates: list[str]) -> Any:

@@ -1,0 +1,66 @@
+"""How overrides are read, and how a composed config becomes plain values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from feedline.errors import ConfigError, unknown
+
+_GROUPS = ("experiment", "format", "augment", "target", "padding", "model")
+
+
+def plain_override(override: str, sweep: bool = False) -> str:
+    """Make an override mean what it says.
+
+    A key needs no `+` to be new, since Feedline checks keys itself, and a path needs no quotes.
+    """
+    key, equals, value = override.partition("=")
+    if key.startswith("~"):
+        return override
+    if not equals:
+        raise ConfigError(f"{override!r} is no override. Write `key=value`, with no space around the sign.")
+    name = key.lstrip("+")
+    if "/" in name or "@" in name or name == "hydra.searchpath":  # Hydra passes over that key with a `+`
+        return override
+    if name in _GROUPS and not value.startswith("{"):
+        return f"~{name}" if value == "null" else f"{name}={value}"
+    try:
+        literal = OverridesParser.create().parse_override(override).is_sweep_override() and not sweep
+    except (OverrideParseException, HydraException):
+        literal = not value.startswith(("{", "'", '"')) and not (value.startswith("[") and value.endswith("]"))
+    return f"++{name}={QuotedString(value, Quote.single).with_quotes() if literal else value}"
+
+
+def to_plain(config: Mapping[str, Any] | DictConfig) -> dict[str, Any]:
+    """Nested dicts and lists, with interpolations resolved."""
+    if "experiment" in config:  # Hydra has put the file's keys under its group's name
+        raise ConfigError("its file must have `# @package _global_` as the very first line.", "experiment")
+    with config_errors():
+        node = (
+            config if isinstance(config, DictConfig) else OmegaConf.create(dict(config), flags={"allow_objects": True})
+        )
+        return OmegaConf.to_container(node, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+
+
+@contextmanager
+def config_errors() -> Iterator[None]:
+    """Turn the errors of Hydra, OmegaConf and YAML into ConfigError."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        if group and error.options:
+            raise ConfigError(unknown("config", name, error.options), group) from None
+        raise ConfigError(str(error).split("\n\nConfig search path")[0]) from None
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        cause = f": {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
+        raise ConfigError(f"{error}{cause}") from None

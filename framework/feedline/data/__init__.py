@@ -1,1 +1,0 @@
-"""Record files: finding, indexing, reading and writing them."""

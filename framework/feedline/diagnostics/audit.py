@@ -1,0 +1,89 @@
+"""One pass over all records, to find the bad ones and to count what the others hold."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import tensorflow as tf
+
+from feedline.errors import RecordError
+from feedline.example.example import Example
+from feedline.example.field import Classes
+from feedline.plan.plan import DatasetPlan, Plan
+from feedline.plan.rows import RowKey, row_key
+from feedline.run.passes import Pass
+from feedline.run.program import RowProgram
+from feedline.run.row_graph import RowGraph
+from feedline.terminal import progress
+
+_ROWS_AT_ONCE = 16
+
+
+@dataclass
+class Audit:
+    records: int = 0
+    rows: int = 0
+    """The rows that could be made."""
+    faults: list[RecordError] = field(default_factory=list)
+    """One for each bad record."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """The sums of what batches carry as `count_*`."""
+    classes: dict[str, Counter[int]] = field(default_factory=dict)
+    """How often each id occurs before padding, by field."""
+    class_names: dict[str, dict[int, str]] = field(default_factory=dict)
+    longest: dict[str, int] = field(default_factory=dict)
+    """The greatest length of each padded axis before padding."""
+    examples_per_row: int = 1
+    """How many examples' instances a training row may hold."""
+
+
+def audit(plan: Plan, explained: int) -> Audit:
+    """Make every row in the graph. The first `explained` bad records are then made again eagerly, to learn why."""
+    result = Audit(sum(len(dataset.index) for dataset in plan.datasets))
+    failed: dict[int, tuple[DatasetPlan, int]] = {}
+    with progress("Checking", plan.rows) as bar:
+        for group in plan.groups:
+            dataset = group.dataset
+            result.examples_per_row = math.prod(step.examples_per_row() for step in dataset.steps.values())
+            for batch in Pass(RowGraph(dataset, functools.partial(_row, result))).each(group.rows, _ROWS_AT_ONCE):
+                _add(result, batch)
+                for row in batch["row"][~batch["made"] & (batch["row"] >= 0)].tolist():
+                    failed.setdefault(dataset.first_record + int(dataset.rows.records[row]), (dataset, row))
+                bar.advance(_ROWS_AT_ONCE)
+    with progress("Explaining", len(failed)) as bar:
+        for _, (dataset, row) in sorted(failed.items()):
+            if len(result.faults) < explained:
+                result.faults.append(RowProgram(dataset).diagnose(row_key(row)))
+            else:
+                result.faults.append(dataset.index.fault(dataset.rows.records[row], "see `check.explained`."))
+            bar.advance()
+    return result
+
+
+def _row(result: Audit, program: RowProgram, key: RowKey) -> dict[str, Any]:
+    stages: list[Example] = []
+    example, row = program.outputs(key, watch=lambda stage, each, rng: stages.append(each))
+    whole, classes = stages[-1], stages[-1].find(Classes)
+    for name, found in classes.items():
+        result.class_names.setdefault(name, {}).update(found.names)
+    return {
+        **row,  # so that its pixels are decoded
+        "counts": {name: tf.convert_to_tensor(count) for name, count in example.counts.items()},
+        "lengths": {axis: tf.convert_to_tensor(whole.length(axis)) for axis in example.sizes if axis in whole.axes},
+        # As text, since the lists differ in length.
+        "classes": {name: tf.strings.reduce_join(tf.as_string(whole[name]), separator=" ") for name in classes},
+    }
+
+
+def _add(result: Audit, batch: dict[str, Any]) -> None:
+    result.rows += int(batch["made"].sum())
+    for name, counts in batch["counts"].items():
+        result.counts[name] += int(counts.sum())
+    for axis, lengths in batch["lengths"].items():
+        result.longest[axis] = max(result.longest.get(axis, 0), int(lengths.max()))
+    for name, texts in batch["classes"].items():
+        result.classes.setdefault(name, Counter()).update(map(int, b" ".join(texts).split()))

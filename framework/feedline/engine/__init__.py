@@ -1,1 +1,0 @@
-"""From settings and plugins to a dataset."""

@@ -1,0 +1,264 @@
+"""The pipeline: what users hold."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from omegaconf import DictConfig
+
+from feedline.config.options import build_options
+from feedline.config.overrides import to_plain
+from feedline.config.settings import Settings, Shard, pipeline_keys
+from feedline.errors import ConfigError
+from feedline.example.field import Field
+from feedline.graph_mode import as_in_tf2, eagerly, restored_step
+from feedline.plan import state
+from feedline.plan.build import build_plan
+from feedline.plan.plan import Plan
+from feedline.plan.survey import Survey
+from feedline.plugin.configs import compose
+from feedline.plugin.kinds import Target, Tensors
+from feedline.run import passes
+from feedline.run.batches import count_names, unfinished_batches
+from feedline.run.counts import COUNT, with_counts
+from feedline.run.devices import landing_device
+from feedline.run.eager import check_layout
+from feedline.run.finish import Batch, Finisher
+from feedline.run.guard import dataset_options
+from feedline.run.program import RowProgram
+from feedline.run.row_graph import BatchRowGraph
+from feedline.run.shutdown import stop_iterators_at_exit
+from feedline.tensors import specs_of
+
+
+class Location(NamedTuple):
+    """Where a record is: its file, its number there from 0, and its source id if it has one."""
+
+    file: str
+    index: int  # type: ignore[assignment]
+    source_id: str | None
+
+
+class Pipeline:
+    """Checked options, indexed data and prepared plugins. It holds no tensors, so it serves any graph.
+
+    `source` is read in place of `data.files`: a sequence of dicts, a dict of columns, or a dict of either by split.
+    """
+
+    def __init__(self, config: Mapping[str, Any] | DictConfig, *, source: Any = None) -> None:
+        self.config = to_plain(config)
+        """The config as plain dicts, with interpolations resolved."""
+        self._source = source
+        settings = build_options(Settings, pipeline_keys(self.config))
+        landing_device(settings.prefetch.device)
+        eagerly(lambda: self._build(settings))
+
+    def _build(self, settings: Settings) -> None:
+        self._plan = build_plan(settings, passes, self._source)
+        alone = len(self._plan.groups) == 1  # several groups must return the same, so they render row by row
+        self._graphs = [BatchRowGraph(group.dataset, defer=alone) for group in self._plan.groups]
+        self._first_step = self._first_position = 0
+        self._check_mix()
+        self.finished_specs  # noqa: B018  (tracing it checks the targets)
+        for dataset in self._plan.datasets:
+            check_layout(dataset)
+
+    @property
+    def settings(self) -> Settings:
+        return self._plan.settings
+
+    @property
+    def rows(self) -> int:
+        """The rows of one epoch, over all shards."""
+        return self._plan.rows
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The steps that cover every row once, rounded up. It is the same on all shards."""
+        return self._plan.steps_per_epoch
+
+    @property
+    def device(self) -> str | None:
+        """The device that batches are prefetched to, or None if they stay on the host."""
+        return landing_device(self.settings.prefetch.device)
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        """The fields before `finish`, with their kinds, axes, class names and skeletons."""
+        return self._graphs[0].fields
+
+    @property
+    def targets(self) -> Mapping[str, Target]:
+        """The prepared target generators by key, for their decoders."""
+        return self._plan.groups[0].dataset.targets
+
+    @property
+    def survey(self) -> Survey:
+        """The data as the last plugin leaves it."""
+        return Survey(self._plan.groups[0].dataset, passes)
+
+    @property
+    def element_specs(self) -> list[Batch]:
+        """Each static shape that the dataset's batches can have. Only buckets give more than one."""
+        return self.finished_specs if self.settings.finish == "host" else self._compact_specs
+
+    @property
+    def element_spec(self) -> Batch:
+        """The dataset's (features, labels). Every dimension is known, except one that differs between buckets."""
+        return tf.nest.map_structure(lambda a, *rest: a.most_specific_common_supertype(rest), *self.element_specs)
+
+    @functools.cached_property
+    def finished_specs(self) -> list[Batch]:
+        """Like `element_specs`, but after `finish`, wherever that runs: what a model is given."""
+        finish = tf.function(self._finisher, autograph=False)
+        outputs = eagerly(
+            lambda: [finish.get_concrete_function(*spec).structured_outputs for spec in self._compact_specs]
+        )
+        return specs_of(outputs)
+
+    @tf.autograph.experimental.do_not_convert
+    def dataset(
+        self, start_step: Any = None, *, then: Callable[[tf.data.Dataset], Any] | None = None
+    ) -> tf.data.Dataset:
+        """Batches of (features, labels) from `start_step` on, which may be a tensor. It defaults to 0, or to
+        the saved step of a resumed pipeline.
+
+        Any step added to the result would move batches back to the host. Pass such steps as `then`.
+        """
+        settings = self.settings
+        stop_iterators_at_exit()
+        start_step = self._first_step if start_step is None else start_step
+        if not tf.is_tensor(start_step) and self.position(start_step) < 0:
+            raise ConfigError(f"{start_step} lies before the first row.", "start_step")
+        dataset = as_in_tf2(self._batches, tf.cast(tf.convert_to_tensor(start_step, dtype_hint=tf.int64), tf.int64))
+        if settings.training:
+            dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
+        elif not (tf.is_tensor(start_step) or settings.service.address):
+            steps = max(self.steps_per_epoch - start_step, 0)
+            dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
+        dataset = (then(dataset) if then else dataset).prefetch(settings.prefetch.batches)
+        dataset = dataset.with_options(dataset_options())
+        if self.device is None:
+            return dataset
+        return dataset.apply(tf.data.experimental.prefetch_to_device(self.device, settings.prefetch.batches))
+
+    def input_fn(
+        self, mode: str | None = None, params: Any = None, config: Any = None, input_context: Any = None
+    ) -> tf.data.Dataset:
+        """For `tf.estimator`. Training starts at the restored global step, so `train` calls go on from each other.
+
+        With an `input_context`, the batch size is that of one replica.
+        """
+        pipe = self if mode is None or (mode == "train") == self.settings.training else self._other_mode
+        size, batches_per_step = (params or {}).get("batch_size") or pipe.settings.batch_size, 1
+        if input_context is None:
+            pipe = with_settings(pipe, replace(pipe.settings, batch_size=size))
+        else:
+            pipe = pipe.shard(input_context.input_pipeline_id, input_context.num_input_pipelines, size)
+            batches_per_step = max(input_context.num_replicas_in_sync // input_context.num_input_pipelines, 1)
+        step = restored_step(config) if pipe.settings.training else None
+        return pipe.dataset(None if step is None else step * batches_per_step)
+
+    def finish(self, features: Tensors, labels: Tensors) -> Batch:
+        """With `finish=device`, complete a batch inside the train step. With `finish=host` it is complete already."""
+        return as_in_tf2(self._finisher, features, labels) if self.settings.finish == "device" else (features, labels)
+
+    def locate(self, record: int) -> Location:
+        """Where the record with this value of `features["record"]` is."""
+        for dataset in self._plan.datasets:
+            if 0 <= (number := int(record) - dataset.first_record) < len(dataset.index):
+                return Location(*dataset.index.locate(number), RowProgram(dataset).source_id(number))
+        raise ValueError(f"there is no record {record}; filler rows have -1")
+
+    def position(self, step: int) -> int:
+        """How many rows all shards together have had before this step."""
+        return self._first_position + (int(step) - self._first_step) * self.settings.global_batch
+
+    def state(self, step: int) -> dict[str, Any]:
+        """What `resume` needs to go on after `step` steps. It is small, versioned, and plain enough for JSON."""
+        return state.state_of(self._plan, int(step), self.position(step))
+
+    def resume(self, saved: Mapping[str, Any]) -> Pipeline:
+        """A pipeline whose dataset starts at the saved step, with the first row that the saved run did not get.
+
+        Batch size and shards may differ from that run's. A change to the data or to what shapes rows is refused.
+        """
+        other = copy.copy(self)
+        other._plan = state.resumed_plan(saved, self._plan)
+        other._first_step, other._first_position = saved["step"], saved["position"]
+        return other
+
+    def shard(self, index: int, count: int, batch_size: int | None = None) -> Pipeline:
+        """The same pipeline for one of `count` input processes, with its batches left on the host."""
+        size = batch_size or self.settings.batch_size
+        prefetch = replace(self.settings.prefetch, device=None)
+        return with_settings(
+            self, replace(self.settings, shard=Shard(index, count), batch_size=size, prefetch=prefetch)
+        )
+
+    @tf.autograph.experimental.do_not_convert
+    def _batches(self, start_step: tf.Tensor) -> tf.data.Dataset:
+        settings = self.settings
+        batches = unfinished_batches(self._plan, self._graphs, self.position(0), start_step)
+        if settings.service.address:
+            service = tf.data.experimental.service
+            mode, job = service.ShardingPolicy.DYNAMIC, settings.service.job_name
+            batches = batches.apply(service.distribute(mode, settings.service.address, job_name=job))
+        dataset = with_counts(batches, self._plan, count_names(self._graphs))
+        return dataset.map(self._finisher) if settings.finish == "host" else dataset
+
+    @functools.cached_property
+    def _other_mode(self) -> Pipeline:
+        return Pipeline({**self.config, "mode": "eval" if self.settings.training else "train"}, source=self._source)
+
+    @property
+    def _compact_specs(self) -> list[Batch]:
+        size = self.settings.batch_size
+        counts = {COUNT + name: tf.TensorSpec([size], tf.int32) for name in (*count_names(self._graphs), "skipped")}
+        specs = [
+            tf.nest.map_structure(lambda spec: tf.TensorSpec([size, *spec.shape], spec.dtype), graph.spec)
+            for graph in (self._graphs if self._plan.bucketed else self._graphs[:1])
+        ]
+        return [({**spec["features"], **counts}, spec["labels"]) for spec in specs]
+
+    @functools.cached_property
+    def _finisher(self) -> Finisher:
+        return Finisher([group.dataset for group in self._plan.groups], self._compact_specs)
+
+    def _check_mix(self) -> None:
+        if self._plan.bucketed:
+            return
+        first, *others = (graph.spec["features"] | graph.spec["labels"] for graph in self._graphs)
+        for group, other in zip(self._plan.groups[1:], others, strict=True):
+            for name in sorted({*first, *other}):
+                if first.get(name) != other.get(name):
+                    problem = f"gives {name!r} as {other.get(name)}, but the first dataset as {first.get(name)}."
+                    raise ConfigError(
+                        f"{problem} All need the same fields and sizes.", f"data.mix.{group.dataset.name}"
+                    )
+
+
+def load(experiment: str = "detection", overrides: Sequence[str] = (), *, source: Any = None) -> Pipeline:
+    """The pipeline of a named experiment, changed by Hydra overrides such as `"batch_size=8"`."""
+    return Pipeline(compose(experiment, [overrides] if isinstance(overrides, str) else overrides), source=source)
+
+
+# For Feedline's own commands and trainers. As methods, these would be promised to users.
+
+
+def plan_of(pipe: Pipeline) -> Plan:
+    return pipe._plan
+
+
+def with_settings(pipe: Pipeline, settings: Settings) -> Pipeline:
+    """A copy under settings that give the same rows."""
+    other = copy.copy(pipe)
+    other._plan = replace(pipe._plan, settings=settings)
+    for cached in ("finished_specs", "_finisher", "_other_mode"):
+        vars(other).pop(cached, None)
+    return other

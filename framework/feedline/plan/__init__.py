@@ -1,0 +1,1 @@
+"""At build time: from settings to a plan, which says what the rows are and where each one stands."""

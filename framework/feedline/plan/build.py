@@ -1,0 +1,173 @@
+"""From checked settings to a plan: plugins are built, data indexed, and each plugin prepared in its turn."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.config.options import with_defaults
+from feedline.config.settings import MixEntry, Settings
+from feedline.errors import ConfigError, under_key
+from feedline.pixels.graph import GraphRenderer
+from feedline.pixels.opencv import OpenCvRenderer
+from feedline.pixels.renderer import Renderer
+from feedline.plan.plan import DatasetPlan, Plan, RowGroup
+from feedline.plan.rows import RowKey, Rows
+from feedline.plan.runner import Program, Runner
+from feedline.plan.survey import Survey, decides_rows, with_format_rows, with_step
+from feedline.plugin.build import build_chain, build_plugin
+from feedline.plugin.kinds import Augmentation, Format, Padding, Target
+from feedline.plugin.record import Record
+from feedline.sources.demo import demo_file
+from feedline.sources.memory import memory_splits
+from feedline.sources.opening import Splits, find_splits, open_index
+from feedline.sources.recognition import Reader, named_reader
+
+log = logging.getLogger("feedline")
+_SPLIT_BUCKETS = 1_000_000
+_PORTABLE_ROWS = 50_000_000  # whose table still fits a GraphDef
+
+
+def build_plan(settings: Settings, runner: Runner, rows: Any = None) -> Plan:
+    """`rows` is a Python sequence to read in place of `data.files`."""
+    data = settings.data
+    if rows is not None and (data.files is not None or data.mix or data.source):
+        raise ConfigError(
+            "cannot be given beside `data.files`, `data.source` or `data.mix`. Set those to null.", "source"
+        )
+    # Every option is checked before any file is opened.
+    entries = data.mix or {"": MixEntry(data.files)}
+    formats, readers = {}, {}
+    for name, entry in entries.items():
+        key = f"data.mix.{name}.format" if entry.format else "format"
+        with under_key(key):
+            formats[name] = key, build_plugin(Format, entry.format or settings.format or {})
+        with under_key(f"data.mix.{name}.source" if entry.source else "data.source"):
+            readers[name] = named_reader(entry.source or data.source)
+    with under_key("augment"):
+        steps = build_chain(Augmentation, settings.augment)
+    with under_key("padding"):
+        padding = None if settings.padding is None else build_plugin(Padding, settings.padding)
+    with under_key("target"):
+        targets = build_chain(Target, settings.target)
+
+    groups: list[RowGroup] = []
+    bucketed, records = False, 0
+    for name, entry in entries.items():
+        key, format = formats[name]
+        splits = _find(settings, entry, readers[name], format) if rows is None else memory_splits(rows)
+        dataset = replace(_open(settings, splits, format), format_key=key, name=name, first_record=records)
+        records += len(dataset.index)
+        dataset = _hash_split(_with_steps(_with_format(dataset, runner), steps, runner), runner)
+        dataset = replace(dataset, renderer=_renderer(dataset.settings, dataset.rows))
+        survey = Survey(dataset, runner)
+        with under_key("padding"):
+            policy = padding and padding.prepare(survey)
+            buckets = policy and policy.buckets(survey)
+        bucketed = bool(buckets)
+        _refuse_conflicts(dataset, bucketed)
+        members: Sequence[tuple[Padding | None, Any]] = [(policy, range(len(dataset.rows)))]
+        if buckets:
+            members = [(each, np.flatnonzero(buckets[1] == n).astype(np.int32)) for n, each in enumerate(buckets[0])]
+        for each, own in members:
+            if len(own):
+                prepared = _with_targets(replace(dataset, padding=each), targets, runner, survey)
+                groups.append(RowGroup(prepared, own, entry.weight))
+    return Plan(settings, groups, bucketed)
+
+
+def _find(settings: Settings, entry: MixEntry, reader: Reader | None, format: Format) -> Splits:
+    if entry.files is not None:
+        return find_splits(entry.files, reader, format)
+    if reader is not None:
+        raise ConfigError("needs `data.files`, which says what it reads.", "data.source")
+    log.warning(f"data.files is not set, so this runs on {settings.data.demo_records} generated demo records.")
+    return find_splits(demo_file(format, settings.data.demo_records))
+
+
+def _open(settings: Settings, splits: Splits, format: Format) -> DatasetPlan:
+    index = open_index(splits, settings)
+    for record, problem in index.faults.items():
+        if settings.on_bad_record == "error":
+            raise index.fault(record, f"{problem} `on_bad_record=skip` goes on without it.")
+    settings, format = with_defaults(settings, index.overrides), with_defaults(format, index.overrides, "format.")
+    rows = Rows.of(index)
+    return DatasetPlan(settings, _renderer(settings, rows), rows, format)
+
+
+def _renderer(settings: Settings, rows: Rows) -> Renderer:
+    if settings.renderer == "graph":
+        return GraphRenderer(settings.pixels)
+    in_turn = rows.record_count < len(rows) and not settings.training
+    return OpenCvRenderer(settings.pixels, latest=4 * settings.thread_count if in_turn else 0)
+
+
+def _refuse_conflicts(dataset: DatasetPlan, bucketed: bool) -> None:
+    settings = dataset.settings
+    if dataset.index.streams and (bucketed or settings.data.mix or settings.service.address):
+        raise ConfigError("buckets, mixes and the data service need random access. Set it to `random`.", "data.read")
+    if bucketed and settings.data.mix:
+        raise ConfigError("buckets cannot be used with `data.mix`. Use a policy with one shape.", "padding")
+    if settings.service.address and len(dataset.rows) > _PORTABLE_ROWS:
+        problem = f"takes {_PORTABLE_ROWS} rows at most, since its workers are sent the table of rows. Use `shard`."
+        raise ConfigError(problem, "service.address")
+
+
+def _with_format(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
+    with under_key(dataset.format_key):
+        return with_format_rows(replace(dataset, format=dataset.format.prepare(Survey(dataset, runner))), runner)
+
+
+def _with_steps(dataset: DatasetPlan, steps: Mapping[str, Augmentation], runner: Runner) -> DatasetPlan:
+    for key, step in steps.items():
+        with under_key(f"augment.{key}"):
+            step = step.prepare(Survey(dataset, runner))
+            if decides_rows(step, dataset.settings):
+                _refuse_chance(dataset, step, runner)
+            dataset = with_step(dataset, key, step, runner)
+    return dataset
+
+
+def _refuse_chance(dataset: DatasetPlan, step: Augmentation, runner: Runner) -> None:
+    """The rows are listed once, so nothing that decides them may change between epochs."""
+    if step.p != 1 or step.epochs:
+        raise ConfigError("decides which rows exist, so it takes neither `p` nor `epochs`.")
+    random = [f"augment.{key}" for key, each in dataset.steps.items() if each.epochs]
+
+    def note_draws(row: Program, key: RowKey) -> None:
+        row.example(key, watch=lambda stage, _, rng: random.append(stage) if rng.drawn else None)
+
+    runner.trace(dataset, note_draws)
+    if random:
+        raise ConfigError(f"decides which rows exist, so it must come before the random step `{random[0]}`.")
+
+
+def _hash_split(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
+    def bucket(record: Record) -> tf.Tensor:
+        source_id = dataset.format.source_id(record)
+        identity = tf.where(source_id == "", record.serialized, source_id)
+        return tf.cast(tf.strings.to_hash_bucket_fast(identity, _SPLIT_BUCKETS), tf.int32)
+
+    if not dataset.index.split.hashed:
+        return dataset
+    data, buckets = dataset.settings.data, Survey(dataset, runner).measure_records(bucket, _SPLIT_BUCKETS)
+    chosen = (buckets < data.validation_fraction * _SPLIT_BUCKETS) == (data.split == "validation")
+    if not chosen.any():
+        raise ConfigError(
+            f"leaves none of the {len(chosen)} rows on the {data.split} side.", "data.validation_fraction"
+        )
+    return replace(dataset, rows=dataset.rows.choose(chosen))
+
+
+def _with_targets(dataset: DatasetPlan, targets: Mapping[str, Target], runner: Runner, survey: Survey) -> DatasetPlan:
+    for key, target in targets.items():
+        with under_key(f"target.{key}"):
+            dataset = replace(
+                dataset, targets={**dataset.targets, key: target.prepare(Survey(dataset, runner, survey))}
+            )
+    return dataset

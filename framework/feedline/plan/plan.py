@@ -1,0 +1,95 @@
+"""What building a pipeline results in. A plan holds no tensors, so it serves any graph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.config.settings import Settings
+from feedline.pixels.renderer import Renderer
+from feedline.plan.rows import Rows
+from feedline.plugin.kinds import Augmentation, Format, Padding, Target
+from feedline.sources.index import Index
+
+
+@dataclass(frozen=True, eq=False)
+class DatasetPlan:
+    """One dataset's rows, and the prepared plugins that turn them into examples."""
+
+    settings: Settings  # with what the data itself asks for filled in
+    renderer: Renderer
+    rows: Rows
+    format: Format
+    format_key: str = "format"
+    name: str = ""  # in a mix
+    first_record: int = 0  # among the records of a whole mix
+    steps: Mapping[str, Augmentation] = field(default_factory=dict)
+    padding: Padding | None = None
+    targets: Mapping[str, Target] = field(default_factory=dict)
+
+    @property
+    def index(self) -> Index:
+        return self.rows.index
+
+    @property
+    def image_size(self) -> tuple[int, int] | None:
+        return (self.padding.image_size() if self.padding else None) or self.settings.image_size
+
+    @property
+    def key_spec(self) -> dict[str, tf.TensorSpec]:
+        """Of a RowKey. Records that are not read one by one by ops arrive with their keys."""
+        numbers = dict.fromkeys(("row", "epoch", "visit", "group"), tf.TensorSpec([], tf.int64))
+        carried = self.index.streams or not self.index.has_ops
+        return numbers | ({"serialized": tf.TensorSpec([], tf.string)} if carried else {})
+
+    def format_only(self) -> DatasetPlan:
+        return replace(self, steps={}, padding=None, targets={})
+
+
+@dataclass(frozen=True, eq=False)
+class RowGroup:
+    """Rows that are made in one way: all of a dataset's, or those of one bucket."""
+
+    dataset: DatasetPlan
+    rows: range | np.ndarray
+    weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Each group is an endless run of its own epochs. Groups take turns by row, or as buckets by global step."""
+
+    settings: Settings
+    groups: Sequence[RowGroup]
+    bucketed: bool
+    shrunk_buckets: bool = False  # it resumes a state of version 1: see `plan/state.py`
+
+    @property
+    def datasets(self) -> list[DatasetPlan]:
+        """Each once. Of a dataset's buckets, the last stands for all."""
+        return list({group.dataset.name: group.dataset for group in self.groups}.values())
+
+    @property
+    def rows(self) -> int:
+        return sum(len(group.rows) for group in self.groups)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        batch = self.settings.global_batch
+        if self.bucketed and not self.settings.training:
+            return sum(-(-len(group.rows) // batch) for group in self.groups)
+        return -(-self.rows // batch)
+
+    @property
+    def bucket_factor(self) -> int:
+        """The greatest factor that the sizes of the buckets share in training."""
+        return math.gcd(*(len(group.rows) for group in self.groups)) if self.bucketed and self.settings.training else 1
+
+    @property
+    def portable(self) -> bool:
+        """Whether its graph must run on other machines, which cannot see this one's cache."""
+        return bool(self.settings.service.address)

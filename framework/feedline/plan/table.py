@@ -1,0 +1,80 @@
+"""The rows as tensors, mapped into memory from files in the cache.
+
+A constant would be copied into each graph, and a GraphDef holds 2 GB at most.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.cache import cached_file
+from feedline.plan.rows import Rows
+
+_NOWHERE = 2**62  # the offset of a record that must not be read
+_CHUNK = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One row's line of the table."""
+
+    record: tf.Tensor
+    path: tf.Tensor
+    offset: tf.Tensor
+    parts: dict[str, tf.Tensor]
+
+
+class Table:
+    """Each dataset makes its own, since a tensor belongs to the graph that it was made in."""
+
+    SPEC = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int64), tf.TensorSpec([None], tf.string)
+
+    def __init__(self, rows: Rows, tensors: tuple[tf.Tensor, ...]) -> None:
+        self._parts, self._has_ops = list(rows.parts), rows.index.has_ops
+        self.tensors = tensors
+        """Each row's record, file and parts; each row's offset; and each file's path."""
+
+    @staticmethod
+    def of(rows: Rows, embedded: bool = False) -> Table:
+        """An `embedded` table is a constant after all, for machines that cannot see this one's cache."""
+        lines = large_tensor(functools.partial(_lines, rows), tf.int32, [len(rows), 2 + len(rows.parts)], embedded)
+        if not rows.index.has_ops:
+            return Table(rows, (lines, tf.zeros([0], tf.int64), tf.zeros([0], tf.string)))
+        offsets = large_tensor(functools.partial(_offsets, rows), tf.int64, [len(rows)], embedded)
+        return Table(rows, (lines, offsets, tf.constant([file.source.path for file in rows.index.files])))
+
+    def entry(self, row: tf.Tensor) -> Entry:
+        lines, offsets, paths = self.tensors
+        record, file, *parts = tf.unstack(tf.gather(lines, row), 2 + len(self._parts), axis=-1)
+        path, offset = (tf.gather(paths, file), tf.gather(offsets, row)) if self._has_ops else (None, None)
+        return Entry(tf.cast(record, tf.int64), path, offset, dict(zip(self._parts, parts, strict=True)))
+
+
+def large_tensor(chunks: Callable[[], Iterable[Any]], dtype: tf.DType, shape: list[int], embedded: bool) -> tf.Tensor:
+    """The chunks, which are arrays of that type, one after the other."""
+    if embedded:
+        return tf.constant(np.concatenate(list(chunks())), dtype, shape)
+    return tf.raw_ops.ImmutableConst(dtype=dtype, shape=shape, memory_region_name=str(cached_file("tables", chunks)))
+
+
+def _lines(rows: Rows) -> Iterator[np.ndarray]:
+    for start in range(0, len(rows), _CHUNK):
+        records, *parts = (column[start : start + _CHUNK] for column in (rows.records, *rows.parts.values()))
+        yield np.stack([records, rows.index.file_of(records).astype(np.int32), *parts], 1)
+
+
+def _offsets(rows: Rows) -> Iterator[np.ndarray]:
+    index, faults = rows.index, np.array(list(rows.index.faults), np.int32)
+    bounds = rows.bounds_of_files().tolist()
+    for file, first, start, end in zip(index.files, index.starts.tolist(), bounds, bounds[1:], strict=False):
+        offsets = np.asarray(file.source.offsets(), np.int64)
+        for chunk in range(start, end, _CHUNK):
+            records = rows.records[chunk : min(chunk + _CHUNK, end)]
+            found = offsets[records - first]
+            yield np.where(np.isin(records, faults), _NOWHERE, found) if len(faults) else found

@@ -1,0 +1,71 @@
+"""Where Hydra finds the configs of Feedline and of plugin packages."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import resources
+from importlib.resources.abc import Traversable
+
+from hydra import compose as hydra_compose
+from hydra import initialize_config_module
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import DictConfig
+
+from feedline.config.overrides import config_errors, plain_override
+from feedline.config.settings import Settings
+from feedline.plugin.registry import registry
+
+CONFIG_MODULE, CONFIG_NAME = "feedline_conf", "feedline"
+_HYDRA_LOCK = threading.Lock()
+
+
+class FeedlineSearchPath(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        for package in (CONFIG_MODULE, *registry().config_packages):
+            search_path.append("feedline", f"pkg://{package}")
+
+
+def install_configs() -> None:
+    """Let Hydra find Feedline's configs and those of all plugins. Call it before your own `@hydra.main` function."""
+    Plugins.instance().register(FeedlineSearchPath)
+    store = ConfigStore.instance()
+    store.store("feedline_defaults", dataclasses.asdict(Settings()), provider="feedline")
+    # A plugin needs no YAML file to be chosen as `padding=NAME`. A file of its name comes first.
+    for group in ("format", "padding", "model"):
+        for name in registry().plugins[group].keys() - config_files(group).keys():
+            store.store(name, {"name": name}, group=group, provider="feedline")
+
+
+def config_files(group: str) -> dict[str, Traversable]:
+    """The installed YAML files of a config group, by name. As in Hydra, the first package to have a name keeps it."""
+    folders = [resources.files(package) / group for package in (CONFIG_MODULE, *registry().config_packages)]
+    files = [file for folder in reversed(folders) if folder.is_dir() for file in folder.iterdir()]
+    named = {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
+    return {name: named[name] for name in sorted(named)}
+
+
+def compose(experiment: str | None = None, overrides: Sequence[str] = ()) -> DictConfig:
+    """The config of an experiment after Hydra overrides. It works inside a running Hydra app too."""
+    install_configs()
+    chosen = [] if experiment is None else [f"experiment={experiment}"]
+    with _HYDRA_LOCK, _own_hydra(), config_errors():
+        return hydra_compose(CONFIG_NAME, [plain_override(override) for override in (*chosen, *overrides)])
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    running = GlobalHydra.instance()
+    outer = running.hydra
+    running.clear()
+    try:
+        with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = outer

@@ -1,0 +1,29 @@
+"""What an importer returns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A dataset as records. All fields but `records` and `count` are read after the last record."""
+
+    records: Iterable[bytes | Mapping[str, Any]]
+    """Made one at a time: serialised, or as dicts for `feedline.serialize`. In a dict, a `Path` stands for what
+    `Importer.load_file` reads from that file. Read in place, a dataset keeps only the rest in the cache."""
+    count: int
+    """How many there will be."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Text files to write beside them, by name."""
+    overrides: Sequence[str] = ()
+    """What `feedline train` needs besides `data.files`. `{out}` stands for the output folder."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """Counts of all that was changed or left out."""
+    inputs: Sequence[Path] | None = None
+    """The label files that were read and the folders that were listed. Labels that were cached are read again when one
+    of these changes, or SOURCE, an option that is a path, or a file in a record. Unset: all that lies under SOURCE."""

@@ -1,0 +1,1 @@
+"""At run time: from a plan to batches."""

@@ -1,0 +1,129 @@
+"""Some work on each row in turn, where a row that fails gives zeros. This module is the plan's `Runner`."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.cache import Arrays
+from feedline.errors import RecordError
+from feedline.plan.plan import DatasetPlan
+from feedline.plan.rows import RowKey, row_key
+from feedline.plan.stream import Stream
+from feedline.plan.table import Table
+from feedline.run.guard import Guard, Outputs, dataset_options
+from feedline.run.program import RowProgram
+from feedline.run.row_graph import RowGraph
+from feedline.tensors import zeros_of
+from feedline.terminal import progress
+
+Dataset: TypeAlias = tf.data.Dataset
+Result = TypeVar("Result")
+_LABELS_AT_ONCE = 256
+
+
+class Pass(Guard):
+    """Batches of the work's outputs, with each `row` (-1 for a filler) and whether it could be `made`."""
+
+    def __init__(self, graph: RowGraph) -> None:
+        self._graph, self._table = graph, Table.of(graph.dataset.rows)
+        self.reads_batches = graph.reads_batches
+
+    @tf.autograph.experimental.do_not_convert
+    def over(self, steps: Dataset, size: int) -> Dataset:
+        return self.batches(steps, size, self._graph.dataset.settings.thread_count).with_options(dataset_options())
+
+    @tf.autograph.experimental.do_not_convert
+    def each(self, rows: range | np.ndarray, size: int) -> Iterator[Outputs]:
+        """NumPy batches for these rows. A stream gives all its rows."""
+        dataset, total = self._graph.dataset, -(-len(rows) // size) * size
+
+        def keys(first: tf.Tensor) -> RowKey:
+            places = first + np.arange(size)
+            numbers = places if isinstance(rows, range) else tf.gather(rows, tf.minimum(places, len(rows) - 1))
+            return row_key(tf.where(places < len(rows), numbers, -1))
+
+        if dataset.index.streams:
+            return self.over(Stream(dataset.rows).one_pass(total).batch(size), size).as_numpy_iterator()
+        return self.over(Dataset.range(0, total, size).map(keys), size).as_numpy_iterator()
+
+    def read_batch(self, keys: RowKey) -> RowKey:
+        return {**keys, "serialized": self._graph.read(keys["row"], self._table)}
+
+    def make(self, key: RowKey) -> Outputs:
+        return {**self._graph(key, self._table), "row": key["row"], "made": True}
+
+    def complete(self, batch: Outputs, threads: int) -> Outputs:
+        return self._graph.complete(batch, threads)
+
+    def filler(self, key: RowKey) -> Outputs:
+        return {**zeros_of(self._graph.spec), "row": key["row"], "made": False}
+
+    def on_failure(self, failed: RowKey, keys: RowKey) -> Dataset:
+        return Dataset.from_tensors(self.filler(failed))
+
+
+class LabelPass:
+    def __init__(self, dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], object]) -> None:
+        self._dataset, self._work = dataset, work
+        self._graph = RowGraph(dataset, lambda program, key: {"value": tf.convert_to_tensor(work(program, key))})
+        self.digest = _digest(self._graph.function)
+
+    def run(self) -> Arrays:
+        count, spec = len(self._dataset.rows), self._graph.spec["value"]
+        values, made = np.zeros((count, *spec.shape), spec.dtype.as_numpy_dtype), np.zeros(count, bool)
+        with progress("Reading labels", count) as bar:
+            for batch in Pass(self._graph).each(range(count), _LABELS_AT_ONCE):
+                rows = batch["row"][batch["made"]]
+                values[rows], made[rows] = batch["value"][batch["made"]], True
+                bar.advance(_LABELS_AT_ONCE)
+        return {"values": values, "made": made}
+
+    def diagnose(self, row: int) -> RecordError:
+        return RowProgram(self._dataset).diagnose(row_key(row), self._work)
+
+
+def program(dataset: DatasetPlan) -> RowProgram:
+    return RowProgram(dataset)
+
+
+def label_pass(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], object]) -> LabelPass:
+    return LabelPass(dataset, work)
+
+
+def trace(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], Result]) -> Result:
+    """What the work returns on a symbolic key. Only the static parts of that are of any use."""
+    results: list[Result] = []
+
+    def note(program: RowProgram, key: RowKey) -> Outputs:
+        results.append(work(program, key))
+        return {}
+
+    RowGraph(dataset, note)
+    return results[0]
+
+
+def _digest(function: Any) -> str:
+    """Changes with the ops, wiring and constants of a traced function, but not with its generated names."""
+    graph = function.graph.as_graph_def()
+    digest = hashlib.sha256()
+    bodies = [graph.node, *(body.node_def for body in graph.library.function)]
+    summaries = (
+        b"".join(
+            f"{node.op}{list(node.input) if node.op != 'NoOp' else ''}".encode()
+            + b"".join(
+                value.SerializeToString(deterministic=True)
+                for name, value in sorted(node.attr.items())
+                if not (name.startswith("_") or name == "token" or value.func.name or value.list.func)
+            )
+            for node in body
+        )
+        for body in bodies
+    )
+    for summary in sorted(summaries):
+        digest.update(summary)
+    return digest.hexdigest()

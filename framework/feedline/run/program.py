@@ -1,0 +1,196 @@
+"""The way of one example, from its key to the tensors of its row."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import tensorflow as tf
+
+from feedline.errors import ConfigError, Error, RecordError
+from feedline.example.example import Example
+from feedline.example.field import Field
+from feedline.example.row import Row
+from feedline.pixels.deferred import RenderPlan
+from feedline.plan.plan import DatasetPlan
+from feedline.plan.rows import RowKey, row_key
+from feedline.plan.runner import Watcher
+from feedline.plan.table import Entry, Table
+from feedline.plugin.kinds import Augmentation, Tensors
+from feedline.plugin.record import Record
+from feedline.rng import Rng
+from feedline.run.faults import explain, stage
+from feedline.sources.index import UNREAD
+from feedline.sources.ops import read_one
+from feedline.tensors import check
+
+
+class RowProgram:
+    """Makes a dataset's rows, eagerly or in a graph. Every row anywhere is made here.
+
+    In a graph it is given that graph's table. Run eagerly, it raises a fault as a RecordError that names the record.
+    """
+
+    def __init__(self, dataset: DatasetPlan, table: Table | None = None) -> None:
+        self.dataset, self._settings, self._table = dataset, dataset.settings, table
+        self.render_plans: list[RenderPlan] = []
+        """How each picture that it has traced is rendered."""
+
+    def record(self, key: RowKey) -> Record:
+        return self._record(key, self._entry(key), self._rng(key))
+
+    def example(self, key: RowKey, *, random: bool = True, watch: Watcher | None = None) -> Example:
+        """The row after all stages that the dataset has. Without `random`, random steps are off as in evaluation."""
+        example = self.augmented(key, random=random, watch=watch)
+        with self._naming(key):
+            return self.completed(example, key)
+
+    def augmented(self, key: RowKey, *, random: bool = True, watch: Watcher | None = None) -> Example:
+        """The first half of `example`: the format and the steps."""
+        rng = self._rng(key) if random and self._settings.training else Rng(row=None)
+        return self._augmented(key, rng, self.dataset.steps, watch=watch)
+
+    def completed(self, example: Example, key: RowKey) -> Example:
+        """The second half: padding and targets."""
+        if self.dataset.padding is not None:
+            with stage("padding"):
+                example = self.dataset.padding(example.settle(), self._rng(key).fork("padding"))
+        for name, target in self.dataset.targets.items():
+            with stage(f"target.{name}"):
+                example = target(example.settle().render())
+        return example
+
+    def outputs(self, key: RowKey, *, watch: Watcher | None = None) -> tuple[Example, dict[str, Any]]:
+        """The rendered example, and its row of the batch."""
+        with self._naming(key):
+            example = self.example(key, watch=watch).settle().render()
+        features: Tensors = {"record": self._entry(key).record + self.dataset.first_record}
+        labels: Tensors = {}
+        for name, found in example.fields.items():
+            if found.value.dtype != tf.string or self._settings.keep_strings:
+                tensors = _static(name, found.pad(example.sizes), example).outputs(name)
+                (features if found.role == "feature" else labels).update(tensors)
+        if self._settings.keep_transform or not self._settings.training:
+            for name, view in example.views.items():
+                label = "transform" if name == example.view else f"transform_{name}"
+                features[label] = tf.convert_to_tensor(view.transform.matrix)
+        row = {"features": features, "labels": labels}
+        return example, tf.nest.map_structure(lambda x: tf.cast(x, tf.int32) if x.dtype == tf.bool else x, row)
+
+    def diagnose(self, key: RowKey, work: Callable[[RowProgram, RowKey], object] | None = None) -> RecordError:
+        """Why a row failed in the graph, found by making it again eagerly."""
+        try:
+            with self._naming(key):
+                (work or RowProgram.outputs)(self, key)
+        except RecordError as fault:
+            return fault
+        problem = "it failed in the dataset but can be read alone. In a stream, damage costs the rest of the file."
+        return self.dataset.index.fault(self.record_number(key), problem)
+
+    def record_number(self, key: RowKey) -> int:
+        return int(self.dataset.rows.records[int(key["row"])])
+
+    def source_id(self, record: int) -> str | None:
+        """A record's source id, if the format gives one and the record can be parsed that far."""
+        with suppress(Error, tf.errors.OpError, UnicodeDecodeError):
+            found = Record(tf.constant(self.dataset.index.read(record)), self._settings)
+            return self.dataset.format.source_id(found).numpy().decode(errors="replace") or None
+        return None
+
+    def _entry(self, key: RowKey) -> Entry:
+        if self._table is not None:
+            return self._table.entry(key["row"])
+        parts = {name: tf.constant(part[int(key["row"])]) for name, part in self.dataset.rows.parts.items()}
+        return Entry(tf.constant(self.record_number(key), tf.int64), None, None, parts)
+
+    def _rng(self, key: RowKey) -> Rng:
+        path = (self.dataset.name,) if self.dataset.name else ()
+        return Rng(self._settings.seed, tf.stack([key["visit"], key["row"]]), path)
+
+    def _record(self, key: RowKey, entry: Entry, rng: Rng) -> Record:
+        return Record(self._read(key, entry), self._settings, entry.parts.get("format", 0), rng.fork("format"))
+
+    def _read(self, key: RowKey, entry: Entry) -> tf.Tensor:
+        if tf.executing_eagerly():
+            return tf.constant(self.dataset.index.read(int(entry.record)))
+        read = functools.partial(read_one, self.dataset.index, entry.record, entry.path, entry.offset)
+        if "serialized" not in key:
+            return read()
+        # A stream gives up a file at its first damaged record, but the rest can often still be read one by one.
+        return tf.cond(key["serialized"] == UNREAD, read, lambda: key["serialized"])
+
+    def _augmented(
+        self, key: RowKey, rng: Rng, steps: Mapping[str, Augmentation], gate: Any = None, watch: Watcher | None = None
+    ) -> Example:
+        dataset, settings, entry = self.dataset, self._settings, self._entry(key)
+        row = Row(settings.training, key["epoch"], 0, dataset.image_size, dataset.renderer, None, self.render_plans)
+        with self._naming(key):
+            with stage(dataset.format_key):
+                example = replace(dataset.format(self._record(key, entry, rng)), row=row, gate=gate)
+                _check_axes(example, settings.limits.instances)
+                for name in example.fields if settings.data.repair_boxes else ():
+                    example = example.fields[name].repair(name, example)
+            earlier: dict[str, Augmentation] = {}
+            if watch:
+                watch("format", example, rng)
+            for name, step in steps.items():
+                partner = None if dataset.index.streams else self._partner(key, dict(earlier))
+                part = entry.parts.get(f"augment.{name}", 0)
+                with stage(f"augment.{name}"):
+                    example = step.apply(replace(example, row=replace(row, part=part, partner=partner)), rng.fork(name))
+                earlier[name] = step
+                if watch:
+                    watch(f"augment.{name}", example, rng)
+            return example
+
+    def _partner(self, key: RowKey, steps: Mapping[str, Augmentation]) -> Callable[[Rng, Any], Example]:
+        def draw(rng: Rng, gate: Any) -> Example:
+            row = rng.integer(0, len(self.dataset.rows))
+            if gate is not None:  # a partner that is not wanted must not be able to fail the row
+                row = tf.where(gate, row, tf.cast(key["row"], tf.int32))
+            return self._augmented(row_key(row, epoch=key["epoch"]), rng.spawn(), steps, gate)
+
+        return draw
+
+    @contextmanager
+    def _naming(self, key: RowKey) -> Iterator[None]:
+        if not tf.executing_eagerly():
+            yield
+            return
+        try:
+            yield
+        except (RecordError, tf.errors.OpError, UnicodeDecodeError) as error:
+            fault = error if isinstance(error, RecordError) else explain(error, self.dataset.format)
+            if fault.file is None:
+                fault.file, fault.index = self.dataset.index.locate(self.record_number(key))
+                fault.source_id = self.source_id(self.record_number(key))
+            raise fault from None
+
+
+def _check_axes(example: Example, limit: int) -> None:
+    """All fields on an axis must have its length."""
+    for axis in example.axes:
+        (first, reference), *others = ((name, found) for name, found in example.fields.items() if axis in found.axes)
+        length = reference.length(axis)
+        if axis == "instances":
+            check(length <= limit, first, f"it has {{}} instances, above `limits.instances` ({limit}).", length)
+        for name, found in others:
+            problem = f"it has {{}} {axis}, but {first!r} has {{}}. Store one value for each."
+            if (agrees := found.fits(axis, length)) is not True:
+                check(agrees, name, problem, found.length(axis), length)
+
+
+def _static(name: str, found: Field, example: Example) -> Field:
+    shape = found.value.shape
+    if not shape.is_fully_defined():
+        open_axes = [axis for axis in found.axes if axis not in example.sizes and tf.is_tensor(found.length(axis))]
+        if open_axes:
+            key = "max_instances" if open_axes[0] == "instances" else f"sizes.{open_axes[0]}"
+            remedy = f"Give its axis {open_axes[0]!r} a size, as with `padding=fixed padding.{key}=N`."
+        else:
+            remedy = "An image needs a step that gives it a fixed size, such as `augment.resize={}` at the end."
+        raise ConfigError(f"the field {name!r} has no static shape: it is {shape}. {remedy}", "padding")
+    return found

@@ -1,0 +1,144 @@
+"""From `data.files` to paths, and what can be known of a file without a source."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import glob
+import logging
+import os
+import re
+import uuid
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.cache import cached_arrays
+from feedline.errors import DataError
+
+log = logging.getLogger("feedline")
+_SHARD_SPEC = re.compile(r"(?P<name>.+)@(?P<count>[1-9]\d{0,4})(?P<suffix>\.\w+)?")
+_SHARD_NAME = re.compile(r"(?P<name>.+)-\d+-of-(?P<count>\d+)(?P<suffix>\..+)?")
+_HEAD = 4096
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+class File:
+    """A file or folder, local or remote. Each fact is looked up once."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.identity: tuple[object, ...]
+        """Changes when the file does."""
+        try:
+            if is_local(path):  # gfile gives whole seconds only
+                self.identity = local_identity(path)
+                self.size, self.is_folder = os.path.getsize(path), os.path.isdir(path)
+            else:
+                remote = tf.io.gfile.stat(path)
+                # Where a file system keeps no times, nothing that was cached can be trusted.
+                self.identity = path, remote.length, remote.mtime_nsec or uuid.uuid4().hex
+                self.size, self.is_folder = remote.length, remote.is_directory
+        except (OSError, tf.errors.OpError) as error:
+            raise DataError(f"{path} cannot be read: {error}") from None
+
+    @functools.cached_property
+    def head(self) -> bytes:
+        def read() -> bytes:
+            try:
+                with tf.io.gfile.GFile(self.path, "rb") as file:
+                    return file.read(_HEAD)
+            except tf.errors.OpError as error:
+                raise DataError(f"{self.path} cannot be read: {error.message}") from None
+
+        if is_local(self.path):
+            return read()
+        return cached_arrays(("head", self.identity), lambda: {"": np.frombuffer(read(), np.uint8)})[""].tobytes()
+
+    @property
+    def compression(self) -> str:
+        """`GZIP` or `ZLIB` if it starts as such a file does. A container's own first bytes may do so by chance."""
+        if self.is_folder:
+            return ""
+        if self.head.startswith(b"\x1f\x8b\x08"):
+            return "GZIP"
+        return "ZLIB" if self.head[:1] == b"\x78" and int.from_bytes(self.head[:2]) % 31 == 0 else ""
+
+    @property
+    def inflated_head(self) -> bytes:
+        with contextlib.suppress(zlib.error):
+            return zlib.decompressobj(wbits=47).decompress(self.head, _HEAD)
+        return b""
+
+
+def local_identity(path: str) -> tuple[str, int, int, int]:
+    """The path, size, time of the last write and time of the last change of any kind."""
+    stat = os.stat(path)
+    return path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def find_paths(patterns: str | Sequence[str]) -> list[str]:
+    """Every file and folder that paths, globs or `name@N` specs stand for, each once."""
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    if not patterns or not all(pattern.strip() for pattern in patterns):
+        raise DataError("data.files is empty. Give a path or a glob, or leave it unset for demo data.")
+    found = (path for pattern in patterns for path in _expand(os.path.expanduser(pattern.removeprefix("file://"))))
+    return sorted({os.path.abspath(path) if is_local(path) else path for path in found})
+
+
+def files_ending(folder: str, suffixes: tuple[str, ...]) -> list[str]:
+    """The visible files with these suffixes, gzipped or not, in a folder and in the folders directly inside it."""
+    endings = (*suffixes, *(f"{suffix}.gz" for suffix in suffixes))
+    found = (path for depth in ("*", "*/*") if suffixes for path in _glob(os.path.join(folder, depth)))
+    named = (path for path in found if path.lower().endswith(endings) and "/." not in path.removeprefix(folder))
+    return sorted({path for path in named if not tf.io.gfile.isdir(path)})
+
+
+def warn_of_missing_shards(paths: Sequence[str]) -> None:
+    """A glob may pick some shards on purpose, so shards that are not on disk are only a warning."""
+    sets = Counter(match.groups() for path in paths if (match := _SHARD_NAME.fullmatch(path)))
+    for (name, count, suffix), found in sets.items():
+        if found < int(count) < 100_000:
+            shards = [f"{name}-{index:0{len(count)}d}-of-{count}{suffix or ''}" for index in range(int(count))]
+            if missing := absent(shards):
+                log.warning(f"{len(missing)} of {int(count)} shards are missing, first {missing[0]}.")
+
+
+def absent(paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if not tf.io.gfile.exists(path)]
+
+
+def _expand(pattern: str) -> list[str]:
+    if tf.io.gfile.exists(pattern):
+        return [pattern]
+    if spec := _SHARD_SPEC.fullmatch(pattern):
+        return _shards(pattern, spec["name"], int(spec["count"]), spec["suffix"])
+    if matches := [path for path in _glob(pattern) if not tf.io.gfile.isdir(path)]:
+        return matches
+    if "," in pattern:
+        return [path for part in pattern.split(",") if part.strip() for path in _expand(part.strip())]
+    raise DataError(f"data.files: no file matches {pattern} (from {os.getcwd()}). Check the path.")
+
+
+def _glob(pattern: str) -> list[str]:
+    if not is_local(pattern):
+        return tf.io.gfile.glob(pattern)
+    folder = os.path.dirname(pattern)  # the part that exists is meant as written, brackets and all
+    while folder and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True)
+
+
+def _shards(spec: str, name: str, count: int, suffix: str | None) -> list[str]:
+    endings = [suffix] if suffix else ["", ".tfrecord", ".tfrecords", ".record"]
+    sets = [[f"{name}-{index:05d}-of-{count:05d}{ending}" for index in range(count)] for ending in endings]
+    paths, missing = min(((paths, absent(paths)) for paths in sets), key=lambda pair: len(pair[1]))
+    if missing:
+        raise DataError(f"data.files: {len(missing)} of the {count} shards of {spec} are missing, first {missing[0]}.")
+    return paths

@@ -1,0 +1,120 @@
+"""An importer as a source. Its labels are cached, and the files that its records name are read where they lie."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feedline.cache import cached_file
+from feedline.errors import DataError
+from feedline.plugin.kinds import Importer
+from feedline.sources.protos import serialize
+from feedline.sources.source import Source
+from feedline.terminal import progress
+
+
+@dataclass(frozen=True)
+class InPlace(Source):
+    _: KW_ONLY
+    importer: Importer
+
+    def find_splits(self) -> Mapping[str, Sequence[Source]]:
+        splits = self.importer.find_splits(Path(self.path))
+        return {
+            name: [InPlace(importer=importer, path=os.path.abspath(path))] for name, (importer, path) in splits.items()
+        }
+
+    def build_index(self) -> Mapping[str, Any]:
+        """Two entries for each record, one after the other: its labels, and the paths of its files as JSON."""
+        conversion, entries, ends = self.importer(Path(self.path)), bytearray(), [0]
+        contents, inputs = hashlib.sha256(), {self.path}
+        with progress("Reading labels", conversion.count) as bar:
+            for record in conversion.records:
+                labels, files = separate_files(record)
+                for entry in labels, json.dumps(files).encode():
+                    entries += entry
+                    ends.append(len(entries))
+                contents.update(labels + repr(list(map(os.path.getsize, files.values()))).encode())
+                inputs.update(each for path in files.values() for each in (path, os.path.dirname(path)))
+                bar.advance()
+        options = (getattr(self.importer, field.name) for field in dataclasses.fields(self.importer))
+        stated = [*(option for option in options if isinstance(option, Path)), *(conversion.inputs or ())]
+        inputs.update(map(os.path.abspath, stated), _tree(self.path) if conversion.inputs is None else ())
+        needs = {"overrides": list(conversion.overrides), "files": dict(conversion.files)}
+        contents.update(json.dumps(needs).encode())
+        facts = {**needs, "notes": dict(conversion.notes), "fingerprint": contents.hexdigest()[:16]}
+        return {
+            "entries": np.frombuffer(entries, np.uint8),
+            "ends": ends,
+            "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
+            "inputs": np.frombuffer(b"\0".join(map(os.fsencode, sorted(inputs))), np.uint8),
+        }
+
+    def __len__(self) -> int:
+        return len(self.index["ends"]) // 2
+
+    def read(self, number: int) -> bytes:
+        # Serialised Examples that follow each other are one Example with the keys of all.
+        labels, files = self._entry(2 * number), self._files(number)
+        return b"".join([labels, *(serialize(load_file(self.importer, *file, labels)) for file in files.items())])
+
+    def place(self, number: int) -> tuple[str, int]:
+        return next(iter(self._files(number).values()), self.path), number
+
+    def fingerprint(self) -> str:
+        return self._facts["fingerprint"]
+
+    def dependencies(self) -> Sequence[str]:
+        return os.fsdecode(self.index["inputs"].tobytes()).split("\0")
+
+    def notes(self) -> Mapping[str, int]:
+        return self._facts["notes"]
+
+    def overrides(self) -> Sequence[str]:
+        overrides = self._facts["overrides"]
+        for name, text in self._facts["files"].items():
+            path = cached_file("side", lambda text=text: [text.encode()], name)  # type: ignore[misc]
+            overrides = [each.replace(f"{{out}}/{name}", str(path)) for each in overrides]
+        return overrides
+
+    @functools.cached_property
+    def _facts(self) -> dict[str, Any]:
+        return json.loads(self.index["facts"].tobytes())
+
+    def _entry(self, number: int) -> bytes:
+        start, end = self.index["ends"][number : number + 2].tolist()
+        return self.index["entries"][start:end].tobytes()
+
+    def _files(self, number: int) -> dict[str, str]:
+        return json.loads(self._entry(2 * number + 1))
+
+
+def separate_files(record: bytes | Mapping[str, Any]) -> tuple[bytes, dict[str, str]]:
+    """An importer's record as its serialised labels, and the paths of its files by key."""
+    if isinstance(record, bytes):
+        return record, {}
+    files = {key: os.path.abspath(value) for key, value in record.items() if isinstance(value, Path)}
+    return serialize({key: value for key, value in record.items() if key not in files}), files
+
+
+def load_file(importer: Importer, key: str, path: str, labels: bytes) -> Mapping[str, Any]:
+    try:
+        return importer.load_file(key, Path(path), labels)
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror or error}.") from None
+
+
+def _tree(root: str) -> Iterator[str]:
+    """Every visible file and folder under a folder."""
+    for folder, inner, files in os.walk(root):
+        inner[:] = [name for name in inner if name[0] != "."]
+        yield from (os.path.join(folder, name) for name in (*inner, *files) if name[0] != ".")

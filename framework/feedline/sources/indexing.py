@@ -1,0 +1,101 @@
+"""One file's index: built by its source, and cached until anything that it was built from changes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feedline.cache import Arrays, digest, load_arrays, save_arrays
+from feedline.errors import DataError, Error
+from feedline.plugin.kinds import Plugin
+from feedline.sources.files import File, local_identity
+from feedline.sources.index import IndexedFile, describe
+from feedline.sources.layout import layout_of
+from feedline.sources.protos import serialize_row
+from feedline.sources.source import Source
+
+_FACTS = "feedline facts"  # the engine's own entry among the cached arrays
+_SAMPLED = 2**25  # the largest first record whose keys are read
+
+
+def indexed(source: Source, file: File) -> IndexedFile:
+    """`source` reads the file or a copy of it."""
+    key = file.identity, source.compression, repr(source), _code_of(source)
+    with naming(source, file.path):
+        arrays = load_arrays(key)
+        if arrays is None or arrays[_FACTS][0] != _state(_with_index(source, arrays))[0]:
+            arrays = _build(source, key)
+    state, fingerprint, keys = arrays[_FACTS].tolist()
+    return IndexedFile(_with_index(source, arrays), file.path, digest((key, state)), fingerprint, keys)
+
+
+def first_keys(source: Source) -> str:
+    """Equal for sources whose first records have the same keys and types."""
+    with contextlib.suppress(Exception):  # a bad record is named when it is reached
+        if (sizes := source.sizes()) is None or sizes[0] < _SAMPLED:
+            return digest(layout_of(serialize_row(source.read(0))))
+    return ""
+
+
+@contextlib.contextmanager
+def naming(source: Source, name: str) -> Iterator[None]:
+    """Whatever a source raises about a file becomes an error that names the user's path."""
+    try:
+        yield
+    except Error as error:
+        if source.path == name:
+            raise
+        raise DataError(str(error).replace(source.path, name)) from None
+    except Exception as error:
+        problem = describe(error).replace(source.path, name)
+        raise DataError(f"{name}: {problem} It may be cut off or of another kind.") from error
+
+
+def _build(source: Source, key: object) -> Arrays:
+    started = time.time_ns()
+    arrays = {name: np.asarray(value) for name, value in source.build_index().items()}
+    source = _with_index(source, arrays)
+    state, changed = _state(source)
+    # A file that was edited while it was read may have been read before the edit.
+    facts = state if changed < started else digest(started), source.fingerprint(), first_keys(source)
+    return save_arrays(key, {**arrays, _FACTS: facts})
+
+
+def _with_index(source: Source, arrays: Arrays) -> Source:
+    return replace(source, index={name: array for name, array in arrays.items() if name != _FACTS})
+
+
+def _state(source: Source) -> tuple[str, int]:
+    """A digest of the state of the source's dependencies, and the time of the last change to any."""
+    state, changed = hashlib.sha256(), 0
+    for path in source.dependencies():
+        with contextlib.suppress(OSError):  # one that is gone changes the digest by its absence
+            identity = local_identity(path)
+            state.update(ascii(identity).encode())
+            changed = max(changed, identity[-1])
+    return state.hexdigest(), changed
+
+
+def _code_of(plugin: Any) -> list[str]:
+    inner = (_code_of(value) for value in vars(plugin).values() if isinstance(value, Plugin))
+    return [_module_digest(type(plugin).__module__), *(each for digests in inner for each in digests)]
+
+
+@functools.cache
+def _module_digest(name: str) -> str:
+    """Of a module's source and, in a package, that of the modules beside it, where its helpers usually are."""
+    module = sys.modules.get(name)
+    path = Path(getattr(module, "__file__", None) or "")
+    if not path.is_file():  # typed into a notebook
+        return digest(time.time_ns())
+    files = sorted(path.parent.glob("*.py")) if getattr(module, "__package__", "") else [path]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,80 @@
+"""Python sequences as a source: lists, arrays, and Hugging Face or PyTorch datasets."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline.config.options import derived
+from feedline.errors import ConfigError, DataError
+from feedline.sources.protos import serialize_row
+from feedline.sources.source import Source, Stored
+from feedline.sources.splits import is_split_name
+
+_SAMPLED = 128
+_LOCK = threading.RLock()  # a user's dataset may share one open file between its rows
+
+
+@dataclass(frozen=True)
+class InMemory(Source):
+    rows: Any = derived()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def read(self, number: int) -> Stored:
+        with _LOCK:
+            row = self.rows[number]
+        if isinstance(row, tuple | list) and len(row) == 2:  # as PyTorch's datasets give them
+            return {"image": row[0], **(row[1] if isinstance(row[1], Mapping) else {"label": row[1]})}
+        return row
+
+    def fingerprint(self) -> str:
+        """Of evenly spaced rows, since reading all of a large dataset would take an epoch."""
+        contents = hashlib.sha256()
+        for number in np.linspace(0, len(self) - 1, min(len(self), _SAMPLED)).astype(int).tolist():
+            with contextlib.suppress(Exception):  # a bad row is named when it is reached
+                contents.update(serialize_row(self.read(number)))
+        return contents.hexdigest()[:16]
+
+
+class _Columns:
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self._columns = columns
+        lengths = {name: len(_sequence(column, f"source[{name!r}]")) for name, column in columns.items()}
+        if len(set(lengths.values())) != 1:
+            raise DataError(f"the columns of `source` must be equally long, but their lengths are {lengths}.")
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values())))
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        return {name: column[number] for name, column in self._columns.items()}
+
+
+def memory_splits(given: Any) -> Mapping[str, Sequence[Source]]:
+    """`given` is a sequence of rows, a dict of columns, or a dict of either by split."""
+    has_splits = isinstance(given, Mapping) and any(map(is_split_name, given))
+    splits = {}
+    for name, rows in given.items() if has_splits else [("", given)]:
+        place = f"source[{name!r}]" if name else "source"
+        splits[name] = [
+            InMemory(path=place, rows=_Columns(rows) if isinstance(rows, Mapping) else _sequence(rows, place))
+        ]
+    return splits
+
+
+def _sequence(value: Any, place: str) -> Any:
+    if isinstance(value, str | bytes) or not (hasattr(value, "__len__") and hasattr(value, "__getitem__")):
+        raise ConfigError(
+            f"must be a sequence, with a length and entries by number, not {type(value).__name__}. "
+            "Put an iterator's rows into a list, and a path into `data.files`.",
+            place,
+        )
+    return value

@@ -1,0 +1,83 @@
+"""Reading an index's records inside a graph: by the source's own ops, or by calls into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.errors import RecordError
+from feedline.sources.index import UNREAD, Index
+
+Dataset: TypeAlias = tf.data.Dataset
+
+
+def read_many(index: Index, records: tf.Tensor) -> tf.Tensor:
+    """Records of any shape, in one call into Python. One that is bad, or has the number -1, comes as UNREAD."""
+
+    def read(record: int) -> bytes:
+        try:
+            return index.read(record) if record >= 0 else UNREAD
+        except RecordError:  # whoever explains the row's failure reads it again
+            return UNREAD
+
+    return _in_python(read, records)
+
+
+def read_one(index: Index, record: tf.Tensor, path: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
+    """Fails on a bad record."""
+    if index.has_ops:
+        return index.source.read_op(path, offset)
+    serialized = read_many(index, record)
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=serialized != UNREAD, data=["a record is bad"])]):
+        return tf.identity(serialized)
+
+
+def scanner(index: Index) -> Callable[[tf.Tensor], Dataset]:
+    """From a file's number to its records in order. Those from the first one that fails on come as UNREAD."""
+    counts = np.diff(index.starts)
+    if not index.has_ops:
+
+        def scan(file: int) -> Iterable[bytes]:
+            return (each if len(each) <= index.record_bytes else UNREAD for each in index.files[file].scan())
+
+        def reader(file: tf.Tensor) -> Dataset:
+            return Dataset.from_generator(scan, args=(file,), output_signature=tf.TensorSpec([], tf.string))
+    else:
+        paths = tf.constant([file.source.path for file in index.files])
+        compression = tf.constant([file.source.compression for file in index.files])
+
+        def reader(file: tf.Tensor) -> Dataset:
+            return index.source.scan_op(paths[file], compression[file])
+
+    # The reader stops before a file's first known fault, so that an oversized record is never allocated.
+    faults = np.array([*sorted(index.faults), len(index)])
+    sound = np.minimum(faults[np.searchsorted(faults, index.starts[:-1])] - index.starts[:-1], counts)
+
+    def records(file: tf.Tensor) -> Dataset:
+        # `ignore_errors` would try a lost file for ever. The range advances with each error too, and so ends that.
+        read = Dataset.zip(Dataset.range(tf.gather(sound, file)), reader(file)).ignore_errors()
+        unread = Dataset.from_tensors(UNREAD).repeat()
+        return read.map(lambda _, record: record).concatenate(unread).take(tf.gather(counts, file))
+
+    return records
+
+
+def places(index: Index, records: tf.Tensor) -> tf.Tensor:
+    """The text `FILE, record NUMBER` for each of a vector of records."""
+    if not index.has_ops:
+        return _in_python(
+            lambda record: "{}, record {}".format(*index.locate(record)).encode(errors="replace"), records
+        )
+    files = tf.searchsorted(index.starts, records, "right") - 1
+    numbers = tf.as_string(records - tf.gather(index.starts, files))
+    return tf.gather([file.name for file in index.files], files) + ", record " + numbers
+
+
+def _in_python(function: Callable[[int], bytes], records: tf.Tensor) -> tf.Tensor:
+    def each(numbers: Any) -> np.ndarray:
+        return np.array(list(map(function, np.ravel(numbers).tolist())), object).reshape(np.shape(numbers))
+
+    return tf.ensure_shape(tf.numpy_function(each, [records], tf.string, stateful=False), records.shape)

@@ -1,0 +1,105 @@
+"""Writing `tf.train` records from plain values."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import tensorflow as tf
+
+from feedline.errors import RecordError
+
+
+def serialize(features: Mapping[str, Any], lists: Mapping[str, Sequence[Any]] | None = None) -> bytes:
+    """An Example, or with `lists` a SequenceExample. Values are text, bytes, numbers, or lists or arrays of them."""
+    context = tf.train.Features(feature={key: _feature(value) for key, value in features.items()})
+    if lists is None:
+        return tf.train.Example(features=context).SerializeToString(deterministic=True)
+    steps = {key: tf.train.FeatureList(feature=list(map(_feature, values))) for key, values in lists.items()}
+    message = tf.train.SequenceExample(context=context, feature_lists=tf.train.FeatureLists(feature_list=steps))
+    return message.SerializeToString(deterministic=True)
+
+
+def _feature(value: Any) -> tf.train.Feature:
+    values = [value] if isinstance(value, str | bytes) else value
+    if isinstance(values, list | tuple) and not values:
+        return tf.train.Feature()  # parses as an empty list of any type
+    if isinstance(values, list | tuple) and isinstance(values[0], str | bytes):
+        return tf.train.Feature(bytes_list={"value": list(map(tf.compat.as_bytes, values))})
+    numbers = np.ravel(values)
+    if numbers.dtype.kind == "f":
+        return tf.train.Feature(float_list={"value": numbers.tolist()})
+    return tf.train.Feature(int64_list={"value": numbers.astype(np.int64).tolist()})
+
+
+def serialize_row(row: Any) -> bytes:
+    """A source's record as an Example, with the keys of nested dicts joined by slashes."""
+    if isinstance(row, bytes):
+        return row
+    if not isinstance(row, Mapping):
+        raise RecordError(f"it is a {type(row).__name__}, but a record must be a dict of values or serialised bytes.")
+    values = {}
+    for key, value in _leaves("", row):
+        try:
+            values[key] = _storable(value)
+        except (OSError, TypeError, ValueError, OverflowError) as error:
+            raise RecordError(f"its value cannot be stored in a record: {error}.", key) from None
+    return serialize(values)
+
+
+def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list | tuple) and value and all(isinstance(each, Mapping) for each in value):
+        value = {name: [each.get(name) for each in value] for name in {name: 0 for each in value for name in each}}
+    if isinstance(value, Mapping) and key and value.keys() == {"bytes", "path"}:  # a file, as Hugging Face stores one
+        yield from _leaves(key, value["bytes"] or (value["path"] and Path(value["path"])))
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _leaves(f"{key}/{name}" if key else str(name), item)
+    elif value is not None:
+        yield key, value
+
+
+def _storable(value: Any) -> list[Any] | np.ndarray:
+    """A flat list of texts or an array of numbers. Paths and pictures become the bytes of files."""
+    if isinstance(value, str | bytes):
+        return [value]
+    if isinstance(value, os.PathLike):
+        return [Path(value).read_bytes()]
+    if isinstance(value, PIL.Image.Image):
+        return [_image_file(value)]
+    if isinstance(value, list | tuple) and not all(isinstance(each, int | float) for each in value):
+        parts = [part for part in map(_storable, value) if len(part)]
+        if len({isinstance(part, list) for part in parts}) > 1:
+            raise TypeError("it mixes text and numbers")
+        return (
+            [text for part in parts for text in part] if not parts or isinstance(parts[0], list) else np.hstack(parts)
+        )
+    array = np.asarray(value)
+    if (
+        array.dtype == np.uint8
+        and array.size
+        and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4)))
+    ):
+        return [_image_file(PIL.Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))]
+    if array.dtype.kind in "biuf":
+        return array.ravel() if array.size else []
+    if array.dtype.kind not in "SU" and not array.ndim:
+        raise TypeError(f"{type(value).__name__} is no number, text, picture or list of them")
+    return _storable(array.ravel().tolist())
+
+
+def _image_file(image: PIL.Image.Image) -> bytes:
+    """Without loss, and without compression, which would take longer than all later steps."""
+    file = io.BytesIO()
+    if image.mode in ("1", "L", "LA", "P", "RGBA", "I;16"):
+        image.save(file, "PNG", compress_level=0)
+    elif image.mode in ("I", "F"):
+        raise TypeError(f"a picture of the mode {image.mode} has no 8-bit pixels")
+    else:
+        image.convert("RGB").save(file, "BMP")
+    return file.getvalue()

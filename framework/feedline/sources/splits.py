@@ -1,0 +1,82 @@
+"""The splits that data states, and which of them a config reads."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from feedline.errors import ConfigError, DataError, unknown
+
+log = logging.getLogger("feedline")
+_WORDS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "val", "valid", "dev", "eval"),
+    "test": ("test", "testing"),
+}
+_USUAL = {word: split for split, words in _WORDS.items() for word in words}
+
+
+@dataclass(frozen=True)
+class Split:
+    """What `data.split` comes to for one dataset."""
+
+    name: str = "all"  # one of the data's own, or all of them
+    hashed: bool = False  # the config's side of the hash split is still to be chosen from it
+    opposite: str | None = None  # the held-out split of a training split, and the other way round
+
+
+def choose_split(wanted: str, training: bool, stated: Collection[str], place: str) -> Split:
+    """`stated` holds the names of the data's own splits, if it has any."""
+    train, held_out = _named(stated, "train"), _named(stated, "validation") or _named(stated, "test")
+    if wanted == "all":
+        return Split()
+    if wanted == "auto" and len(stated) < 2:
+        if stated and training != bool(train):
+            log.warning(f"{place} has only the split {next(iter(stated))!r}, so that is read.")
+        return Split()
+    side = wanted if wanted != "auto" else "train" if training else "validation"
+    if side in ("train", "validation") and train and held_out:
+        return Split(train, opposite=held_out) if side == "train" else Split(held_out, opposite=train)
+    if wanted == "auto":
+        if own := train if training else held_out:
+            return Split(own)
+        raise ConfigError(f"{place} has no {side} split. Choose from: all, {', '.join(stated)}.", "data.split")
+    if wanted in ("train", "validation") and (train or len(stated) < 2):
+        return Split(train if train and len(stated) > 1 else "all", hashed=True)
+    if own := wanted if wanted in stated else _named(stated, _USUAL.get(wanted.lower(), "")):
+        return Split(own)
+    raise ConfigError(unknown("split", wanted, {"auto", "all", "train", "validation", *stated}), "data.split")
+
+
+def _named(stated: Collection[str], split: str) -> str | None:
+    """The data's own name for a usual split."""
+    names = {name.lower(): name for name in stated}
+    return next((names[word] for word in _WORDS.get(split, ()) if word in names), None)
+
+
+def is_split_name(name: object) -> bool:
+    return isinstance(name, str) and name.lower() in _USUAL
+
+
+def splits_by_name(folder: str, paths: Sequence[str]) -> dict[str, list[str]]:
+    """A folder's files by the split that their names state, or else the names of the folders that they lie in."""
+    splits: dict[str, list[str]] = {}
+    for path in paths:
+        inner, name = os.path.split(path.removeprefix(folder))
+        named = _split_words(name) or _split_words(inner)
+        if len(named) > 1:
+            raise DataError(f"the name of {path} states several splits. Name the files to read with a glob.")
+        splits.setdefault(next(iter(named), ""), []).append(path)
+    if "" in splits and len(splits) > 1:
+        raise DataError(f"{folder} has splits, but {splits[''][0]} belongs to none. Name the files with a glob.")
+    for name, files in splits.items():
+        if name and len(folders := sorted(set(map(os.path.dirname, files)))) > 1:
+            raise DataError(f"both {folders[0]} and {folders[1]} hold a {name} split. Name one of the folders.")
+    return splits
+
+
+def _split_words(text: str) -> set[str]:
+    return {_USUAL[word] for word in re.findall("[a-z]+", text.lower()) if word in _USUAL}

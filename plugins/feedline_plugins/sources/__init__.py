@@ -1,0 +1,1 @@
+"""Sources: the containers that records are read from."""

@@ -1,0 +1,49 @@
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import feedline
+from feedline.pipeline import plan_of
+from feedline.run.eager import EagerRunner
+from support import detection, numbered, rows, small, smooth_image, write_records
+
+
+def test_the_steps_are_traced_once_for_all_targets_and_once_for_all_datasets(own_registry, tmp_path):
+    traces = []
+
+    @feedline.register
+    @dataclass(frozen=True)
+    class Noted(feedline.Augmentation):
+        def __call__(self, example, rng):
+            traces.append(tf.executing_eagerly())
+            return example
+
+    path = write_records(tmp_path / "a.tfrecord", numbered(4))
+    pipe = small(path, "format.num_classes=4", "augment.noted={}", "target.centernet={}", "target.one_hot={}")
+    assert rows(pipe, 1)["record"].size == 4 and rows(pipe.shard(1, 2, 3), 1)["record"].size == 3
+    assert traces == [False, False]
+
+
+def test_a_pickled_pipeline_gives_the_same_batches(tmp_path):
+    pipe = small(write_records(tmp_path / "a.tfrecord", numbered(4)))
+    assert rows(pickle.loads(pickle.dumps(pipe)), 2)["image"].tobytes() == rows(pipe, 2)["image"].tobytes()
+
+
+@pytest.mark.parametrize("step", ["hue={}", "rotate={degrees:40}", "perspective={amount:0.25}"])
+def test_a_batch_is_rendered_like_its_single_rows(tmp_path, step):
+    sizes = [(40, 60), (130, 70), (200, 310), (61, 333)]  # each shrinks by other blocks
+    noise = np.random.default_rng(0).integers(0, 20, (200, 333, 3), np.uint8)
+    records = [detection(pixels=smooth_image(*size) + noise[: size[0], : size[1]]) for size in sizes]
+    pipe = small(write_records(tmp_path / "a.tfrecord", records), f"augment.{step}", "target=null")
+    assert list(pipe._graphs[0].deferred.renders) == ["image"]
+    runner = EagerRunner(plan_of(pipe))
+    for image, key in zip(rows(pipe, 2)["image"], runner.keys(), strict=False):
+        np.testing.assert_allclose(image, runner.program(key).example(key)["image"], atol=1)
+
+
+def test_a_steps_mistake_keeps_its_key_when_a_target_comes_upon_it(tmp_path):
+    with pytest.raises(feedline.ConfigError, match=r"^augment\.drop_crowds: unknown field 'is_crowd'"):
+        small(write_records(tmp_path / "a.tfrecord", numbered(1)), "augment.drop_crowds={}", "target.centernet={}")
