@@ -90,4 +90,4 @@ def test_the_scaffold_installs_passes_its_tests_is_listed_and_trains(from_wheel)
     experiments = from_wheel.folder / "my-plugins/src/my_plugins/conf/experiment"
     shutil.copy(experiments / "my_plugins.yaml", experiments / "added_later.yaml")
     listed = from_wheel.run(feedline, "plugins")
-    assert all(f"my_plugins_{name}" in listed for name in plugins) and "added_later" in listed
+    assert all(f"my_plugins_{name}" in listed for name in [*plugins, "listing"]) and "added_later" in listed

@@ -2,7 +2,7 @@
 
 from feedline.config.options import derived
 from feedline.config.settings import Fraction, Size
-from feedline.errors import ConfigError, DataError, Error, RecordError, under_key, unknown
+from feedline.errors import ConfigError, DataError, Error, PluginError, RecordError, under_key, unknown
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field, Length, Text
 from feedline.example.planar import Boxes, Keypoints, Planar
@@ -56,6 +56,7 @@ __all__ = [
     "Panels",
     "Pipeline",
     "Planar",
+    "PluginError",
     "Points3D",
     "Record",
     "RecordError",

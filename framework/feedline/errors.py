@@ -25,6 +25,13 @@ class ConfigError(Error):
         return f"{self.key}: {self.problem}" if self.key else self.problem
 
 
+class PluginError(ConfigError):
+    """A bug in a plugin: it raised an error of its own, or returned what its contract rules out.
+
+    Skipping bad records never hides one, and the matrix counts it as a failure.
+    """
+
+
 class DataError(Error):
     """Files or records that cannot be used."""
 

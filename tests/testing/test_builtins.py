@@ -8,6 +8,7 @@ from feedline.plugin.registry import registry
 pytestmark = pytest.mark.slow
 
 BUILT_IN = [cls for cls, package in registry().packages.items() if package == "feedline"]
+NEVER_SKIPPED = {"importer": set(), "model": set(), "source": {"recognizes_its_files", "epochs_and_resume"}}
 LOSSY = {"mars_heatmaps": {"tolerance": 2.01}}  # its centres are rounded to cells of 4 pixels
 
 
@@ -15,4 +16,4 @@ LOSSY = {"mars_heatmaps": {"tolerance": 2.01}}  # its centres are rounded to cel
 def test_conforms(plugin):
     passed = feedline.testing.check_plugin(plugin, **LOSSY.get(plugin.name, {}))
     assert "documented" in passed
-    assert plugin.kind in ("importer", "model") or {"static_shapes", "graph_mode", "serialisable"} <= set(passed)
+    assert NEVER_SKIPPED.get(plugin.kind, {"static_shapes", "graph_mode", "serialisable"}) <= set(passed)

@@ -32,7 +32,7 @@ _STATEFUL = ("Random", "Stateful", "TruncatedNormal", "ParameterizedTruncatedNor
 
 @dataclass(frozen=True)
 class Check:
-    run: Callable[[PluginFixture], None]
+    run: Callable[[Any], None]
     kinds: Collection[str]
     graph: bool  # it traces or runs a whole pipeline, which takes seconds
 
@@ -40,7 +40,7 @@ class Check:
 CHECKS: dict[str, Check] = {}
 
 
-def _check(kinds: Collection[str] = GROUPS, graph: bool = False) -> Callable[[Callable[[PluginFixture], None]], None]:
+def check(kinds: Collection[str] = GROUPS, graph: bool = False) -> Callable[[Callable[[Any], None]], None]:
     return lambda run: CHECKS.update({run.__name__: Check(run, kinds, graph)})
 
 
@@ -49,7 +49,7 @@ def require(ok: Any, problem: str) -> None:
         raise AssertionError(problem)
 
 
-@_check(KINDS)
+@check(KINDS)
 def documented(fixture: PluginFixture) -> None:
     cls = fixture.cls
     require(cls.__doc__ and not cls.__doc__.startswith(f"{cls.__name__}("), "the class has no docstring.")
@@ -61,7 +61,7 @@ def documented(fixture: PluginFixture) -> None:
     require(not missing, f"no docstring stands under the options {', '.join(missing)}.")
 
 
-@_check()
+@check()
 def zero_instances(fixture: PluginFixture) -> None:
     def emptied(example: Example) -> Example:
         return example.take("instances", tf.zeros([0], tf.int32))
@@ -104,7 +104,7 @@ def _record_without_instances(fixture: PluginFixture) -> bytes:
     return messages[0].SerializeToString()
 
 
-@_check()
+@check()
 def same_seed_same_output(fixture: PluginFixture) -> None:
     for row in fixture.rows:
         first, second = fixture.batch(row), fixture.batch(row)
@@ -113,7 +113,7 @@ def same_seed_same_output(fixture: PluginFixture) -> None:
             require(same, f"{name!r} differs between two runs with one seed. Draw from `rng` alone.")
 
 
-@_check(["augmentation", "padding", "target"])
+@check(["augmentation", "padding", "target"])
 def unknown_fields_left_alone(fixture: PluginFixture) -> None:
     def with_strangers(example: Example) -> Example:
         example = example.set(kit_plain=Field(_STRANGER))
@@ -140,7 +140,7 @@ def _require_aligned(example: Example) -> None:
             require(aligned, f"{name!r} and others differ in their number of {axis}. Use `example.keep` or `take`.")
 
 
-@_check(["augmentation"])
+@check(["augmentation"])
 def labels_follow_pixels(fixture: PluginFixture) -> None:
     if marker.photo(fixture.before(fixture.rows[0])) is None:
         raise SkipTest("its examples have no RGB picture")
@@ -160,7 +160,7 @@ def labels_follow_pixels(fixture: PluginFixture) -> None:
                 require(share > 0.6, f"only {share:.0%} of an object's pixels lie in its box in {boxes!r}. {remedy}")
 
 
-@_check(["target"])
+@check(["target"])
 def round_trip(fixture: PluginFixture) -> None:
     if fixture.cls.decode is Target.decode:  # type: ignore[attr-defined]
         raise SkipTest("it has no decoder")
@@ -191,21 +191,21 @@ def _decoding_error(field: Field, decoded: np.ndarray) -> float:
     return max((each.max(1, initial=0).min(initial=np.inf) for each in errors), default=0.0)
 
 
-@_check(["target"])
+@check(["target"])
 def finite_on_filler_rows(fixture: PluginFixture) -> None:
     row = fixture.outputs(fixture.rows[0])
     features, labels = finish_eagerly(fixture.dataset, tf.nest.map_structure(tf.zeros_like, row))
     require_finite({**features, **labels}, "in a filler row, which is all zeros")
 
 
-@_check(graph=True)
+@check(graph=True)
 def static_shapes(fixture: PluginFixture) -> None:
     for features, labels in fixture.pipeline.element_specs:
         for name, spec in (features | labels).items():
             require(spec.shape.is_fully_defined(), f"{name!r} has no static shape: it is {spec.shape}.")
 
 
-@_check(graph=True)
+@check(graph=True)
 def graph_mode(fixture: PluginFixture) -> None:
     features, labels = next(iter(fixture.batches))
     runner = EagerRunner(plan_of(fixture.pipeline))
@@ -221,7 +221,7 @@ def graph_mode(fixture: PluginFixture) -> None:
                 require(agrees, f"{name!r} is not the same in a dataset as when made eagerly.")
 
 
-@_check(graph=True)
+@check(graph=True)
 def serialisable(fixture: PluginFixture) -> None:
     variant = tf.data.experimental.to_variant(fixture.batches)
     serialised = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)  # 1 lets asserts pass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -11,9 +12,11 @@ from unittest import SkipTest
 from feedline.errors import ConfigError
 from feedline.plugin.kinds import Plugin
 from feedline.plugin.registry import registry
+from feedline.sources.source import Source
 from feedline.testing.checks import CHECKS
 from feedline.testing.fixture import PluginFixture
 from feedline.testing.host import Experiment, quietly
+from feedline.testing.source_checks import SourceFixture
 
 
 class Conformance:
@@ -28,6 +31,8 @@ class Conformance:
     """Hydra overrides for the experiment."""
     tolerance: ClassVar[float] = 0.5
     """How far a decoded label may lie from the encoded one, in the label's unit."""
+    files: ClassVar[str | os.PathLike[str] | None] = None
+    """For a source: a small real file or folder to try it on, besides what its `write_samples` writes."""
     skip: ClassVar[Sequence[str]] = ()
     """The names of checks that the plugin is not meant to pass."""
 
@@ -50,13 +55,14 @@ def check_plugin(
     tolerance: float = 0.5,
     eager: bool = True,
     graph: bool = True,
+    files: str | os.PathLike[str] | None = None,
 ) -> list[str]:
     """Run the checks of `Conformance` without pytest, and return the names of those that had something to judge.
 
     The first failure raises AssertionError. `graph=False` leaves out the checks that take seconds, and
     `eager=False` the others.
     """
-    fixture, passed = PluginFixture(plugin, options, experiment, overrides, tolerance), []
+    fixture, passed = _fixture_for(plugin, options, experiment, overrides, tolerance, files), []
     for name, check in CHECKS.items():
         if plugin.kind in check.kinds and (graph if check.graph else eager):
             with suppress(SkipTest):
@@ -66,11 +72,19 @@ def check_plugin(
 
 
 @functools.lru_cache(maxsize=1)  # the tests of one class follow each other
-def _fixture(test: type[Conformance]) -> PluginFixture:
-    return PluginFixture(test.plugin, test.options, test.experiment, test.overrides, test.tolerance)
+def _fixture(test: type[Conformance]) -> PluginFixture | SourceFixture:
+    return _fixture_for(test.plugin, test.options, test.experiment, test.overrides, test.tolerance, test.files)
 
 
-def _run(name: str, fixture: PluginFixture) -> None:
+def _fixture_for(
+    plugin: type[Plugin], options: Any, experiment: Any, overrides: Sequence[str], tolerance: float, files: Any
+) -> PluginFixture | SourceFixture:
+    if issubclass(plugin, Source):
+        return SourceFixture(plugin, options, files)
+    return PluginFixture(plugin, options, experiment, overrides, tolerance)
+
+
+def _run(name: str, fixture: PluginFixture | SourceFixture) -> None:
     try:
         with quietly(), registry().including(fixture.cls):
             CHECKS[name].run(fixture)
