@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -22,7 +23,7 @@ class _Kind(NamedTuple):
 _KINDS = {
     "tensor": _Kind("float"),
     "text": _Kind("bytes"),
-    "classes": _Kind("int64", ("label_map", "first_class", "num_classes")),
+    "classes": _Kind("int64", ("label_map", "names", "first_class", "num_classes")),
     "image": _Kind("bytes", ("view", "channels")),
     "masks": _Kind("bytes", ("view",), "instances"),
     "boxes": _Kind("float", ("view", "units", "order"), "instances", (4,)),
@@ -54,8 +55,9 @@ class Declaration:
         "frames",
     ] = "tensor"
     """What the values mean, and so how augmentations treat them."""
-    type: Literal["float", "int64", "bytes", "raw", "serialized"] | None = None
-    """The stored list's type. `raw` is `array.tobytes()`, `serialized` is `tf.io.serialize_tensor`. Unset: by kind."""
+    type: Literal["float", "int64", "number", "bytes", "raw", "serialized"] | None = None
+    """The stored list's type. `number` is floats in some records and integers in others, as JSON gives them. `raw` is
+    `array.tobytes()`, `serialized` is `tf.io.serialize_tensor`. Unset: by kind."""
     dtype: Literal["uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"] | None = None
     """The type of the numbers inside `raw` and `serialized` bytes. Other numbers are cast to it."""
     shape: tuple[PositiveInt, ...] | None = None
@@ -92,6 +94,8 @@ class Declaration:
     """`waveform`: samples in a second."""
     hop: PositiveFloat | None = None
     """`frames`: the waveform's samples from one frame to the next."""
+    names: tuple[str, ...] = ()
+    """`classes`: the names of the ids in order, in place of a `label_map`."""
 
     def __post_init__(self) -> None:
         for option in dataclasses.fields(self):
@@ -103,6 +107,15 @@ class Declaration:
                 raise feedline.ConfigError(problem, key)
         if self.kind == "keypoints" and self.body.count != self.fixed[0]:
             raise feedline.ConfigError(f"has {self.fixed[0]} parts, but the skeleton has {self.body.count}.", "shape")
+
+    def filled_from(self, found: Mapping[str, Any]) -> Declaration:
+        """With the key that was `found` in the data, and with its other options where these are unset."""
+        unset = {each.name for each in dataclasses.fields(self) if getattr(self, each.name) == each.default}
+        if self.label_map or self.names:
+            unset -= {"names", "num_classes"}
+        if self.first_class:  # the data's own names count from 0
+            unset -= {"names"}
+        return dataclasses.replace(self, **{name: found[name] for name in found.keys() & {"key", *unset}})
 
     @property
     def body(self) -> Skeleton:
@@ -168,6 +181,8 @@ class Declaration:
             ("axis", len(axes) > 1 and (self.packed or not self.sequence), "takes two names only in a plain sequence."),
             ("axis", {"height", "width"} & set(axes), "cannot be `height` or `width`, which belong to the canvas."),
             ("shape", not fits, f"does not suit the kind {kind}, which takes {shapes}."),
+            ("names", self.names and self.label_map, "cannot be given beside a `label_map`."),
+            ("type", self.stored == "number" and self.sequence, "cannot be `number` in a sequence."),
             ("hop", kind == "frames" and not self.hop, "must be set for `frames`."),
             (
                 "default",

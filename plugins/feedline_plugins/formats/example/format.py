@@ -17,11 +17,14 @@ from feedline_plugins.formats.boxes import extent_of, pixel_boxes, trimmed
 from feedline_plugins.formats.class_ids import ClassIds
 from feedline_plugins.formats.example.declaration import Declaration
 from feedline_plugins.formats.example.draft import draft
+from feedline_plugins.formats.example.layout import Layout
 from feedline_plugins.formats.example.samples import sample
 from feedline_plugins.formats.example.values import list_type, read_values
 from feedline_plugins.formats.skeleton import pixel_points
 
 _RECORDS_SEARCHED = 100  # for a key whose lists may be empty
+_IMAGE = "image/encoded"
+_CONVENTIONAL = (("image", _IMAGE), ("classes", "image/class/label"))
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,9 @@ class Declared(feedline.Format):
     def prepare(self, data: feedline.Survey) -> Self:
         if not self.fields:
             raise feedline.ConfigError("must declare a field. `feedline inspect FILES` prints a draft.", "fields")
-        self._check_keys(data)
-        return replace(self, classes={name: self._class_ids(name) for name in self.fields})
+        found = self._in_layout(data)
+        found._check_keys(data)
+        return replace(found, classes={name: found._class_ids(name) for name in self.fields})
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
         values = read_values(record, self.fields)
@@ -95,9 +99,29 @@ class Declared(feedline.Format):
 
     def _class_ids(self, name: str) -> ClassIds:
         field = self.fields[name]
-        return (
-            self.classes[name] if self.classes else ClassIds.of(field.label_map, field.first_class, field.num_classes)
-        )
+        if self.classes:
+            return self.classes[name]
+        return ClassIds.of(field.label_map, field.first_class, field.num_classes, field.names)
+
+    def _in_layout(self, data: feedline.Survey) -> Self:
+        """With the data's own keys in place of conventional ones that it lacks. Any other key is the user's choice."""
+        keys = {
+            name: str(field.key)
+            for name, field in self.fields.items()
+            if (field.kind, field.key) in _CONVENTIONAL and field.default is None and not field.axes
+        }
+        if not keys or (layout := Layout.lacking(data, keys.values())) is None:
+            return self
+        fields = dict(self.fields)
+        for name in (name for name, key in keys.items() if key not in layout.keys):
+            option, image = f"format.fields.{name}.key", fields[name].kind == "image"
+            if found := layout.image(option) if image else layout.label(option):
+                fields[name] = fields[name].filled_from(found)
+            elif _IMAGE not in layout.keys:
+                what = "image file or uint8 [height, width, channels] array" if image else "integer `label`"
+                layout.refuse_absent(what, f"If one of them holds it, set `{option}`.")
+        own_id = self.id_key == "image/filename" and self.id_key not in layout.keys and layout.id_key
+        return replace(self, fields=fields, id_key=own_id or self.id_key)
 
     def _field(self, name: str, value: tf.Tensor, record: feedline.Record, sizes: dict[str, Any]) -> feedline.Field:
         """`sizes` collects the (height, width) of each view."""

@@ -100,4 +100,4 @@ def _stored(value: Any, field: Declaration) -> Any:
         return tf.make_tensor_proto(np.array(value, field.dtype)).SerializeToString()
     if field.stored == "raw":
         return np.array(value, field.dtype).tobytes()
-    return np.array(value, np.float32 if field.stored == "float" else np.int64)
+    return np.array(value, np.int64 if field.stored == "int64" else np.float32)

@@ -11,9 +11,11 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.formats.example.declaration import Declaration
 
+_INT64_TAG = b"\x1a"  # how a serialised Feature starts if it holds an Int64List
+
 
 def list_type(field: Declaration) -> tf.DType:
-    return {"float": tf.float32, "int64": tf.int64}.get(field.stored, tf.string)
+    return {"float": tf.float32, "number": tf.float32, "int64": tf.int64}.get(field.stored, tf.string)
 
 
 def read_values(record: feedline.Record, fields: Mapping[str, Declaration]) -> feedline.Tensors:
@@ -21,7 +23,10 @@ def read_values(record: feedline.Record, fields: Mapping[str, Declaration]) -> f
         {key: list_type(f) for name, f in fields.items() if f.sequence == sequence for key in f.keys(name)}
         for sequence in (False, True)
     )
-    parsed = record.parse_sequence(context, lists) if lists else (record.parse(context), {})
+    numbers = {key for name, field in fields.items() if field.stored == "number" for key in field.keys(name)}
+    context = {key: kind for key, kind in context.items() if key not in numbers}
+    parsed = record.parse_sequence(context, lists) if lists else (record.parse(context) if context else {}, {})
+    parsed[0].update({key: _numbers(record, key) for key in sorted(numbers)})
     values: feedline.Tensors = {}
     lengths: dict[str, Any] = {}
     # A default is repeated as often as the other fields on its axis have entries, so those come first.
@@ -36,6 +41,23 @@ def read_values(record: feedline.Record, fields: Mapping[str, Declaration]) -> f
         for position, axis in enumerate(field.axes):
             lengths.setdefault(axis, tf.shape(value)[position])
     return values
+
+
+def _numbers(record: feedline.Record, key: str) -> tf.Tensor:
+    """A list of floats or of integers, as floats. The ops that parse Examples must be told which it is."""
+
+    def parts(messages: tf.Tensor, message: str, *names: str) -> list[tf.Tensor]:
+        found = tf.io.decode_proto(messages, f"tensorflow.{message}", names, [tf.string] * len(names))[1]
+        return [tf.reshape(each, [-1]) for each in found]
+
+    entries = parts(parts(record.serialized, "Example", "features")[0], "Features", "feature")[0]
+    keys, features = parts(entries, "Features.FeatureEntry", "key", "value")
+    integers = tf.reduce_any((keys == key) & (tf.strings.substr(features, 0, 1) == _INT64_TAG))
+    return tf.cond(
+        integers,
+        lambda: tf.cast(record.parse({key: tf.int64})[key], tf.float32),
+        lambda: record.parse({key: tf.float32})[key],
+    )
 
 
 def _shaped(stored: Any, key: str, field: Declaration, lengths: Mapping[str, Any]) -> tf.Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -19,6 +19,7 @@ from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
 from feedline_plugins.formats.od_api.keypoints import KeypointOptions, keypoint_features
 from feedline_plugins.formats.od_api.labels import ID_KEYS
+from feedline_plugins.formats.od_api.other_layout import for_other_layout
 from feedline_plugins.formats.od_api.parts import PARTS
 from feedline_plugins.formats.od_api.reading import Part, Reading
 from feedline_plugins.formats.od_api.sequence import ANNOTATED, IMAGE, all_frames, holds_sequences, read_frame
@@ -57,7 +58,9 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
             if name not in PARTS:
                 raise feedline.ConfigError(feedline.unknown("field", name, PARTS), "load")
 
-    def prepare(self, data: feedline.Survey) -> Self:
+    def prepare(self, data: feedline.Survey) -> feedline.Format:  # type: ignore[override]
+        if other := for_other_layout(self, data):
+            return other
         labels = LabelMap.read(self.label_map) if self.label_map else None
         prepared = replace(self, labels=labels, sequences=holds_sequences(data))
         # Later plugins cannot count the classes of a sequence, since they see only some of its frames.
