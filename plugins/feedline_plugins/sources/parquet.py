@@ -1,0 +1,153 @@
+"""Parquet files, read by pyarrow."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import feedline
+from feedline_plugins.sources.files import open_file
+from feedline_plugins.sources.stated import Layout, class_ids, layout_of, suggestion
+
+_BATCH = 32  # rows decoded at a time
+_STORABLE = ("NONE", "INT", "STRING", "JSON", "ENUM", "UNKNOWN")  # of Parquet's logical types
+
+
+@dataclass(frozen=True)
+class Parquet(feedline.Source):
+    """Parquet files, with Hugging Face's images and class names. It needs `feedline[parquet]`.
+
+    A row's keys are its columns. Those of a struct, or of a list of structs, are joined as in `objects/bbox`.
+    """
+
+    suffixes = (".parquet",)
+    reads_remote = True
+
+    @classmethod
+    def recognizes(cls, path: str, head: bytes) -> bool:
+        return head.startswith(b"PAR1")
+
+    def build_index(self) -> Mapping[str, Any]:
+        with self._opened() as table:
+            metadata, schema = table.metadata, table.schema_arrow
+            leaves = [table.schema.column(number) for number in range(metadata.num_columns)]
+            unread = {leaf.path.partition(".")[0] for leaf in leaves if not _storable(leaf)}
+            stated = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+            names, layout = (
+                {name for leaf in leaves for name in leaf.path.split(".")},
+                layout_of(dict(_features(stated))),
+            )
+            facts = {
+                "columns": [name for name in schema.names if name not in unread],
+                "notes": {
+                    f"values of the column {name!r} left out for their type": metadata.num_rows for name in unread
+                },
+                "layout": layout,
+                "overrides": suggestion(names, layout) if any(map(_holds_files, leaves)) else [],
+                "hash": self._hash(metadata, leaves),
+            }
+            counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        return {"starts": np.cumsum([0, *counts]), "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+
+    def __len__(self) -> int:
+        return int(self.index["starts"][-1])
+
+    @property
+    def seeks(self) -> bool:
+        """A row can be reached only from the start of its row group."""
+        return False
+
+    def read(self, number: int) -> dict[str, Any]:
+        group = int(np.searchsorted(self.index["starts"], number, "right")) - 1
+        batch, row = divmod(number - int(self.index["starts"][group]), _BATCH)
+        with self._opened() as table:
+            return next(itertools.islice(self._batches(table, group), batch, None)).slice(row, 1).to_pylist()[0]
+
+    def scan(self) -> Iterator[dict[str, Any]]:
+        with self._opened() as table:
+            for group in range(table.num_row_groups):
+                for batch in self._batches(table, group):
+                    yield from batch.to_pylist()
+
+    def fingerprint(self) -> str:
+        return self._facts["hash"]
+
+    def notes(self) -> Mapping[str, int]:
+        return self._facts["notes"]
+
+    def layout(self) -> Layout:
+        return self._facts["layout"]
+
+    def overrides(self) -> Sequence[str]:
+        return self._facts["overrides"]
+
+    def write_samples(self, folder: Path, rows: Sequence[Mapping[str, Any]]) -> Path:
+        arrow, path = _library(), folder / "samples.parquet"
+        arrow.parquet.write_table(arrow.Table.from_pylist(list(rows)), path, row_group_size=5)
+        return path
+
+    @functools.cached_property
+    def _facts(self) -> dict[str, Any]:
+        return json.loads(self.index["facts"].tobytes())
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[Any]:
+        arrow = _library()
+        with open_file(self.path) as file:
+            yield arrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
+
+    def _batches(self, table: Any, group: int) -> Iterator[Any]:
+        return table.iter_batches(_BATCH, [group], self._facts["columns"], use_threads=False)
+
+    def _hash(self, metadata: Any, leaves: list[Any]) -> str:
+        """Of the stored bytes of every column, except that files such as images count only by their size."""
+        contents = hashlib.sha256()
+        with open_file(self.path) as file:
+            for group, (number, leaf) in itertools.product(range(metadata.num_row_groups), enumerate(leaves)):
+                chunk = metadata.row_group(group).column(number)
+                contents.update(ascii((leaf.path, chunk.num_values, chunk.total_compressed_size)).encode())
+                if not _holds_files(leaf):
+                    file.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
+                    contents.update(file.read(chunk.total_compressed_size))
+        return contents.hexdigest()[:16]
+
+
+def _library() -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise feedline.DataError("Parquet files need `pip install 'feedline[parquet]'`.") from None
+    return pyarrow
+
+
+def _storable(leaf: Any) -> bool:
+    """Records have no place for dates, times, decimals and maps."""
+    return leaf.logical_type.type in _STORABLE and leaf.physical_type != "INT96" and ".key_value." not in leaf.path
+
+
+def _holds_files(leaf: Any) -> bool:
+    return leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
+
+
+def _features(node: Any, key: str = "", listed: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Every key among Hugging Face's features, with a declaration if it holds an image or class ids."""
+    if isinstance(node, list):
+        yield from _features(node[0], key, True)
+    elif not isinstance(kind := node.get("_type"), str):
+        for name, child in node.items():
+            yield from _features(child, f"{key}/{name}" if key else name, listed)
+    elif "feature" in node:
+        yield from _features(node["feature"], key, True)
+    elif kind == "ClassLabel":
+        yield key, class_ids(node.get("num_classes", 0), node.get("names", []), listed)
+    else:
+        yield key, {"kind": "image"} if kind == "Image" and not listed else {}
