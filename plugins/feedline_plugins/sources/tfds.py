@@ -63,7 +63,7 @@ class Tfds(feedline.Source):
     def write_samples(self, folder: Path, rows: Sequence[Mapping[str, Any]]) -> Path:
         TfRecord().write_samples(folder, rows).rename(folder / "samples-train.tfrecord-00000-of-00001")
         splits = [{"name": "train", "shardLengths": [str(len(rows))]}]
-        features = {"image": {"image": {}}, "label": {"classLabel": {}}}
+        features: dict[str, Any] = {"image": {"image": {}}, "label": {"classLabel": {}}}
         (folder / _INFO).write_text(json.dumps({"name": "samples", "splits": splits}))
         (folder / _FEATURES).write_text(json.dumps({"featuresDict": {"features": features}}))
         return folder

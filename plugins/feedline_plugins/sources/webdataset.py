@@ -67,7 +67,7 @@ class WebDataset(feedline.Source):
             samples = [list(sample) for _, sample in itertools.groupby(members, lambda member: member.key)]
             self._refuse_scattered(samples)
             suffixes, numbers = np.unique([member.suffix for member in members], return_inverse=True)
-            index = {
+            index: dict[str, Any] = {
                 "keys": np.array([sample[0].key.encode(errors="replace") for sample in samples], bytes),
                 "starts": np.cumsum([0, *map(len, samples)]),
                 "members": np.column_stack([numbers, np.reshape([each[2:] for each in members], (-1, 2))]).astype(int),

@@ -47,10 +47,9 @@ class Layout:
                     if message.feature_lists.feature_list:
                         return None
                     records.append(dict(message.context.feature))
-            layout = Layout(data.files[0], data.source.layout(), records)
-            if layout.keys >= set(keys):
+            if all(any(key in record for record in records) for key in keys):
                 return None
-        return layout if layout.keys else None
+        return Layout(data.files[0], data.source.layout(), records) if any(records) else None
 
     @property
     def keys(self) -> set[str]:
