@@ -1,77 +1,43 @@
 """Small datasets with one oddity each."""
 
 import io
-import json
 import re
 import shlex
 
 import numpy as np
 import PIL.Image
 import pytest
-import tensorflow as tf
 
 import feedline
 from feedline_plugins.importers.coco import Coco
 from feedline_plugins.importers.voc import Voc
 from feedline_plugins.importers.yolo import Yolo
-from support import encoded, rows, smooth_image
-
-PHOTO = encoded(smooth_image(100, 200), "JPEG")
-
-
-def tree(root, files):
-    for name, contents in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(tf.compat.as_bytes(contents))
-    return root
-
-
-def xml(*boxes, size=(200, 100), name="gato"):
-    sides = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
-    objects = "".join(f"<object><name>{name}</name><bndbox>{sides.format(*box)}</bndbox></object>" for box in boxes)
-    return f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>{objects}</annotation>"
-
-
-def coco(*annotations, category=1):
-    images = [{"id": 7, "file_name": "a.jpg", "width": 200, "height": 100}]
-    plain = {"image_id": 7, "category_id": category, "bbox": [80, 30, 40, 40]}
-    annotations = [plain | each for each in annotations]
-    return json.dumps({"images": images, "categories": [{"id": category, "name": "cat"}], "annotations": annotations})
-
-
-def first(conversion):
-    features = tf.train.Example.FromString(next(iter(conversion.records))).features.feature
-    found = {
-        key.rpartition("/")[2]: [*each.bytes_list.value, *each.float_list.value, *each.int64_list.value]
-        for key, each in features.items()
-    }
-    shares = np.transpose([found[side] for side in ("xmin", "ymin", "xmax", "ymax")])
-    return found | {"boxes": (shares * np.tile(found["width"] + found["height"], 2)).round(2).tolist()}
+from importer_support import PHOTO, coco, first, records, short, tree, xml
+from support import encoded, rows
 
 
 @pytest.mark.parametrize("line", ["1 0.5 0.5 0.2 0.4", "\ufeff1.0\t.5  5e-1 0.2 0.4 \r\n\r\n"])
 def test_yolo_boxes_scale_by_their_own_side(tmp_path, line):
     files = {"images/train/a.JPG": PHOTO, "images/train/b.png": PHOTO, "labels/train/a.txt": line}
-    conversion = Yolo()(tree(tmp_path, files | {"data.yaml": "names: {0: yes, 1: no}"}))
-    found = first(conversion)
+    found, background = map(short, records(Yolo(), tree(tmp_path, files | {"data.yaml": "names: {0: yes, 1: no}"}))[0])
     assert (found["boxes"], found["label"], found["text"]) == ([[80, 30, 120, 70]], [2], [b"no"])
-    assert first(conversion)["boxes"] == [] and conversion.count == 2
+    assert background["boxes"] == []
 
 
 def test_boxes_are_repaired_only_on_request(tmp_path):
     boxes = [139, 54, 102, 87], ["nan", 1, 2, 3], [150, 0, 230, 50], [0, 0, 200.4, 100]
     source = tree(tmp_path, {"a.jpg": PHOTO, "a.xml": xml(*boxes)})
     with pytest.raises(feedline.DataError, match=r"a\.xml, object 1: .* 139, 54, 102, 87 has a minimum above"):
-        first(Voc()(source))
-    conversion = Voc(repair_boxes=True)(source)
-    found = first(conversion)
+        first(Voc(), source)
+    (record,), conversion = records(Voc(repair_boxes=True), source)
+    found = short(record)
     assert found["boxes"] == [[102, 54, 139, 87], [150, 0, 200, 50], [0, 0, 200, 100]] and len(found["difficult"]) == 3
     assert list(conversion.notes.values()) == [2, 1, 1]
 
 
 def test_voc_pixels_may_count_from_one(tmp_path):
     source = tree(tmp_path, {"JPEGImages/a.jpg": PHOTO, "Annotations/a.xml": xml([1, 1, 200, 100])})
-    assert first(Voc(one_based=True)(source))["boxes"] == [[0, 0, 200, 100]]
+    assert first(Voc(one_based=True), source)["boxes"] == [[0, 0, 200, 100]]
 
 
 def test_names_that_look_alike_are_one_class(tmp_path):
@@ -87,7 +53,7 @@ def test_both_forms_of_rle_give_the_mask(tmp_path):
     mask[10:30, 2] = 1
     forms = [210, 20, 19770], rle.encode(mask)["counts"].decode()
     annotations = [{"segmentation": {"size": [100, 200], "counts": counts}} for counts in forms]
-    found = first(Coco()(tree(tmp_path, {"a.jpg": PHOTO, "a.json": coco(*annotations, {}, category=0)})))
+    found = first(Coco(), tree(tmp_path, {"a.jpg": PHOTO, "a.json": coco(*annotations, {}, category=0)}))
     assert np.array_equal([PIL.Image.open(io.BytesIO(png)) for png in found["mask"]], [mask, mask, mask * 0])
     assert (found["weight"], found["label"]) == ([1, 1, 0], [1, 1, 1])
 
@@ -98,18 +64,26 @@ def test_both_forms_of_rle_give_the_mask(tmp_path):
         (Voc, {"a.xml": xml([1, 2, "3,5", 4])}, r"a\.xml, object 1: <bndbox/xmax> is '3,5'"),
         (Voc, {"a.xml": xml(size=(400, 200))}, r"a\.jpg is 200 wide and 100 high, but its annotation says 400"),
         (Voc, {"a.xml": xml()[:-3]}, r"a\.xml is not well-formed"),
-        (Voc, {"a.xml": xml(), "b.xml": xml()}, r"b\.xml needs one image"),
+        (Voc, {"a.xml": xml(), "a.png": PHOTO}, r"a\.xml needs one image"),
+        (Voc, {"a.xml": ('<?xml version="1.0" encoding="gb2312"?>' + xml()).encode()}, "gb2312.*Save it as UTF-8"),
         (Voc, {"a.xml": xml(), "a.jpg": b"<html>"}, r"a\.jpg is no JPEG"),
-        (Voc, {"train/a.xml": xml(), "val/a.xml": xml()}, "one folder at a time"),
+        (Voc, {"train/a.xml": xml(), "val/a.xml": xml()}, "splits train, val. Choose one with --split"),
         (Yolo, {"a.txt": "0 100 50 20 20", "classes.txt": "cat"}, r"a\.txt, line 1: .* reaches out"),
         (Yolo, {"a.txt": "\n1 .5 .5 .1 .1", "classes.txt": "cat"}, r"a\.txt, line 2: the class is 1"),
-        (Yolo, {"a.txt": "0 .1 .1 .5 .1 .5 .5", "classes.txt": "cat"}, "is not the five numbers"),
+        (Yolo, {"a.txt": "0 0,5 0,5 0,1 0,1", "classes.txt": "cat"}, "line 1: .* decimal points"),
+        (Yolo, {"a.txt": "0 .5 .5 .1 .1 1.57", "classes.txt": "cat"}, r"\(1.57\) is no score"),
+        (Yolo, {"a.txt": "0 .5 .5 .1 .1 .4 .4 2 .6 .6 2", "classes.txt": "cat"}, "State `kpt_shape`"),
+        (Yolo, {"a.txt": "0 .5 .5 .1 .1 .4 .4 2", "d.yaml": "nc: 1\nkpt_shape: [2, 3]"}, "asks for 11"),
+        (Yolo, {"a.txt": "", "d.yaml": "nc: 1\nkpt_shape: [3, 3]\nflip_idx: [1, 2, 0]"}, "`flip_idx` must"),
+        (Yolo, {"a.txt": "", "a.png": PHOTO, "classes.txt": "cat"}, "needs exactly one image"),
         (Yolo, {"a.txt": "0 .5 .5 .1 .1".encode("utf-16"), "classes.txt": "cat"}, r"a\.txt is not UTF-8"),
         (Yolo, {"a.txt": "", "classes.txt": "cat\n\ndog"}, "empty class name"),
         (Coco, {"a.json": coco({"bbox": [1, 2, 3]})}, r"a\.json is not in the COCO layout: annotations\[0\]\.bbox"),
         (Coco, {"a.json": coco({"image_id": 8})}, r"annotations\[0\]: its image_id 8"),
         (Coco, {"a.json": coco({"category_id": 8})}, r"annotations\[0\]: its category_id 8"),
-        (Coco, {"a.json": coco({"keypoints": [1, 2, 2]})}, "3 keypoint values"),
+        (Coco, {"a.json": coco({"keypoints": [1, 2, 2, 1]})}, "4 keypoint values"),
+        (Coco, {"a.json": coco({"bbox": None})}, "no annotation has a `bbox`"),
+        (Coco, {"a.json": coco({}).replace('"annotations"', '"Annotations"')}, "has the key 'Annotations'"),
         (Coco, {"a.json": coco({"segmentation": [[0, 0, 1e12, 0, 5, 5]]})}, "far outside"),
         (Coco, {"a.json": coco({"segmentation": {"size": [100, 200], "counts": [5]}})}, "do not add up"),
         (Coco, {"a.json": coco()[:-1]}, r"a\.json is not valid JSON"),
@@ -117,7 +91,7 @@ def test_both_forms_of_rle_give_the_mask(tmp_path):
 )
 def test_faults_are_named(tmp_path, importer, files, problem):
     with pytest.raises(feedline.DataError, match=problem):
-        list(importer()(tree(tmp_path, {"a.jpg": PHOTO} | files)).records)
+        records(importer(), tree(tmp_path, {"a.jpg": PHOTO} | files))
 
 
 def test_a_failed_conversion_leaves_nothing(command, tmp_path):

@@ -27,7 +27,7 @@ def test_the_printed_command_gives_each_image_its_class(command, tmp_path):
     files = write_images(tmp_path / "in", {"train/a.JPG": 20, "train/more/b.png": 20, 'café "au lait"/a.png': 10})
     write_images(tmp_path / "in", {".ipynb_checkpoints/a.png": 0, "train/._a.JPG": 0, "train/Thumbs.db": 0})
     _, printed = command("convert", "folders", "in", "out")
-    assert "left out (.db): 1" in printed
+    assert "left out (.db), such as Thumbs.db: 1" in printed
     assert {name: each["image/encoded"].bytes_list.value[0] for name, each in stored(tmp_path / "out").items()} == files
     options = ["mode=eval", "batch_size=3", "image_size=[16,24]", "~target.normalize"]
     pipe = feedline.load(None, [*shlex.split(printed.splitlines()[-1])[2:], *options])
@@ -50,7 +50,8 @@ def test_a_label_map_keeps_the_ids_of_another_split(command, tmp_path):
     ("names", "message"),
     [
         (["cat/a.png", "b.png"], "b.png lies in no class folder"),
-        (["train/cat/a.png", "Val/cat/a.png"], "holds splits (Val, train), not classes"),
+        (["train/cat/a.png", "Val/cat/a.png"], "holds the splits train, val. Choose one with --split"),
+        (["train/a.png", "Val/a.png"], "holds splits without class folders"),
         (["cat/a.txt"], "holds no images"),
     ],
 )

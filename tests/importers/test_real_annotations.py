@@ -11,12 +11,7 @@ import tensorflow as tf
 from feedline_plugins.importers.coco import Coco
 from feedline_plugins.importers.voc import Voc
 from feedline_plugins.importers.yolo import Yolo
-
-
-def parsed(records):
-    for record in records:
-        features = tf.train.Example.FromString(record).features.feature
-        yield {key: [*f.bytes_list.value, *f.float_list.value, *f.int64_list.value] for key, f in features.items()}
+from importer_support import parsed, records
 
 
 def pixel_boxes(record):
@@ -29,9 +24,9 @@ def pixel_boxes(record):
 )
 def test_three_layouts_give_the_boxes_of_the_cvat_record(samples, importer, folder):
     stored = tf.data.TFRecordDataset(str(samples / "voc_cvat/tfrecord_format/default.tfrecord")).as_numpy_iterator()
-    expected = {record["image/filename"][0]: record for record in parsed(stored)}
+    expected = {record["image/filename"][0]: record for record in map(parsed, stored)}
     matched = 0
-    for record in parsed(importer(samples / "voc_cvat" / folder).records):
+    for record in map(parsed, records(importer, samples / "voc_cvat" / folder)[0]):
         name = record["image/filename"][0]
         reference = expected.pop(name)
         assert record["image/encoded"] == [(samples / "voc_cvat/images" / name.decode()).read_bytes()]
@@ -46,7 +41,7 @@ def test_three_layouts_give_the_boxes_of_the_cvat_record(samples, importer, fold
 def test_masks_equal_those_of_pycocotools(samples):
     reference = pytest.importorskip("pycocotools.coco").COCO(samples / "coco_tiny/annotations/instances_train2017.json")
     crowds = 0
-    for record in parsed(Coco()(samples / "coco_tiny").records):
+    for record in map(parsed, records(Coco(), samples / "coco_tiny")[0]):
         annotations = reference.imgToAnns[int(record["image/source_id"][0])]
         for png, annotation in zip(record["image/object/mask"], annotations, strict=True):
             assert np.array_equal(PIL.Image.open(io.BytesIO(png)), reference.annToMask(annotation))
@@ -59,8 +54,8 @@ def test_masks_equal_those_of_pycocotools(samples):
 def test_keypoints_keep_their_places(samples):
     path = samples / "coco_tiny/annotations/person_keypoints_train2017.json"
     annotations = json.loads(path.read_bytes())["annotations"]
-    conversion = Coco(masks=False)(path)
-    for record in parsed(conversion.records):
+    written, conversion = records(Coco(masks=False), path)
+    for record in map(parsed, written):
         mine = [each["keypoints"] for each in annotations if each["image_id"] == int(record["image/source_id"][0])]
         points = np.transpose([record[f"image/object/keypoint/{key}"] for key in ("x", "y", "visibility")])
         scale = [*record["image/width"], *record["image/height"], 1]

@@ -54,7 +54,7 @@ def test_every_change_is_counted_and_resampling_does_not_alias(command, tmp_path
     cut.write_bytes(cut.read_bytes()[:-600])
     (tmp_path / "in/README.txt").touch()
     _, printed = command("convert", "wav", "in", "out")
-    for change in "to one channel: 1", "from 44100 to 16000 Hz: 1", "as far as they go: 1", "left out (.txt): 1":
+    for change in "to one channel: 1", "from 44100 to 16000 Hz: 1", "as far as they go: 1", "such as README.txt: 1":
         assert change in printed
     records = converted(tmp_path / "out")
     assert [records[name]["label"].int64_list.value for name in ("cat/b.wav", "dog/a.wav")] == [[1], [2]]

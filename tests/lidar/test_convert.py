@@ -10,27 +10,13 @@ import support
 from feedline.sources.writing import write_conversion
 from feedline_plugins.formats.kitti.format import Kitti as Format
 from feedline_plugins.importers.kitti import Kitti
-
-LABEL = (
-    "Car 0.1 1 0.2 10 12 40 50 1.5 1.8 4.2 2 1.7 20 0.3\nDontCare -1 -1 -10 5 6 7 8 -1 -1 -1 -1000 -1000 -1000 -10\n"
-)
-CALIBRATION = (
-    "P2: 50 0 45 0 0 50 30 0 0 0 1 0\nR0_rect: 1 0 0 0 1 0 0 0 1\nTr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 -0.5\n"
-)
+from importer_support import CALIBRATION, kitti, records, tree
+from importer_support import KITTI_LABEL as LABEL
 
 
 @pytest.fixture
 def raw(tmp_path):
-    files = {
-        "label_2/a.txt": LABEL.encode(),
-        "calib/a.txt": CALIBRATION.encode(),
-        "velodyne/a.bin": np.float32([[1, 2, 3, 0.5], [np.nan, 0, 0, 0]]).tobytes(),
-        "image_2/a.png": support.encoded(support.smooth_image()),
-    }
-    for name, content in files.items():
-        (tmp_path / "raw" / name).parent.mkdir(parents=True)
-        (tmp_path / "raw" / name).write_bytes(content)
-    return tmp_path / "raw"
+    return tree(tmp_path / "raw", kitti("a"))
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +27,8 @@ def real(samples, tmp_path_factory):
 
 
 def test_boxes_reach_the_lidar_frame(raw):
-    conversion = Kitti()(raw)
-    example = Format()(feedline.Record(tf.constant(*conversion.records)))
+    (record,), conversion = records(Kitti(), raw)
+    example = Format()(feedline.Record(tf.constant(record)))
     wanted = [[20.5, -2, -0.95, 4.2, 1.8, 1.5, -0.3 - np.pi / 2], lidar_support.NO_3D]
     np.testing.assert_allclose(example["bboxes_3d"], wanted, atol=1e-5)
     assert example["points_xyz"].numpy().tolist() == [[1, 2, 3]]
@@ -59,9 +45,9 @@ def test_boxes_reach_the_lidar_frame(raw):
     ],
 )
 def test_label_files_as_people_save_them(raw, text):
-    clean = list(Kitti()(raw).records)
+    clean = records(Kitti(), raw)[0]
     (raw / "label_2/a.txt").write_bytes(text.encode())
-    assert list(Kitti()(raw).records) == clean
+    assert records(Kitti(), raw)[0] == clean
 
 
 @pytest.mark.parametrize(
@@ -72,13 +58,13 @@ def test_label_files_as_people_save_them(raw, text):
         ("label_2/a.txt", LABEL.replace("10 12 40", "40 12 10"), "line 1: the 2D box"),
         ("calib/a.txt", CALIBRATION.replace("P2", "P1"), "a.txt has no line `P2:`"),
         ("velodyne/a.bin", "x" * 20, "a.bin has 20 bytes"),
-        ("velodyne/b.bin", "", "calib lacks 1 of the 2 frames, first b.txt"),
+        ("velodyne/b.bin", "", "calib/b.txt is missing"),
     ],
 )
 def test_a_fault_names_its_file(raw, name, content, message):
     (raw / name).write_text(content)
     with pytest.raises(feedline.DataError, match=message):
-        list(Kitti()(raw).records)
+        records(Kitti(), raw)[0]
 
 
 def test_the_command_converts_a_listed_part_of_an_unlabelled_set(raw, command):

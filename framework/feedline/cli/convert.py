@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import argparse
 import shlex
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +28,31 @@ def main(arguments: list[str]) -> None:
     if shards is not None and shards < 1:
         raise ConfigError("must be 1 or more.", "--shards")
     importer: Any = build_options(registry().find("importer", kind), given)
+    splits = importer.find_splits(source)
     conversion = importer(source)
-    paths = write_conversion(importer, conversion, out, shards=shards)
+    with _exiting_on_sigterm():
+        paths = write_conversion(importer, conversion, out, shards=shards)
     print(printable(f"Wrote {conversion.count} records in {len(paths)} shard(s) to {out}."))
-    for note, count in conversion.notes.items():
+    for note, count in (*sorted(conversion.totals.items()), *conversion.notes.items()):
         print(printable(f"  {note}: {count}"))
+    if len({repr(each) for each in splits.values() if each[1].exists()}) > 1:
+        remedy = " Choose one with --split." if "split" in option_fields(importer) else ""
+        print(printable(f"{source} states the splits {', '.join(splits)}. These records are not divided so.{remedy}"))
     overrides = [_with_folder(each, out) for each in ("data.files={out}", *conversion.overrides)]
     print(printable(f"Train on them with:\n  {shlex.join(['feedline', 'train', *overrides])}"))
+
+
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """By default that signal ends the process at once, which would leave the unfinished folder behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _with_folder(override: str, folder: Path) -> str:

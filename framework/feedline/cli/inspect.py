@@ -24,6 +24,7 @@ from feedline.sources.recognition import name_of, named_reader
 from feedline.terminal import print_table, printable, text_override
 
 _FORMAT_ALONE = ("augment=null", "target=null", "padding=fit")  # in place of the default experiment's, for images
+_CHOSEN_BY_USERS = ("experiment=", "augment.", "target.", "padding.")
 _TRIED = 4  # records on which the formats are tried
 _FIRST_OF_COMPRESSED = 32  # each of which is reached only by reading all before it
 
@@ -32,7 +33,7 @@ def main(arguments: list[str]) -> None:
     given = _parser().parse_args(arguments)
     if given.records < 1:
         raise ConfigError("must be 1 or more.", "--records")
-    splits = find_splits(given.files, named_reader(given.source))
+    splits = find_splits(given.files, named_reader(given.source), Format())  # which reads nothing costly
     index = open_index(splits, Settings(Data(split="all")))
     print(printable(_summary(index, splits)))
     for record, problem in index.faults.items():
@@ -57,7 +58,8 @@ def main(arguments: list[str]) -> None:
     names, data = {key.name for key in keys}, [_files_override(given.files)]
     data += [text_override("data.source", given.source)] if given.source else []
     if index.experiment and not given.draft:
-        _print_command([f"experiment={index.experiment}", *data])
+        # The data's other needs apply by themselves.
+        _print_command([*(each for each in index.overrides if each.startswith(_CHOSEN_BY_USERS)), *data])
         return
     formats = {name: {"name": name} for name in registry().plugins["format"]} | _configs("format")
     found = [] if given.draft else [match for match in matches(formats, first, names) if _fits(match, names)]

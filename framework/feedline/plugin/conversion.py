@@ -8,14 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from feedline.errors import RecordError
+
 
 @dataclass(frozen=True)
 class Conversion:
     """A dataset as records. All fields but `records` and `count` are read after the last record."""
 
-    records: Iterable[bytes | Mapping[str, Any]]
+    records: Iterable[bytes | Mapping[str, Any] | RecordError]
     """Made one at a time: serialised, or as dicts for `feedline.serialize`. In a dict, a `Path` stands for what
-    `Importer.load_file` reads from that file. Read in place, a dataset keeps only the rest in the cache."""
+    `Importer.load_file` reads from that file. Read in place, a dataset keeps only the rest in the cache.
+    A `RecordError` with its `file` stands for a bad record: `convert` stops there, and in place it can be skipped."""
     count: int
     """How many there will be."""
     files: Mapping[str, str] = field(default_factory=dict)
@@ -27,3 +30,5 @@ class Conversion:
     inputs: Sequence[Path] | None = None
     """The label files that were read and the folders that were listed. Labels that were cached are read again when one
     of these changes, or SOURCE, an option that is a path, or a file in a record. Unset: all that lies under SOURCE."""
+    totals: Counter[str] = field(default_factory=Counter)
+    """Counts of what was found and of what was used, which `convert` prints. `notes` explain the difference."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -15,11 +17,15 @@ from typing import Any
 import numpy as np
 
 from feedline.cache import cached_file
-from feedline.errors import DataError
+from feedline.config.options import option_fields, with_defaults
+from feedline.config.settings import Settings
+from feedline.errors import DataError, Error, RecordError
 from feedline.plugin.kinds import Importer
 from feedline.sources.protos import serialize
 from feedline.sources.source import Source
 from feedline.terminal import progress
+
+_FLAG = re.compile(r"(?<= )--(?P<no>no-)?(?P<name>[a-z][a-z-]*)(?:=(?P<value>\w+))?")
 
 
 @dataclass(frozen=True)
@@ -28,22 +34,28 @@ class InPlace(Source):
     importer: Importer
 
     def find_splits(self) -> Mapping[str, Sequence[Source]]:
-        splits = self.importer.find_splits(Path(self.path))
+        with self._flags_as_options():
+            splits = self.importer.find_splits(Path(self.path))
         return {
             name: [InPlace(importer=importer, path=os.path.abspath(path))] for name, (importer, path) in splits.items()
         }
 
     def build_index(self) -> Mapping[str, Any]:
         """Two entries for each record, one after the other: its labels, and the paths of its files as JSON."""
-        conversion, entries, ends = self.importer(Path(self.path)), bytearray(), [0]
-        contents, inputs = hashlib.sha256(), {self.path}
-        with progress("Reading labels", conversion.count) as bar:
-            for record in conversion.records:
-                labels, files = separate_files(record)
+        with self._flags_as_options():
+            conversion, entries, ends = self.importer(Path(self.path)), bytearray(), [0]
+        contents, inputs, faults = hashlib.sha256(), {self.path}, {}
+        with progress("Reading labels", conversion.count) as bar, self._flags_as_options():
+            for number, record in enumerate(conversion.records):
+                if isinstance(record, RecordError):
+                    faults[number], labels, files = self._reworded(record.problem), b"", {"": record.file or self.path}
+                else:
+                    labels, files = separate_files(record)
                 for entry in labels, json.dumps(files).encode():
                     entries += entry
                     ends.append(len(entries))
-                contents.update(labels + repr(list(map(os.path.getsize, files.values()))).encode())
+                sizes = [os.path.getsize(path) for key, path in files.items() if key and os.path.exists(path)]
+                contents.update(labels + repr(sizes).encode())
                 inputs.update(each for path in files.values() for each in (path, os.path.dirname(path)))
                 bar.advance()
         options = (getattr(self.importer, field.name) for field in dataclasses.fields(self.importer))
@@ -51,7 +63,8 @@ class InPlace(Source):
         inputs.update(map(os.path.abspath, stated), _tree(self.path) if conversion.inputs is None else ())
         needs = {"overrides": list(conversion.overrides), "files": dict(conversion.files)}
         contents.update(json.dumps(needs).encode())
-        facts = {**needs, "notes": dict(conversion.notes), "fingerprint": contents.hexdigest()[:16]}
+        notes = {self._reworded(note): count for note, count in conversion.notes.items()}
+        facts = {**needs, "notes": notes, "faults": faults, "fingerprint": contents.hexdigest()[:16]}
         return {
             "entries": np.frombuffer(entries, np.uint8),
             "ends": ends,
@@ -76,6 +89,9 @@ class InPlace(Source):
     def dependencies(self) -> Sequence[str]:
         return os.fsdecode(self.index["inputs"].tobytes()).split("\0")
 
+    def faults(self) -> Mapping[int, str]:
+        return {int(number): problem for number, problem in self._facts["faults"].items()}
+
     def notes(self) -> Mapping[str, int]:
         return self._facts["notes"]
 
@@ -85,6 +101,27 @@ class InPlace(Source):
             path = cached_file("side", lambda text=text: [text.encode()], name)  # type: ignore[misc]
             overrides = [each.replace(f"{{out}}/{name}", str(path)) for each in overrides]
         return overrides
+
+    def _reworded(self, text: str) -> str:
+        """An importer's message, with each flag of `feedline convert` as the setting that it is in place."""
+        fields = option_fields(self.importer)
+
+        def setting(flag: re.Match[str]) -> str:
+            if (name := flag["name"].replace("-", "_")) not in fields:
+                return flag[0]
+            switch = str(not flag["no"]).lower() if isinstance(fields[name].default, bool) else "..."
+            return f"`data.source={{name: {self.importer.name}, {name}: {flag['value'] or switch}}}`"
+
+        return _FLAG.sub(setting, text)
+
+    @contextlib.contextmanager
+    def _flags_as_options(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            if (text := self._reworded(str(error))) != str(error):
+                raise DataError(text) from None
+            raise
 
     @functools.cached_property
     def _facts(self) -> dict[str, Any]:
@@ -96,6 +133,14 @@ class InPlace(Source):
 
     def _files(self, number: int) -> dict[str, str]:
         return json.loads(self._entry(2 * number + 1))
+
+
+def under_settings(source: Source, settings: Settings) -> Source:
+    """An importer's options `repair_boxes` and `exif` follow the config's keys of those names, unless they are set."""
+    if not isinstance(source, InPlace):
+        return source
+    wanted = {"repair_boxes=true": settings.data.repair_boxes, "exif=ignore": settings.pixels.exif == "ignore"}
+    return dataclasses.replace(source, importer=with_defaults(source.importer, list(filter(wanted.get, wanted))))
 
 
 def separate_files(record: bytes | Mapping[str, Any]) -> tuple[bytes, dict[str, str]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedline.errors import DataError
+from feedline.errors import DataError, RecordError
 from feedline.plugin.conversion import Conversion
 from feedline.plugin.kinds import Importer
 from feedline.sources.in_place import load_file, separate_files
@@ -29,8 +29,11 @@ def write_conversion(importer: Importer, conversion: Conversion, folder: Path, s
         raise DataError(f"{folder} exists and is not an empty folder. Choose another, or remove it.")
     shards = min(shards or -(-conversion.count // RECORDS_PER_SHARD), conversion.count)
     names = [f"data-{shard:05d}-of-{shards:05d}.tfrecord" for shard in range(shards)]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
+    target = folder.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # A folder that exists may be a mount point or the working folder, so it is filled and not replaced.
+    fills = target.exists()
+    scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}-", dir=target if fills else target.parent))
     try:
         (partial := scratch / "partial").mkdir()
         records = iter(conversion.records)
@@ -39,17 +42,23 @@ def write_conversion(importer: Importer, conversion: Conversion, folder: Path, s
                 share = range(shard * conversion.count // shards, (shard + 1) * conversion.count // shards)
                 with tf.io.TFRecordWriter(os.fspath(partial / file)) as writer:
                     for _, record in zip(share, records, strict=False) if file != names[-1] else enumerate(records):
-                        writer.write(record if isinstance(record, bytes) else _with_files(importer, record))
+                        writer.write(whole_record(importer, record))
                         bar.advance()
         for file, text in conversion.files.items():
             (partial / file).write_text(text, encoding="utf-8")
-        partial.replace(folder)
+        for path in sorted(partial.iterdir()) if fills else [partial]:
+            path.replace(target / path.name if fills else target)
     finally:
         shutil.rmtree(scratch)
     return [folder / file for file in names]
 
 
-def _with_files(importer: Importer, record: Mapping[str, Any]) -> bytes:
+def whole_record(importer: Importer, record: bytes | Mapping[str, Any] | RecordError) -> bytes:
+    """One of an importer's records, serialised with the contents of its files."""
+    if isinstance(record, bytes):
+        return record
+    if isinstance(record, RecordError):
+        raise DataError(record.problem if (record.file or "") in record.problem else str(record))
     labels, files = separate_files(record)
     values = {key: value for key, value in record.items() if key not in files}
     for file in files.items():

@@ -12,6 +12,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 
 import feedline
 
+_USUAL_RATE = 16000
 _SLANEY_STEP = math.log(6.4) / 27  # above 1 kHz, which is mel 15; below it the scale is linear
 
 
@@ -31,7 +32,7 @@ class LogMel(feedline.Augmentation):
     """Centre frame `i` on sample `i * hop`, with zeros beyond the ends, as librosa does: `1 + samples // hop` frames.
     False starts it there and keeps whole windows only, as `tf.signal.stft` does."""
     fft_size: PositiveInt | None = None
-    """Each window is filled up to this with zeros. Unset: `window`."""
+    """Each window is filled up to this with zeros. Unset: `window`, or a multiple if bands need that above 16 kHz."""
     bands: PositiveInt = 64
     """How many mel bands there are."""
     low_hz: NonNegativeFloat = 0
@@ -59,10 +60,11 @@ class LogMel(feedline.Augmentation):
         samples = tf.pad(sound.value, [[half, self.window - half]]) if self.center else sound.value
         hann = np.hanning(self.window + 1)[:-1].astype(np.float32)
         windows = tf.signal.frame(samples, self.window, self.hop) * hann
-        spectrum = tf.signal.rfft(windows, [self.fft_size or self.window])
+        fft_size, triangles = self._filters(sound.sample_rate)
+        spectrum = tf.signal.rfft(windows, [fft_size])
         power = tf.square(tf.math.real(spectrum)) + tf.square(tf.math.imag(spectrum))
         frames = feedline.Frames(
-            tf.math.log(tf.matmul(power, self._triangles(sound.sample_rate)) + self.offset),
+            tf.math.log(tf.matmul(power, triangles) + self.offset),
             sound.axes,
             role="feature",
             pad_value=math.log(self.offset),
@@ -71,7 +73,18 @@ class LogMel(feedline.Augmentation):
         )
         return example.set(**{self.output: frames})
 
-    def _triangles(self, rate: int) -> np.ndarray:
+    def _filters(self, rate: int) -> tuple[int, np.ndarray]:
+        """The size of the transform, and the bands. A higher rate spreads the same frequencies further apart."""
+        size = self.fft_size or self.window
+        if not (self.fft_size or self._triangles(rate, size).any(0).all()):
+            size *= math.ceil(rate / _USUAL_RATE)
+        triangles = self._triangles(rate, size)
+        if empty := (~triangles.any(0)).sum():
+            problem = f"{empty} of them would hold no frequency at {rate} Hz. Take fewer, or raise `fft_size`."
+            raise feedline.ConfigError(problem, "bands")
+        return size, triangles
+
+    def _triangles(self, rate: int, fft_size: int) -> np.ndarray:
         """[frequencies, bands]."""
         high = self.high_hz or rate / 2
         if high > rate / 2:
@@ -80,11 +93,8 @@ class LogMel(feedline.Augmentation):
             raise feedline.ConfigError(f"must be below the upper edge, {high:g}.", "low_hz")
         edges = self._to_hz(np.linspace(self._to_mel(self.low_hz), self._to_mel(high), self.bands + 2))
         left, peak, right = edges[:-2], edges[1:-1], edges[2:]
-        hz = np.fft.rfftfreq(self.fft_size or self.window, 1 / rate)[:, None]
+        hz = np.fft.rfftfreq(fft_size, 1 / rate)[:, None]
         weights = np.minimum((hz - left) / (peak - left), (right - hz) / (right - peak)).clip(0)
-        if empty := (weights.max(0) == 0).sum():
-            problem = f"{empty} of them would hold no frequency at {rate} Hz. Take fewer, or raise `fft_size`."
-            raise feedline.ConfigError(problem, "bands")
         return (weights * (2 / (right - left) if self.scale == "slaney" else 1)).astype(np.float32)
 
     def _to_mel(self, hz: float) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ import feedline
 Pairs = tuple[tuple[NonNegativeInt, NonNegativeInt], ...]
 OVERHANG = 0.5  # the share of an image's side by which a labelled point may lie outside it
 _FIRST_RECORDS = 8
+_OTHER = {"left": "right", "right": "left"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,37 @@ class Skeleton:
 
     def keypoints(self, value: Any, **options: Any) -> feedline.Keypoints:
         return feedline.Keypoints(value, pairs=self.pairs, names=self.names, limbs=self.limbs, **options)
+
+
+def pairs_by_name(names: Sequence[str]) -> Pairs | None:
+    """The pairs that names such as `left_eye`, `LEye` and `eye.l` state. None unless each side has its other."""
+    words = [_words(name) for name in names]
+    others = {n: [_OTHER.get(word, word) for word in own] for n, own in enumerate(words) if _OTHER.keys() & own}
+    if not others or any(words.count(other) != 1 for other in others.values()):
+        return None
+    lefts = (n for n in others if next(filter(_OTHER.__contains__, words[n])) == "left")
+    return tuple((n, words.index(others[n])) for n in lefts)
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)", " ", name).lower()
+    words = re.findall(r"^left|^right|[^\W_]+", spaced)
+    return [{"l": "left", "r": "right"}.get(word, word) for word in words]
+
+
+def refuse_contradiction(skeleton: str, names: Sequence[str]) -> None:
+    """A named skeleton must not take the data's keypoints for other parts than their own names say."""
+    known = SKELETONS[skeleton]
+    words, pairs = list(map(_words, known.names)), set(map(frozenset, known.pairs or ()))
+    moved = (n for n, name in enumerate(names) if _words(name) in words and words.index(_words(name)) != n)
+    unpaired = (pair[0] for pair in pairs_by_name(names) or () if frozenset(pair) not in pairs)
+    if len(names) == known.count and (wrong := min([*moved, *unpaired], default=None)) is not None:
+        meant = f"is {known.names[wrong]!r}" if known.names else "has another counterpart"
+        raise feedline.ConfigError(
+            f"contradicts the data, whose keypoint {wrong} is {names[wrong]!r}: in {skeleton!r} that {meant}. "
+            "Set it to null, or take `experiment=pose`. Left and right then follow from the names.",
+            "skeleton",
+        )
 
 
 def _named(names: str, chains: Sequence[Sequence[int]]) -> Skeleton:
@@ -80,7 +113,7 @@ class SkeletonOptions:
     """`coco`, `mpii`, `mars` or `face68`: gives the number of keypoints, their names, limbs and left-right pairs."""
     pairs: Pairs | tuple[NonNegativeInt, ...] | None = None
     """The keypoints that a flip swaps, from 0, as [[left, right], ...] or as a list of every keypoint's counterpart.
-    `[]` says that there are none. Unset: the skeleton's."""
+    `[]` says that there are none. Unset: the skeleton's, or else as the keypoints' names say left and right."""
     num_keypoints: PositiveInt | None = None
     """How many keypoints an instance has. Unset: as the skeleton says, or else the first record that has any."""
     keypoint_names: tuple[str, ...] = ()
@@ -127,7 +160,9 @@ class SkeletonOptions:
         for key, length in lengths.items():
             if length and length != count:
                 raise feedline.ConfigError(f"is for {length} keypoints, but {source}.{remedy}", key)
-        pairs = base.pairs if self.pairs is None else _as_pairs(self.pairs)
+        if self.skeleton and self.pairs is None:
+            refuse_contradiction(self.skeleton, self.keypoint_names)
+        pairs = (base.pairs or pairs_by_name(self.keypoint_names)) if self.pairs is None else _as_pairs(self.pairs)
         for key, links in ("pairs", pairs), ("limbs", self.limbs):
             if links and np.max(links) >= count:
                 raise feedline.ConfigError(f"names keypoint {np.max(links)}, but {source}, counted from 0.", key)

@@ -1,1 +1,1 @@
-"""Importers for `feedline convert`."""
+"""Importers: labelled files, read in place or by `feedline convert`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -10,39 +10,85 @@ import numpy as np
 
 import feedline
 from feedline_plugins.formats.label_map import LabelMap
-from feedline_plugins.importers.files import is_hidden
+from feedline_plugins.importers.files import ending, entries, glimpse
+from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.splits import SPLITS, chosen_split, split_of_folder
 
-_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing", "eval", "dev"}
+_LABEL_SUFFIXES = (".json", ".jsonl", ".xml", ".txt", ".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".mat", ".npy", ".npz")
+_NO_LABELS = re.compile("readme|licen[sc]e|copying|notice|citation|attribution", re.IGNORECASE)
+_INPUTS = re.compile("image|img|rgb|photo|frame|input", re.IGNORECASE)
+_TARGETS = re.compile("mask|label|^ann|^gt|_gt|truth|seg|depth|target|trimap", re.IGNORECASE)
 
 
-def files_under(source: Path, suffixes: Collection[str]) -> tuple[list[Path], Counter[str]]:
-    """The visible files at any depth, sorted, and a note of those of other types. A class folder may be a link."""
-    if not source.is_dir():
-        raise feedline.DataError(f"{source} is no folder. Give the folder that holds the files.")
-    found = (path for top in source.iterdir() for path in (top, *top.glob("**/*")) if path.is_file())
-    visible = sorted(path for path in found if not is_hidden(path, source))
-    others = (path.suffix.lower() for path in visible if path.suffix.lower() not in suffixes)
-    notes = Counter(f"other files left out ({suffix or 'no suffix'})" for suffix in others)
-    return [path for path in visible if path.suffix.lower() in suffixes], notes
+def plain_files(source: Path, suffixes: Collection[str]) -> list[Path]:
+    """Some files with these suffixes, or none if anything there looks like labels, which would be passed over."""
+    files = glimpse(source)
+    if any(not _NO_LABELS.search(path.name) for path in ending(files, _LABEL_SUFFIXES)):
+        return []
+    folders = {part for path in files for part in path.relative_to(source).parts[:-1]}
+    targets = set(filter(_TARGETS.search, folders))
+    loose = any(path.parent == source for path in ending(files, suffixes))
+    return [] if targets and (loose or any(map(_INPUTS.search, folders - targets))) else ending(files, suffixes)
+
+
+def split_folders(source: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """The folder of each split, if all folders that hold such files are named for one."""
+    found: dict[str, Path] = {}
+    folders, files = entries(source)
+    for folder in folders if not ending(files, suffixes) else ():
+        if ending(glimpse(folder), suffixes):
+            if not (name := split_of_folder(folder.name)):
+                return _beside_others(folders)
+            if found.setdefault(name, folder) != folder:
+                raise feedline.DataError(f"both {found[name]} and {folder} are a {name} split. Name one of them.")
+    return {name: found[name] for name in SPLITS if name in found}
+
+
+def _beside_others(folders: list[Path]) -> dict[str, Path]:
+    """Beside other folders, `train` is a class, unless there is a second split and both have folders inside."""
+    named = {split_of_folder(each.name): each for each in folders if split_of_folder(each.name) and entries(each)[0]}
+    return {name: named[name] for name in SPLITS if name in named} if len(named) > 1 else {}
+
+
+def files_of_split(
+    source: Path, folders: dict[str, Path], split: str | None, suffixes: Collection[str], ledger: Ledger
+) -> tuple[Path, dict[Path, list[Path]]]:
+    """The folder to read, and the files of each split's folder. Without splits, that is `source` alone."""
+    root = folders.get(chosen_split(split, folders, source), source)
+    if source.is_file():
+        return source.parent, {source.parent: [source]}
+    files = ending(ledger.files, suffixes)
+    depth = len(source.parts)
+    groups = {folder: [path for path in files if path.parts[depth] == folder.name] for folder in folders.values()} or {
+        source: files
+    }
+    ledger.leave(path for folder, paths in groups.items() if folder != root for path in paths)
+    ledger.leave(files, "in no split")
+    return root, groups
 
 
 def folder_classes(files: Iterable[Path], source: Path) -> list[str]:
     """Each file's class: the folder directly under `source` that it lies in."""
-    places = [path.relative_to(source).parts for path in files]
+    places = [path.parts[len(source.parts) :] for path in files]
     if loose := [parts[0] for parts in places if len(parts) == 1]:
         raise feedline.DataError(f"{source / loose[0]} lies in no class folder. Move it into one, or out of {source}.")
-    names = [parts[0] for parts in places]
-    if {name.lower() for name in names} <= _SPLITS:
-        splits = ", ".join(sorted(set(names)))
-        raise feedline.DataError(f"{source} holds splits ({splits}), not classes. Convert one, as {source / names[0]}.")
-    return names
+    return [parts[0] for parts in places]
 
 
-def class_ids(names: Iterable[str], label_map: Path | None) -> dict[str, int]:
-    """The label map's ids, or else ids from 1 in the order of the sorted names."""
+def all_folder_classes(groups: dict[Path, list[Path]], ledger: Ledger) -> set[str]:
+    """The classes of all splits, empty folders too, so that splits agree on the ids."""
+    filled = {path.parts[len(root.parts)] for root, files in groups.items() for path in files if path.parent != root}
+    empty = {folder.name for root in groups for folder in entries(root)[0] if entries(folder, 9) == ([], [])}
+    if empty - filled:
+        ledger.notes["empty class folders, which keep their ids"] = len(empty - filled)
+    return filled | empty
+
+
+def class_ids(names: Iterable[str], known: Iterable[str], label_map: Path | None, ledger: Ledger) -> dict[str, int]:
+    """The label map's ids, which must cover `names`, or else ids from 1 in the order of the sorted `known` names."""
     if label_map is None:
-        return {name: id for id, name in enumerate(sorted(set(names)), 1)}
-    ids = {name: id for id, name in LabelMap.read(str(label_map)).names.items()}
+        return {name: id for id, name in enumerate(sorted({*names, *known}), 1)}
+    ids = {name: id for id, name in LabelMap.read(str(ledger.use(label_map))).names.items()}
     if missing := sorted(set(names) - set(ids)):
         raise feedline.DataError(f"{label_map}: {feedline.unknown('class', missing[0], ids)}")
     return ids

@@ -5,11 +5,15 @@ from __future__ import annotations
 import unicodedata
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 import feedline
 from feedline_plugins.importers.files import read_text
+
+YAML_SUFFIXES = (".yaml", ".yml")
+_MOST_UNNAMED = 1_000_000
 
 
 def class_name(text: str) -> str:
@@ -19,8 +23,7 @@ def class_name(text: str) -> str:
 
 def read_names(path: Path) -> list[str]:
     """The names in order, from a YAML file's `names` or from a file with one on each line."""
-    text = read_text(path)
-    names = _yaml_names(text, path) if path.suffix.lower() in (".yaml", ".yml") else text.strip().splitlines()
+    names = _yaml_names(path) if path.suffix.lower() in YAML_SUFFIXES else read_text(path).strip().splitlines()
     names = list(map(class_name, names))
     if not names or not all(names):
         raise feedline.DataError(f"{path} has an empty class name, which would shift the ids. Fill or remove it.")
@@ -29,14 +32,23 @@ def read_names(path: Path) -> list[str]:
     return names
 
 
-def _yaml_names(text: str, path: Path) -> list[str]:
+def read_yaml(path: Path) -> dict[str, Any]:
+    """All values stay text, so a class may be called `no` or `007`."""
     try:
-        content = yaml.load(text, yaml.BaseLoader)  # all values stay text, so a class may be called `no` or `007`
-    except yaml.YAMLError as error:
+        content = yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
         raise feedline.DataError(f"{path} is not valid YAML: {error}") from None
-    names = content.get("names") if isinstance(content, dict) else None
+    return content if isinstance(content, dict) else {}
+
+
+def _yaml_names(path: Path) -> list[str]:
+    """A class without a name is called by its id."""
+    content = read_yaml(path)
+    names, count = content.get("names"), str(content.get("nc", "")).removesuffix(".0")
+    if not names and count.isdecimal() and int(count) <= _MOST_UNNAMED:
+        names = [""] * int(count)
     if isinstance(names, dict):
         names = [names.get(str(id)) for id in range(len(names))]
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise feedline.DataError(f"{path} needs `names`: a list of names, or a name for each id from 0 on.")
-    return names
+    return [name.strip() or f"class_{id}" for id, name in enumerate(names)]

@@ -3,63 +3,49 @@
 from __future__ import annotations
 
 import functools
-import json
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
-import pydantic
 
 import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers.class_names import class_name
-from feedline_plugins.importers.coco_masks import mask_png
-from feedline_plugins.importers.detection import Annotated, Columns, Object, _DetectionImporter
-from feedline_plugins.importers.files import files_in, images_near
+from feedline_plugins.importers.coco_file import (
+    Annotation,
+    Category,
+    Dataset,
+    Image,
+    annotation_files,
+    is_coco,
+    read_dataset,
+)
+from feedline_plugins.importers.detection import (
+    Annotated,
+    Columns,
+    Object,
+    _DetectionImporter,
+    box_around,
+    keypoint_columns,
+    pose_overrides,
+)
+from feedline_plugins.importers.files import IMAGE_SUFFIXES, ending, entries, glimpse, images_near, normal, tails
+from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.masks import decode_mask, mask_columns, may_read_masks, outlines_of
+from feedline_plugins.importers.splits import by_split, chosen_split
 
-
-@dataclass(frozen=True, slots=True)
-class _Image:
-    id: int | str
-    file_name: str
-    height: int = 0
-    width: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class _Category:
-    id: pydantic.NonNegativeInt
-    name: str
-    keypoints: list[str] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class _Annotation:
-    image_id: int | str
-    category_id: int
-    bbox: tuple[float, float, float, float]
-    area: float | None = None
-    iscrowd: bool | None = None
-    segmentation: Any = None
-    keypoints: list[float] | None = None
-
-
-@dataclass(frozen=True)
-class _Dataset:
-    images: list[_Image]
-    categories: list[_Category]
-    annotations: list[_Annotation]
-
-
-Placed = list[tuple[str, _Annotation]]
+Placed = list[tuple[str, Annotation]]
 """Annotations, each with its place in the file."""
+Parts = Mapping[int, Sequence[str]]
+"""The names of each category's keypoints."""
 
 
 @dataclass(frozen=True)
 class Coco(_DetectionImporter):
-    """COCO JSON to Object Detection API records. SOURCE is the JSON file, or a dataset folder with one in it.
+    """COCO JSON to Object Detection API records. SOURCE is the JSON file, or a dataset folder with one for each split.
 
     It keeps boxes, areas, crowds, keypoints, and masks from polygons and both RLE forms, which it stores as PNG.
     """
@@ -67,132 +53,178 @@ class Coco(_DetectionImporter):
     masks: bool = True
     """Store the masks, if there are any. This needs the extra `coco`."""
 
-    def __call__(self, source: Path) -> feedline.Conversion:
-        path = _annotation_file(source)
-        dataset, notes = _read(path), Counter[str]()
-        objects = _by_image(dataset, path)
-        shift = int(any(category.id == 0 for category in dataset.categories))
-        if shift:
-            notes["class ids raised by 1, since 0 is for the background"] = len(dataset.categories)
-        names = {category.id + shift: class_name(category.name) for category in dataset.categories}
-        if merged := len(names) - len(set(names.values())):
-            notes["categories that share their name with another, and so become one class"] = merged
-        parts = {category.id: category.keypoints or [] for category in dataset.categories}
-        has_masks = self.masks and any(each.segmentation for each in dataset.annotations)
-        has_keypoints = any(each.keypoints for each in dataset.annotations)
-        folder = self._folder(path, dataset.images)
+    @classmethod
+    def recognizes(cls, source: Path) -> bool:
+        # Roboflow's file lies among the images, where a glimpse may miss it.
+        known = [folder / "_annotations.coco.json" for folder in (source, *entries(source, 20)[0])]
+        return any(map(is_coco, [*known, *ending(glimpse(source), [".json"])[:50]]))
 
-        def columns(mine: Placed, size: tuple[int, int]) -> Columns:
-            areas = [each.area if each.area is not None else abs(each.bbox[2] * each.bbox[3]) for _, each in mine]
-            return {
+    def for_format(self, format: feedline.Format) -> Self:
+        return replace(self, masks=self.masks and may_read_masks(format))
+
+    def __call__(self, source: Path) -> feedline.Conversion:
+        ledger, files = Ledger(source), annotation_files(source)
+        split = chosen_split(self.split, files, source)
+        path = ledger.use(files[split])
+        categories = {name: read_dataset(each, False).categories for name, each in files.items() if name != split}
+        dataset = read_dataset(path)
+        categories = {name: categories.get(name, dataset.categories) for name in files}
+        names, ids = _classes(categories)
+        _note_classes(dataset.categories, ids[split], ledger)
+        objects, own_parts = _by_image(dataset, path, ledger), _parts(dataset)
+        parts = {ids[name][each.id]: each.keypoints or [] for name in files for each in categories[name]}
+        parts |= {ids[split][id]: own for id, own in own_parts.items()}
+        part_ids = {name: id for id, name in enumerate(dict.fromkeys(name for own in parts.values() for name in own))}
+        has_masks = self.masks and any(each.segmentation for each in dataset.annotations)
+        has_keypoints = bool(part_ids) and (len(files) > 1 or not dataset.annotations)
+        has_keypoints |= any(each.keypoints for each in dataset.annotations)
+
+        def labels(mine: Placed, size: tuple[int, int]) -> tuple[list[Object], Columns]:
+            boxes = [each.bbox or _box_of_shape(each, size, place) for place, each in mine]
+            found = [
+                Object.turned(place, (x, y, x + width, y + height), ids[split][each.category_id or 0], each.rotation)
+                for (place, each), (x, y, width, height) in zip(mine, boxes, strict=True)
+            ]
+            stated = [each.area for _, each in mine]
+            areas = [abs(box[2] * box[3]) if area is None else area for area, box in zip(stated, boxes, strict=True)]
+            return found, {
                 "image/object/area": areas,
                 "image/object/is_crowd": [int(bool(each.iscrowd)) for _, each in mine],
-                **(_masks(mine, size, notes) if has_masks else {}),
-                **(_keypoints(mine, size, parts) if has_keypoints else {}),
+                **(mask_columns(((at, each.segmentation) for at, each in mine), size, ledger) if has_masks else {}),
+                **(_keypoints(mine, size, own_parts, part_ids) if has_keypoints else {}),
             }
 
-        def annotated(image: _Image) -> Annotated:
-            mine, name = objects[str(image.id)], _name(image)
-            found = [Object(place, _corners(*each.bbox), each.category_id + shift) for place, each in mine]
-            size = image.height, image.width
-            return Annotated(folder / name, name, str(image.id), found, size, columns=functools.partial(columns, mine))
-
-        ids = _part_ids(parts)
-        keypoints = {id + shift: {ids[name]: name for name in own} for id, own in parts.items()}
-        label_map = label_map_text(names, keypoints if has_keypoints else {})
-        return self._conversion(map(annotated, dataset.images), len(dataset.images), names, label_map, notes)
-
-    def _folder(self, path: Path, images: list[_Image]) -> Path:
-        split, here = path.stem.rpartition("_")[2], path.absolute().parent
-        splits = [root / part for root in (here, here.parent) for part in (split, f"images/{split}")]
-        return self._image_folder(
-            [*splits, *images_near(here)],
-            lambda folder: any((folder / _name(image)).is_file() for image in images[:20]),
-            path,
+        folder, found = self._image_files(path, dataset.images, ledger)
+        annotated = [
+            Annotated(
+                folder / name,
+                name,
+                str(image.id),
+                functools.partial(labels, objects[str(image.id)]),
+                (image.height or 0, image.width or 0),
+            )
+            for image, name in zip(dataset.images, found, strict=True)
+        ]
+        ledger.depend(*files.values())
+        ledger.leave(files.values())
+        ledger.leave(
+            each for name, own in by_split(ledger.files, source).items() if name not in (split, "") for each in own
         )
+        for near in {each.path.parent for each in annotated}:
+            ledger.leave(ending(ledger.within(near), IMAGE_SUFFIXES), f"not listed in {path.name}")
+        ledger.need(*(pose_overrides(list(part_ids)) if has_keypoints else []))
+        keypoints = {id: {part_ids[name]: name for name in own} for id, own in parts.items()}
+        label_map = label_map_text(names, keypoints if has_keypoints else {})
+        return self._conversion(annotated, names, label_map, ledger, any(e.rotation % 360 for e in dataset.annotations))
+
+    def _splits(self, source: Path) -> Collection[str]:
+        return annotation_files(source)
+
+    def _image_files(self, path: Path, images: list[Image], ledger: Ledger) -> tuple[Path, list[str]]:
+        """The images' folder and their names in it. A name may be a path on the labelling tool's machine."""
+        words, here = path.stem.split("_"), normal(path).parent
+        splits = [root / part for root in (here, here.parent) for part in (words[-1], f"images/{words[-1]}")]
+        candidates = [self.images] if self.images else [*splits, *images_near(here)]
+        probes = images[:: max(len(images) // 20, 1)] + images[:20]
+        for ends in slice(1), slice(1, None):
+            for folder in candidates:
+                if any((folder / end).is_file() for image in probes for end in tails(image.name)[ends]):
+                    return folder, _names_in(folder, [image.name for image in images], path, ledger)
+        raise self._no_images(path)
 
 
-def _annotation_file(source: Path) -> Path:
-    if source.is_file():
-        return source
-    found = files_in(source, [".json"], "**/*")
-    found = [path for path in found if path.name.startswith("instances")] or found
-    if len(found) != 1:
-        listed = ", ".join(map(str, found[:6])) or "no JSON file"
-        raise feedline.DataError(f"{source} holds {listed}. Name the one annotation file to convert.")
-    return found[0]
+def _names_in(folder: Path, stated: list[str], path: Path, ledger: Ledger) -> list[str]:
+    found = [next((end for end in tails(name) if (folder / end).is_file()), name) for name in stated]
+    owners: dict[str, str] = {}
+    for name, end in zip(stated, found, strict=True):
+        if owners.setdefault(end, name) != name:
+            raise feedline.DataError(
+                f"{path}: both {owners[end]!r} and {name!r} would be {folder / end}. Give their folder with --images."
+            )
+        if name != end:
+            ledger.notes["images found by the end of their stated path"] += 1
+    ledger.depend(folder)
+    return found
 
 
-def _read(path: Path) -> _Dataset:
-    adapter = pydantic.TypeAdapter(_Dataset)
-    try:
-        dataset = adapter.validate_python(json.loads(path.read_bytes()))
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
-        raise feedline.DataError(f"{path} is not in the COCO layout: {place or 'the file'}: {first['msg']}.") from None
-    except (ValueError, RecursionError) as error:
-        raise feedline.DataError(f"{path} is not valid JSON in UTF-8: {error}") from None
-    if not dataset.images:
-        raise feedline.DataError(f"{path} lists no images.")
-    if unnamed := [category.id for category in dataset.categories if not category.name.strip()]:
-        raise feedline.DataError(f"{path}: the category {unnamed[0]} has an empty name. Give it one.")
-    for what, ids in ("image", [e.id for e in dataset.images]), ("category", [e.id for e in dataset.categories]):
-        if repeated := [id for id, count in Counter(map(str, ids)).items() if count > 1]:
-            raise feedline.DataError(f"{path} has the {what} id {repeated[0]} more than once. Make the ids unique.")
-    return dataset
+def _classes(splits: Mapping[str, Sequence[Category]]) -> tuple[dict[int, str], dict[str, dict[int, int]]]:
+    """One name for each class id over all splits, and for each split the class ids of its categories."""
+    shift = int(any(category.id == 0 for own in splits.values() for category in own))
+    names: dict[int, str] = {}
+    ids: dict[str, dict[int, int]] = {split: {} for split in splits}
+    for split, categories in splits.items():
+        earlier = {name: id for id, name in names.items()}
+        for category in categories:
+            id, name = category.id + shift, class_name(category.name)
+            if names.get(id) != name:
+                id = earlier.get(name) or (max(names) + 1 if id in names else id)
+            names[id], ids[split][category.id] = name, id
+    return names, ids
 
 
-def _by_image(dataset: _Dataset, path: Path) -> dict[str, Placed]:
+def _note_classes(categories: Sequence[Category], ids: Mapping[int, int], ledger: Ledger) -> None:
+    if ids and all(new == old + 1 for old, new in ids.items()):
+        ledger.notes["class ids raised by 1, since 0 is for the background"] = len(ids)
+    elif changed := sum(new != old for old, new in ids.items()):
+        ledger.notes["class ids changed, so that the splits agree"] = changed
+    if merged := len(categories) - len({class_name(each.name) for each in categories}):
+        ledger.notes["categories that share their name with another, and so become one class"] = merged
+
+
+def _by_image(dataset: Dataset, path: Path, ledger: Ledger) -> dict[str, Placed]:
     objects: dict[str, Placed] = {str(image.id): [] for image in dataset.images}
     categories = {category.id for category in dataset.categories}
     for number, each in enumerate(dataset.annotations):
         place = f"{path}, annotations[{number}]"
         if str(each.image_id) not in objects:
             raise feedline.DataError(f"{place}: its image_id {each.image_id!r} is not among `images`.")
+        if not (each.bbox or each.segmentation or any((each.keypoints or ())[2::3])):
+            ledger.annotations(1, "no box, polygon or keypoint")
+            continue
         if each.category_id not in categories:
             raise feedline.DataError(f"{place}: its category_id {each.category_id} is not among `categories`.")
+        if each.iscrowd:
+            ledger.notes["crowds, kept with `is_crowd`"] += 1
         objects[str(each.image_id)].append((place, each))
+    if dataset.annotations and not any(objects.values()):
+        raise feedline.DataError(f"{path}: no annotation has a `bbox`, a `segmentation` or `keypoints`.")
     return objects
 
 
-def _name(image: _Image) -> str:
-    return image.file_name.replace("\\", "/")
+def _box_of_shape(annotation: Annotation, size: tuple[int, int], place: str) -> tuple[float, ...]:
+    """The x, y, width and height around the mask, the polygons or else the labelled keypoints."""
+    with suppress(ValueError, TypeError, KeyError):
+        if isinstance(annotation.segmentation, dict):
+            pixels = np.argwhere(decode_mask(annotation.segmentation, size, place))[:, ::-1]
+            points = np.concatenate([pixels, pixels + 1])
+        elif annotation.segmentation:
+            points = np.concatenate(outlines_of(annotation.segmentation))
+        else:
+            points = np.reshape(annotation.keypoints or [], (-1, 3))
+            points = points[points[:, 2] > 0, :2]
+        left, top, right, bottom = map(float, box_around(points))
+        return left, top, right - left, bottom - top
+    raise feedline.DataError(f"{place}: it has no `bbox`, and none follows from its segmentation or keypoints.")
 
 
-def _corners(x: float, y: float, width: float, height: float) -> tuple[float, ...]:
-    return x, y, x + width, y + height
-
-
-def _masks(objects: Placed, size: tuple[int, int], notes: Counter[str]) -> Columns:
-    masks = [mask_png(each.segmentation, size, place) for place, each in objects]
-    notes.update("objects with an empty mask, which gets weight 0" for _, filled in masks if not filled)
+def _parts(dataset: Dataset) -> Parts:
+    """Keypoints that their category does not name are numbered."""
+    counts = {each.category_id: len(each.keypoints) // 3 for each in dataset.annotations if each.keypoints}
     return {
-        "image/object/mask": [png for png, _ in masks],
-        "image/object/mask/weight": [float(filled) for _, filled in masks],
+        category.id: category.keypoints or [f"keypoint {number}" for number in range(counts.get(category.id, 0))]
+        for category in dataset.categories
     }
 
 
-def _part_ids(parts: dict[int, list[str]]) -> dict[str, int]:
-    """One numbering for the keypoints of all categories."""
-    return {name: id for id, name in enumerate(dict.fromkeys(name for own in parts.values() for name in own))}
-
-
-def _keypoints(objects: Placed, size: tuple[int, int], parts: dict[int, list[str]]) -> Columns:
-    ids = _part_ids(parts)
+def _keypoints(objects: Placed, size: tuple[int, int], parts: Parts, ids: Mapping[str, int]) -> Columns:
     points = np.zeros((len(objects), len(ids), 3))
     for row, (place, each) in zip(points, objects, strict=True):
         if each.keypoints:
-            own = parts[each.category_id]
+            own = parts[each.category_id or 0]
             if len(each.keypoints) != 3 * len(set(own)) or len(set(own)) != len(own):
                 raise feedline.DataError(
                     f"{place}: it has {len(each.keypoints)} keypoint values, but its category names "
                     f"{len(set(own))} different keypoints. Give x, y and visibility for each."
                 )
             row[[ids[name] for name in own]] = np.reshape(each.keypoints, (-1, 3))
-    return {
-        "image/object/keypoint/x": list(points[..., 0] / size[1]),
-        "image/object/keypoint/y": list(points[..., 1] / size[0]),
-        "image/object/keypoint/visibility": list(points[..., 2].astype(int)),
-        "image/object/keypoint/num": list((points[..., 2] > 0).sum(1)),
-    }
+    return keypoint_columns(points / [size[1], size[0], 1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +13,15 @@ import numpy as np
 import feedline
 from feedline_plugins.formats.boxes import ROUND_OFF
 from feedline_plugins.formats.od_api.writer import detection_features
-from feedline_plugins.importers.files import Picture
+from feedline_plugins.formats.skeleton import OVERHANG, SKELETONS, pairs_by_name
+from feedline_plugins.importers.files import IMAGE_SUFFIXES, ending, entries, images_near, normal
+from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.pictures import KEY, Picture, load_picture
+from feedline_plugins.importers.splits import _SplitImporter
 
 Columns = dict[str, list[Any]]
 """Record keys, each with one entry for every object."""
+ByStem = dict[str, list[Path]]
 
 
 @dataclass(frozen=True)
@@ -24,23 +29,33 @@ class Object:
     place: str  # where the annotation stands, for messages
     box: Sequence[float]  # xmin, ymin, xmax, ymax
     class_id: int
+    corners: np.ndarray | None = None  # [4, 2], of an oriented box; `box` is then the upright one around them
+
+    @staticmethod
+    def turned(place: str, box: Sequence[float], class_id: int, degrees: float) -> Object:
+        """A box that is turned clockwise about its centre, as CVAT states it."""
+        if not degrees % 360 or box[0] > box[2] or box[1] > box[3]:
+            return Object(place, box, class_id)
+        corners = corners_of(box)
+        cos, sin, center = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), corners.mean(0)
+        corners = (corners - center) @ [[cos, sin], [-sin, cos]] + center
+        return Object(place, box_around(corners), class_id, corners)
 
 
 @dataclass(frozen=True)
 class Annotated:
-    """One image and its objects."""
+    """One image. `labels` gives its objects and further columns for the (height, width) that the image has."""
 
     path: Path
     filename: str
     source_id: str
-    objects: Sequence[Object]
+    labels: Callable[[tuple[int, int]], tuple[Sequence[Object], Columns]]
     size: tuple[float, float] | None = None  # (height, width), if the annotation states them
     relative: bool = False  # boxes are shares of the image, not pixels
-    columns: Callable[[tuple[int, int]], Columns] = lambda size: {}
 
 
 @dataclass(frozen=True)
-class _DetectionImporter(feedline.Importer):
+class _DetectionImporter(_SplitImporter):
     images: Path | None = None
     """The folder of the images. Unset: it is looked for near the annotations."""
     exif: Literal["apply", "ignore"] = "apply"
@@ -48,92 +63,159 @@ class _DetectionImporter(feedline.Importer):
     repair_boxes: bool = False
     """Swap inverted sides, clip boxes that reach far out, and drop those beyond repair, instead of failing."""
 
+    def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
+        return load_picture(key, path)
+
     def _conversion(
-        self,
-        images: Iterable[Annotated],
-        count: int,
-        names: Mapping[int, str],
-        label_map: str,
-        notes: Counter[str],
+        self, images: Sequence[Annotated], names: Mapping[int, str], label_map: str, ledger: Ledger, oriented: bool
     ) -> feedline.Conversion:
-        overrides = ["format.label_map={out}/label_map.pbtxt"]
+        """With `oriented`, every object also gets its four corners."""
+        ledger.need(*([] if ledger.overrides else ["experiment=detection"]))
+        ledger.need(*(["format.label_map={out}/label_map.pbtxt"] if label_map else []))
 
-        def record(image: Annotated) -> bytes:
-            picture = Picture.read(image.path)
-            if picture.orientation != 1:
-                notes[f"images with an EXIF orientation (--exif {self.exif})"] += 1
-                if f"pixels.exif={self.exif}" not in overrides:
-                    overrides.append(f"pixels.exif={self.exif}")
-            size = self._size(image, picture)
-            boxes, kept = self._boxes(image, size, notes)
+        def record(image: Annotated) -> dict[str, Any]:
+            picture = Picture.read(image.path, ledger, self.exif, image.size)
+            self._check_size(image, picture)
+            objects, columns = image.labels(picture.size)
+            boxes, kept = self._boxes(image, objects, picture.size, ledger)
             if not kept:
-                notes["images without objects, kept as background"] += 1
-            ids = [image.objects[number].class_id for number in kept]
-            features = detection_features(
-                picture.encoded,
-                size,
-                boxes,
-                ids,
-                [names[id] for id in ids],
-                source_id=image.source_id,
-                filename=image.filename,
-                image_format=picture.format,
-            )
-            for key, column in image.columns(size).items():
-                entries = [column[number] for number in kept]
-                features[key] = entries if entries and isinstance(entries[0], bytes) else np.ravel(entries).tolist()
-            return feedline.serialize(features)
+                ledger.notes["images without objects, kept as background"] += 1
+            if oriented:
+                columns = columns | _corner_columns(objects, 1 if image.relative else picture.size[::-1], ledger)
+            ids = [objects[number].class_id for number in kept]
+            features = image_record(picture, boxes, ids, [names[id] for id in ids], image.source_id, image.filename)
+            for key, column in columns.items():
+                values = [column[number] for number in kept]
+                features[key] = values if values and isinstance(values[0], bytes) else np.ravel(values).tolist()
+            return features
 
-        return feedline.Conversion(map(record, images), count, {"label_map.pbtxt": label_map}, overrides, notes)
+        return ledger.conversion(images, record, lambda image: image.path, label_map)
 
-    def _image_folder(self, candidates: Iterable[Path], holds_images: Callable[[Path], bool], source: Path) -> Path:
-        folder = next(filter(holds_images, [self.images] if self.images else candidates), None)
-        if folder is None:
-            where = f"in {self.images}" if self.images else "near it"
-            raise feedline.DataError(f"the images of {source} are not {where}. Give their folder with --images.")
-        return folder
+    def _images_of(
+        self, files: Iterable[Path], fits: Callable[[Path, ByStem], object], source: Path, ledger: Ledger
+    ) -> dict[Path, ByStem]:
+        """For each folder of label files, the images in the likeliest folder that has one that `fits` any of them."""
+        folders: dict[Path, list[Path]] = {}
+        for path in files:
+            folders.setdefault(path.parent, []).append(path)
+        listed: dict[Path, ByStem] = {}
+        found: dict[Path, ByStem] = {folder: {} for folder in folders}
+        for folder, labels in folders.items():
+            candidates = images_near(folder)
+            if self.images:
+                inner = normal(folder).parts[1:]
+                candidates = [normal(self.images).joinpath(*inner[start:]) for start in range(len(inner) + 1)]
+            for near in candidates:
+                if near not in listed:
+                    listed[near] = by_stem(ending(entries(near)[1], IMAGE_SUFFIXES))
+                if listed[near] and any(fits(path, listed[near]) for path in labels):
+                    found[folder] = listed[near]
+                    ledger.within(near)
+                    break
+            else:
+                ledger.depend(*candidates[:-1])
+        if not any(found.values()):
+            raise self._no_images(source)
+        return found
 
-    def _size(self, image: Annotated, picture: Picture) -> tuple[int, int]:
-        """The (height, width) that the labels refer to."""
-        sideways = picture.orientation >= 5
-        size = picture.size[::-1] if sideways and self.exif == "apply" else picture.size
-        if image.size and all(image.size) and image.size != size:
+    def _no_images(self, source: Path) -> feedline.DataError:
+        where = f"in {self.images}" if self.images else "near it"
+        return feedline.DataError(f"the images of {source} are not {where}. Give their folder with --images.")
+
+    def _check_size(self, image: Annotated, picture: Picture) -> None:
+        if image.size and all(image.size) and image.size != picture.size:
             other = "ignore" if self.exif == "apply" else "apply"
-            remedy = f"Try --exif {other}." if sideways else "Was the image resized after it was labelled?"
+            sideways = picture.orientation >= 5
+            remedy = f"Try --exif={other}." if sideways else "Was the image resized after it was labelled?"
             raise feedline.DataError(
-                f"{image.path} is {size[1]} wide and {size[0]} high, "
+                f"{image.path} is {picture.size[1]} wide and {picture.size[0]} high, "
                 f"but its annotation says {image.size[1]:g} and {image.size[0]:g}. {remedy}"
             )
-        return size
 
-    def _boxes(self, image: Annotated, size: tuple[int, int], notes: Counter[str]) -> tuple[list[Any], list[int]]:
+    def _boxes(
+        self, image: Annotated, objects: Sequence[Object], size: tuple[int, int], ledger: Ledger
+    ) -> tuple[np.ndarray, list[int]]:
         """Sound boxes in pixels, and the numbers of the objects that they belong to."""
-        extent = np.tile(size[::-1], 2)
-        boxes, kept = [], []
-        for number, each in enumerate(image.objects):
-            shares = np.divide(each.box, 1 if image.relative else extent)
-            sound = np.sort(shares.reshape(2, 2), 0).ravel().clip(0, 1)
-            if problem := _fault(shares):
+        extent = np.array([*size[::-1]] * 2)
+        shares = np.reshape([each.box for each in objects], (-1, 4)) / (1 if image.relative else extent)
+        sound, kept = shares.clip(0, 1), []
+        clipped = (np.abs(sound - shares) * extent > 0.01).any(1)
+        for number, (each, box) in enumerate(zip(objects, shares.tolist(), strict=True)):
+            # The corners of a turned box may well lie outside the image.
+            if problem := _fault(box, ROUND_OFF if each.corners is None else OVERHANG):
                 if not self.repair_boxes:
-                    corners = ", ".join(f"{value:g}" for value in shares * extent)
+                    corners = ", ".join(f"{value:g}" for value in box * extent)
                     raise feedline.DataError(
                         f"{each.place}: the box with xmin, ymin, xmax, ymax = {corners} {problem} "
                         f"({image.path.name} is {size[1]} wide and {size[0]} high). Fix it, or pass --repair-boxes."
                     )
-                if not (sound[2:] > sound[:2]).all():
-                    notes["boxes dropped as beyond repair"] += 1
+                sound[number] = feedline.Boxes(np.float32(box)).mended((1, 1))
+                if not (sound[number, 2:] > sound[number, :2]).all():
+                    ledger.annotations(1, "box beyond repair")
                     continue
-                notes["boxes repaired"] += 1
-            elif (np.abs(sound - shares) * extent > 0.01).any():
-                notes["boxes clipped to their image"] += 1
-            boxes.append(sound * extent)
+                ledger.notes["boxes repaired"] += 1
+            elif clipped[number]:
+                ledger.notes["boxes clipped to their image"] += 1
             kept.append(number)
-        return boxes, kept
+        ledger.annotations(len(kept))
+        return sound[kept] * extent, kept
 
 
-def _fault(shares: np.ndarray) -> str | None:
-    if np.isnan(shares).any():
+def image_record(
+    picture: Picture, boxes: Any, ids: Sequence[int], texts: Sequence[str], source_id: str, filename: str
+) -> dict[str, Any]:
+    features = detection_features(b"", picture.size, boxes, ids, texts, source_id=source_id, filename=filename)
+    del features[KEY]
+    return features | picture.features
+
+
+def by_stem(images: Iterable[Path]) -> ByStem:
+    found: ByStem = {}
+    for path in images:
+        found.setdefault(path.stem, []).append(path)
+    return found
+
+
+def corners_of(box: Sequence[float]) -> np.ndarray:
+    """[4, 2], clockwise from the top left."""
+    return np.array(box, float)[[[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
+def box_around(points: np.ndarray) -> list[float]:
+    return [*points.min(0), *points.max(0)]
+
+
+def keypoint_columns(points: np.ndarray) -> Columns:
+    """From [objects, K, 3], with x and y as shares of the image."""
+    return {
+        "image/object/keypoint/x": list(points[..., 0]),
+        "image/object/keypoint/y": list(points[..., 1]),
+        "image/object/keypoint/visibility": list(points[..., 2].astype(int)),
+        "image/object/keypoint/num": list((points[..., 2] > 0).sum(1)),
+    }
+
+
+def pose_overrides(names: Sequence[str], counterparts: Sequence[int] = ()) -> list[str]:
+    """What trains on keypoints of these names. Where nothing says which are left and right, none is flipped."""
+    if counterparts:
+        return ["experiment=pose", f"format.pairs=[{','.join(map(str, counterparts))}]"]
+    if tuple(names) == SKELETONS["coco"].names:
+        return ["experiment=coco_pose"]
+    return ["experiment=pose", *([] if pairs_by_name(names) else ["augment.flip=null"])]
+
+
+def _corner_columns(objects: Sequence[Object], extent: Any, ledger: Ledger) -> Columns:
+    corners = [corners_of(each.box) if each.corners is None else each.corners for each in objects]
+    ledger.notes.update(
+        "oriented boxes, read as the upright box around them" for each in objects if each.corners is not None
+    )
+    shares = np.reshape(corners, (-1, 4, 2)) / extent
+    return {"image/object/corners/x": list(shares[..., 0]), "image/object/corners/y": list(shares[..., 1])}
+
+
+def _fault(box: Sequence[float], reach: float) -> str | None:
+    if any(map(math.isnan, box)):
         return "holds NaN"
-    if (shares[:2] > shares[2:]).any():
+    if box[0] > box[2] or box[1] > box[3]:
         return "has a minimum above its maximum"
-    return "reaches out of the image" if (np.abs(shares - 0.5) > 0.5 + ROUND_OFF).any() else None
+    return "reaches out of the image" if any(abs(share - 0.5) > 0.5 + reach for share in box) else None

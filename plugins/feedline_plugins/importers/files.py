@@ -1,41 +1,18 @@
-"""The files that importers read."""
+"""Finding and reading the files of a dataset."""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from pathlib import Path
-
-import PIL.Image
+import itertools
+import os
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 import feedline
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".avif")
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP")
-
-
-@dataclass(frozen=True)
-class Picture:
-    """An image file as it is on disk, and what its header says."""
-
-    encoded: bytes
-    format: str
-    size: tuple[int, int]  # (height, width) of the stored pixels
-    orientation: int  # the EXIF tag: 1 is upright, and from 5 on height and width change places
-
-    @staticmethod
-    def read(path: Path) -> Picture:
-        try:
-            encoded = path.read_bytes()
-            image = PIL.Image.open(io.BytesIO(encoded), formats=_FORMATS)
-        except PIL.UnidentifiedImageError:
-            raise feedline.DataError(f"{path} is no JPEG, PNG, GIF, BMP or WebP image. Convert or remove it.") from None
-        except (OSError, ValueError, PIL.Image.DecompressionBombError) as error:
-            raise feedline.DataError(f"the image {path} cannot be read: {error}") from None
-        kind = str(image.format).replace("MPO", "JPEG").lower()
-        tag = image.getexif().get(0x112, 1) if kind == "jpeg" else 1
-        return Picture(encoded, kind, (image.height, image.width), tag if tag in range(1, 9) else 1)
+_GLIMPSED_FOLDERS, _GLIMPSED_ENTRIES, _GLIMPSED_ALIKE, _GLIMPSED_DEPTH = 100, 1000, 12, 4
 
 
 def read_text(path: Path) -> str:
@@ -45,43 +22,91 @@ def read_text(path: Path) -> str:
         raise feedline.DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
 
 
-def is_hidden(path: Path, folder: Path) -> bool:
-    return any(part[0] == "." for part in path.relative_to(folder).parts)
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, without the spaces around them."""
+    return list(filter(None, map(str.strip, read_text(path).splitlines())))
 
 
-def files_in(folder: Path, suffixes: Collection[str], pattern: str = "*") -> list[Path]:
-    """Sorted, in any letter case, and without hidden files and folders."""
-    found = (path for path in folder.glob(pattern) if path.suffix.lower() in suffixes and path.is_file())
-    return sorted(path for path in found if not is_hidden(path, folder))
+def head(path: Path, size: int = 4096) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(size)
+    return b""
 
 
-def images_by_stem(folder: Path) -> dict[str, list[Path]]:
-    images: dict[str, list[Path]] = {}
-    for path in files_in(folder, IMAGE_SUFFIXES):
-        images.setdefault(path.stem, []).append(path)
-    return images
+def entries(folder: Path, limit: int | None = None) -> tuple[list[Path], list[Path]]:
+    """The visible folders and files directly in a folder, sorted."""
+    folders, files = _names(folder, limit)
+    return [folder / name for name in folders], [folder / name for name in files]
 
 
-def one_folder_of(files: Iterable[Path], source: Path, what: str) -> list[Path]:
-    """The files, which must share a folder: several are usually splits, and must not be merged."""
-    files = list(files)
-    if direct := [path for path in files if path.parent == source]:
-        return direct
-    folders = sorted({str(path.parent) for path in files})
-    if not folders:
-        raise feedline.DataError(f"{source} holds no {what}.")
-    if len(folders) > 1:
-        raise feedline.DataError(f"{source} has {what} in {', '.join(folders[:5])}. Convert one folder at a time.")
-    return files
+def walk(root: Path, above: frozenset[str] = frozenset()) -> Iterator[tuple[Path, list[Path]]]:
+    """Each visible folder with its files. Links are followed, but not back to a folder above."""
+    if (real := os.path.realpath(root)) not in above:
+        folders, files = entries(root)
+        yield root, files
+        for folder in folders:
+            yield from walk(folder, above | {real})
+
+
+def files_under(root: Path, suffixes: Iterable[str]) -> list[Path]:
+    return ending((path for _, files in walk(root) for path in files), suffixes)
+
+
+def ending(files: Iterable[Path], suffixes: Iterable[str]) -> list[Path]:
+    """Those with one of the suffixes in any letter case, sorted."""
+    endings = tuple(suffixes)
+    return sorted((path for path in files if path.name.lower().endswith(endings)), key=lambda path: path.parts)
+
+
+def glimpse(source: Path) -> list[Path]:
+    """A few files of each type from the first folders, at a cost that does not grow with the dataset."""
+    found, waiting = [source] if source.is_file() else [], deque([(source, 0)])
+    for _ in range(_GLIMPSED_FOLDERS):
+        if not waiting:
+            break
+        folder, depth = waiting.popleft()
+        with suppress(OSError):
+            folders, files = _names(folder, _GLIMPSED_ENTRIES)
+            waiting.extend((folder / name, depth + 1) for name in folders[:_GLIMPSED_ALIKE] if depth < _GLIMPSED_DEPTH)
+            alike = Counter[str]()
+            for name in files:
+                alike[suffix := name.rpartition(".")[2]] += 1
+                found += [folder / name] if alike[suffix] <= _GLIMPSED_ALIKE else []
+    return found
+
+
+def tails(stated: str, shortest: int = 1) -> list[str]:
+    """A path as another machine wrote it, and then ever shorter ends of it."""
+    path = stated.replace("\\", "/")
+    parts = PurePosixPath(path).parts
+    return [path, *("/".join(parts[start:]) for start in range(1, len(parts) - shortest + 1))]
+
+
+def normal(path: Path) -> Path:
+    """Absolute and without `..`, so that equal paths compare equal."""
+    return Path(os.path.abspath(path))
+
+
+def common_folder(files: Iterable[Path]) -> Path:
+    return Path(os.path.commonpath(list({os.path.dirname(os.path.abspath(path)) for path in files})))
 
 
 def images_near(labels: Path) -> list[Path]:
     """The folders where tools put the images that belong to a folder of labels, likeliest first."""
-    labels = labels.absolute()
+    labels = normal(labels)
     twins = [
-        parent.with_name("images") / labels.relative_to(parent)
+        parent.with_name(name) / labels.relative_to(parent)
+        for name in ("images", "JPEGImages", "Images")
         for parent in (labels, *labels.parents)
         if parent.name.lower() in ("labels", "annotations")
     ]
     beside = [root / name for root in (labels, *labels.parents[:2]) for name in ("JPEGImages", "images")]
     return [labels, *twins, *beside, labels.parent]
+
+
+def _names(folder: Path, limit: int | None) -> tuple[list[str], list[str]]:
+    if not folder.is_dir():
+        return [], []
+    with os.scandir(folder) as listing:
+        visible = [each for each in itertools.islice(listing, limit) if not each.name.startswith((".", "__MACOSX"))]
+    return sorted(e.name for e in visible if e.is_dir()), sorted(e.name for e in visible if not e.is_dir())

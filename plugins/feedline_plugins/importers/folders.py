@@ -2,51 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import feedline
 from feedline_plugins.formats.label_map import label_map_text
-from feedline_plugins.importers.class_folders import class_ids, files_under, folder_classes, mixed
-from feedline_plugins.importers.files import IMAGE_SUFFIXES, Picture
+from feedline_plugins.importers import class_folders
+from feedline_plugins.importers.files import IMAGE_SUFFIXES, entries
+from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.pictures import Picture, load_picture
+from feedline_plugins.importers.splits import _SplitImporter, split_of_folder
 
 
 @dataclass(frozen=True)
-class Folders(feedline.Importer):
-    """Class folders of images to ImageNet-style records. SOURCE holds one folder for each class."""
+class Folders(_SplitImporter):
+    """Class folders of images to ImageNet-style records. SOURCE holds one folder for each class, or for each split."""
+
+    precedence = -1
 
     label_map: Path | None = None
     """Take the ids from this `.pbtxt` file, so that splits agree. Unset: from 1, in the order of the sorted names."""
 
+    @classmethod
+    def recognizes(cls, source: Path) -> bool:
+        if not (source.is_dir() and class_folders.plain_files(source, IMAGE_SUFFIXES)):
+            return False
+        roots = class_folders.split_folders(source, IMAGE_SUFFIXES).values() or [source]
+        classes = [folder for root in roots for folder in entries(root, 1000)[0]]
+        # Folders that each hold splits are kinds of files, as in `leftImg8bit/train`.
+        inner = (folder.name for each in classes[:4] for folder in entries(each, 100)[0])
+        return len({folder.name for folder in classes}) > 1 and not any(map(split_of_folder, inner))
+
     def __call__(self, source: Path) -> feedline.Conversion:
-        files, notes = files_under(source, IMAGE_SUFFIXES)
-        if not files:
-            raise feedline.DataError(f"{source} holds no images. It should hold one folder of them for each class.")
-        names = folder_classes(files, source)
-        ids = class_ids(names, self.label_map)
-        overrides = ["experiment=classification", "format.fields.classes.label_map={out}/label_map.pbtxt"]
+        ledger = Ledger(source)
+        root, groups = class_folders.files_of_split(source, self._splits(source), self.split, IMAGE_SUFFIXES, ledger)
+        if not (files := groups[root]):
+            raise feedline.DataError(f"{root} holds no images. It should hold one folder of them for each class.")
+        names = class_folders.folder_classes(files, root)
+        if root == source and all(map(split_of_folder, set(names))):
+            raise feedline.DataError(f"{source} holds splits without class folders. Read them as `images`.")
+        ids = class_folders.class_ids(names, class_folders.all_folder_classes(groups, ledger), self.label_map, ledger)
+        ledger.need("experiment=classification", "format.fields.classes.label_map={out}/label_map.pbtxt")
 
-        def record(path: Path, name: str) -> bytes:
-            picture = Picture.read(path)
-            if picture.orientation != 1:
-                notes["images with an EXIF orientation"] += 1
-                overrides[2:] = ["pixels.exif=apply"]
-            return feedline.serialize(
-                {
-                    "image/encoded": picture.encoded,
-                    "image/format": picture.format,
-                    "image/height": picture.size[0],
-                    "image/width": picture.size[1],
-                    "image/filename": path.relative_to(source).as_posix(),
-                    "image/class/label": ids[name],
-                    "image/class/text": name,
-                }
-            )
+        def record(number: int) -> dict[str, Any]:
+            picture = Picture.read(files[number], ledger)
+            height, width = picture.stored_size if picture.stored_format == "jpeg" else picture.size
+            return picture.features | {
+                "image/height": height,
+                "image/width": width,
+                "image/filename": files[number].relative_to(root).as_posix(),
+                "image/class/label": ids[names[number]],
+                "image/class/text": names[number],
+            }
 
-        return feedline.Conversion(
-            (record(files[number], names[number]) for number in mixed(len(files))),
-            len(files),
-            {"label_map.pbtxt": label_map_text({id: name for name, id in ids.items()})},
-            overrides,
-            notes,
-        )
+        label_map = label_map_text({id: name for name, id in ids.items()})
+        return ledger.conversion(class_folders.mixed(len(files)), record, files.__getitem__, label_map)
+
+    def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
+        return load_picture(key, path)
+
+    def _splits(self, source: Path) -> dict[str, Path]:
+        """A split without class folders, as test sets often are, has no labels to read."""
+        folders = class_folders.split_folders(source, IMAGE_SUFFIXES)
+        return {name: folder for name, folder in folders.items() if entries(folder, 1000)[0]}

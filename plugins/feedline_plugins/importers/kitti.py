@@ -4,74 +4,131 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 import feedline
 from feedline_plugins.formats.kitti.writer import CLASS_NAMES, Label, kitti_features
-from feedline_plugins.importers.files import Picture, files_in, read_text
+from feedline_plugins.importers.files import ending, normal, read_text
+from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.pictures import KEY, Picture, load_picture
+from feedline_plugins.importers.splits import SPLITS, usual_name
 
 _SUFFIXES = {"velodyne": (".bin",), "calib": (".txt",), "label_2": (".txt",), "image_2": (".png", ".jpg", ".jpeg")}
+_SCAN, _REFLECTANCE = "pointcloud/xyz", "pointcloud/reflectance"
 _SPELLINGS = {name.lower(): name for name in CLASS_NAMES}
 _MATRICES = {"P2": (3, 4), "R0_rect": (3, 3), "Tr_velo_to_cam": (3, 4)}
 
 
 @dataclass(frozen=True)
 class Kitti(feedline.Importer):
-    """Raw KITTI to Lingvo's layout. SOURCE holds `velodyne` and `calib`, and may hold `label_2` and `image_2`."""
+    """Raw KITTI to Lingvo's layout. SOURCE is KITTI's root, or a folder such as `training` that holds `velodyne`."""
 
     split: Path | None = None
-    """A text file of frame names, such as `ImageSets/val.txt`. Unset: every scan."""
+    """A text file of frame names, such as `ImageSets/val.txt`, or just `val` for that one. Unset: every scan."""
     images: bool = True
     """Store the images. Their size is stored in any case."""
+    point_values: Annotated[int, Field(ge=4)] = 4
+    """How many floats a point has in a scan. Those after x, y, z and reflectance are left out."""
+
+    @classmethod
+    def recognizes(cls, source: Path) -> bool:
+        return any((root / "velodyne").is_dir() and (root / "calib").is_dir() for root in (source, source / "training"))
+
+    def find_splits(self, source: Path) -> Mapping[str, tuple[feedline.Importer, Path]]:
+        if self.split:
+            return {"": (self, source)}
+        found = {
+            name: (replace(self, split=path), _frames_folder(source, name)) for name, path in _lists(source).items()
+        }
+        if not (source / "velodyne").is_dir() and (source / "testing/velodyne").is_dir():
+            found = {"test": (self, source / "testing")} | (found or {"train": (self, source / "training")})
+        return {name: found[name] for name in SPLITS if name in found} or {"": (self, source)}
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        folders = {name: _files(source / name) for name in _SUFFIXES if (source / name).is_dir()}
+        lists, split = _lists(source), self.split
+        if split and not split.is_file():
+            if (name := usual_name(str(split))) not in (stated := replace(self, split=None).find_splits(source)):
+                raise feedline.ConfigError(f"there is no file {split}, and no split of that name.", "--split")
+            return stated[name][0](stated[name][1])
+        ledger, root = Ledger(source), _frames_folder(source, usual_name(split.stem) if split else "")
+        folders = {
+            name: {path.stem: path for path in ending(ledger.within(root / name), suffixes)}
+            for name, suffixes in _SUFFIXES.items()
+            if (root / name).is_dir()
+        }
         for name in "velodyne", "calib":
             if name not in folders:
                 raise feedline.DataError(f"{source} has no `{name}`. Name KITTI's `training` or `testing` folder.")
-        if self.split and not self.split.is_file():
-            raise feedline.ConfigError(f"there is no file {self.split}.", "--split")
-        listed = [Path(word).stem for _, words in _lines(self.split) for word in words] if self.split else None
-        frames = sorted(folders["velodyne"]) if listed is None else list(dict.fromkeys(listed))
-        for name, files in folders.items():
-            if missing := [frame for frame in frames if frame not in files]:
+        frames = _listed(ledger.use(split)) if split else sorted(folders["velodyne"])
+        ledger.notes.update({f"frames without `{name}`": len(frames) for name in _SUFFIXES if name not in folders})
+        elsewhere = {frame for path in lists.values() if split for frame in _listed(path)}
+        for files in folders.values():
+            ledger.leave(path for frame, path in files.items() if frame in elsewhere)
+            ledger.leave(files.values(), f"not listed in {split.name}" if split else "no scan")
+        ledger.need("experiment=kitti", *([] if self.images and "image_2" in folders else ["format.image=false"]))
+
+        def record(frame: str) -> dict[str, Any]:
+            if lacking := [name for name, files in folders.items() if frame not in files]:
                 raise feedline.DataError(
-                    f"{source / name} lacks {len(missing)} of the {len(frames)} frames, first {missing[0]}"
-                    f"{_SUFFIXES[name][0]}. Add the files, or list the frames to convert with --split."
+                    f"{root / lacking[0] / frame}{_SUFFIXES[lacking[0]][0]} is missing. "
+                    "Add it, or list the frames to read with --split."
                 )
-        notes = Counter({f"frames without `{name}`": len(frames) for name in _SUFFIXES if name not in folders})
-        if listed is None and (unused := set(folders.get("label_2", ())) - set(frames)):
-            notes["label files without a scan, left out"] = len(unused)
+            return self._record(frame, {name: ledger.use(files[frame]) for name, files in folders.items()}, ledger)
 
-        def record(frame: str) -> bytes:
-            try:
-                return self._record(frame, {name: files[frame] for name, files in folders.items()}, notes)
-            except OSError as error:
-                raise feedline.DataError(f"the frame {frame} of {source} cannot be read: {error}") from error
+        return ledger.conversion(frames, record, lambda frame: root / "velodyne" / f"{frame}.bin")
 
-        overrides = ["experiment=kitti", *([] if self.images and "image_2" in folders else ["format.image=false"])]
-        return feedline.Conversion(map(record, frames), len(frames), overrides=overrides, notes=notes)
+    def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
+        if key != _SCAN:
+            return load_picture(key, path)
+        points = _read_scan(path, self.point_values, Counter())
+        return {_SCAN: points[:, :3], _REFLECTANCE: points[:, 3]}
 
-    def _record(self, frame: str, paths: dict[str, Path], notes: Counter[str]) -> bytes:
+    def _record(self, frame: str, paths: dict[str, Path], ledger: Ledger) -> dict[str, Any]:
         projection, velo_to_camera = read_calibration(paths["calib"])
-        labels = read_labels(paths["label_2"], velo_to_camera) if "label_2" in paths else []
+        labels = read_labels(paths["label_2"], velo_to_camera, ledger.notes) if "label_2" in paths else []
         if "label_2" in paths and not labels:
-            notes["empty label files, read as frames without objects"] += 1
-        notes.update(
+            ledger.notes["empty label files, read as frames without objects"] += 1
+        ledger.annotations(len(labels))
+        ledger.notes.update(
             f"objects of the class {label.name!r}, which needs `format.class_names`"
             for label in labels
             if label.name not in CLASS_NAMES
         )
-        size, encoded = None, b""
-        if "image_2" in paths:
-            picture = Picture.read(paths["image_2"])
-            size, encoded = picture.size, picture.encoded if self.images else b""
-        points = _read_scan(paths["velodyne"], notes)
-        return feedline.serialize(kitti_features(frame, points, labels, projection, velo_to_camera, size, encoded))
+        # The calibration is that of the stored pixels.
+        picture = Picture.read(paths["image_2"], ledger, "ignore") if "image_2" in paths else None
+        points = _read_scan(paths["velodyne"], self.point_values, ledger.notes)
+        features = kitti_features(frame, points, labels, projection, velo_to_camera, picture and picture.size, b"")
+        del features[_REFLECTANCE]
+        if picture and self.images:
+            del features[KEY]
+            features = picture.features | features | {"image/format": picture.features["image/format"].upper()}
+        return features | {_SCAN: paths["velodyne"]}
+
+
+def _frames_folder(source: Path, split: str) -> Path:
+    return source if (source / "velodyne").is_dir() else source / ("testing" if split == "test" else "training")
+
+
+def _lists(source: Path) -> dict[str, Path]:
+    """The lists in `ImageSets`, which lies in SOURCE or beside `training`. The test frames are in `testing`."""
+    inside = normal(source).name == "training"
+    folder = (
+        normal(source).with_name("ImageSets")
+        if inside and not (source / "ImageSets").is_dir()
+        else source / "ImageSets"
+    )
+    names = SPLITS[:2] if inside or not _frames_folder(source, "test").is_dir() else SPLITS
+    return {name: path for name in names if (path := folder / f"{name}.txt").is_file()}
+
+
+def _listed(path: Path) -> list[str]:
+    return list(dict.fromkeys(Path(word).stem for _, words in _lines(path) for word in words))
 
 
 def read_calibration(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +149,7 @@ def read_calibration(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return projection[:3], rectify @ to_camera
 
 
-def read_labels(path: Path, velo_to_camera: np.ndarray) -> list[Label]:
+def read_labels(path: Path, velo_to_camera: np.ndarray, notes: Counter[str]) -> list[Label]:
     """The objects of a label file, with their 3D boxes moved from the camera's frame to the lidar's."""
     labels = []
     for place, words in _lines(path):
@@ -100,6 +157,8 @@ def read_labels(path: Path, velo_to_camera: np.ndarray) -> list[Label]:
             raise feedline.DataError(
                 f"{place} has {len(words)} value(s). A label has 15, or 16 with a score, separated by spaces."
             )
+        if len(words) == 16:
+            notes["labels whose score is left out"] += 1
         truncation, occlusion, _, *box, height, width, length, x, y, z, turn = _numbers(words[1:], place)[:14]
         if box[0] > box[2] or box[1] > box[3]:
             raise feedline.DataError(f"{place}: the 2D box {box} is not left, top, right, bottom.")
@@ -113,23 +172,24 @@ def read_labels(path: Path, velo_to_camera: np.ndarray) -> list[Label]:
     return labels
 
 
-def _read_scan(path: Path, notes: Counter[str]) -> np.ndarray:
-    content = path.read_bytes()
-    if len(content) % 16:
+def _read_scan(path: Path, values: int, notes: Counter[str]) -> np.ndarray:
+    content, remedy = path.read_bytes(), "For points of more floats, give their number with --point-values."
+    if len(content) % (4 * values):
         raise feedline.DataError(
-            f"{path} has {len(content)} bytes, so it is cut off or not rows of four float32: x, y, z, reflectance."
+            f"{path} has {len(content)} bytes, so it is cut off or not rows of {values} float32. {remedy}"
         )
-    points = np.frombuffer(content, "<f4").reshape(-1, 4)
+    points = np.frombuffer(content, "<f4").reshape(-1, values)[:, :4]
+    # Rows of another length put coordinates of either sign where the reflectance should be.
+    if (points[:, 3] < -1).any():
+        raise feedline.DataError(f"{path} has a negative reflectance, so its rows are not of {values} floats. {remedy}")
+    if (points[:, 3] > 1).any():
+        notes["scans with a reflectance above 1, kept as it is"] += 1
     finite = np.isfinite(points).all(1)
     if not finite.all():
         notes["points with NaN or infinity, left out"] += int((~finite).sum())
     if not finite.any():
         notes["scans without points"] += 1
     return points[finite]
-
-
-def _files(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in files_in(folder, _SUFFIXES[folder.name])}
 
 
 def _lines(path: Path) -> Iterator[tuple[str, list[str]]]:

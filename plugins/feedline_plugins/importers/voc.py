@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import functools
+import math
+import re
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers.class_names import class_name, read_names
-from feedline_plugins.importers.detection import Annotated, Columns, Object, _DetectionImporter
+from feedline_plugins.importers.detection import Annotated, ByStem, Columns, Object, _DetectionImporter
 from feedline_plugins.importers.files import (
     IMAGE_SUFFIXES,
-    files_in,
-    images_by_stem,
-    images_near,
-    one_folder_of,
-    read_text,
+    common_folder,
+    ending,
+    entries,
+    files_under,
+    glimpse,
+    head,
+    normal,
+    read_lines,
+    tails,
 )
+from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.splits import SPLITS, by_split, chosen_split, usual_name
 
 _FLAGS = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
+_ROOT = re.compile(rb"<(\w+:)?annotation[\s>]", re.IGNORECASE)
+_PER_CLASS = re.compile(r"(.+?)\s+(-1|0|1)")
 
 
 @dataclass(frozen=True)
@@ -34,95 +47,186 @@ class Voc(_DetectionImporter):
     one_based: bool = False
     """Boxes count whole pixels from 1, as in the VOC challenge itself: take 1 from xmin and ymin."""
 
+    @classmethod
+    def recognizes(cls, source: Path) -> bool:
+        return any(_ROOT.search(head(path).replace(b"\0", b"")) for path in ending(glimpse(source), [".xml"])[:50])
+
     def __call__(self, source: Path) -> feedline.Conversion:
-        files = [source] if source.is_file() else one_folder_of(files_in(source, [".xml"], "**/*"), source, "XML files")
+        ledger = Ledger(source)
+        files = [source] if source.is_file() else ending(ledger.files, [".xml"])
+        if not files:
+            raise feedline.DataError(f"{source} holds no XML files.")
+        ledger.depend(*files)
         roots = {path: _parse(path) for path in files}
-        # Names come from all files, so that subsets agree on the ids.
-        found = {
-            class_name(_text(each, "name", path)) for path, root in roots.items() for each in root.findall("object")
-        }
-        names = dict(enumerate(read_names(self.names) if self.names else sorted(found), 1))
-        folder = self._image_folder(
-            images_near(files[0].parent),
-            lambda folder: any(
-                _image(path, root, images) for images in [images_by_stem(folder)] for path, root in roots.items()
-            ),
-            source,
-        )
-        images, ids = images_by_stem(folder), {name: id for id, name in names.items()}
-        annotated = [self._annotated(path, roots[path], images, ids) for path in self._chosen(files)]
-        notes = Counter[str]()
-        if left_out := len(set(files_in(folder, IMAGE_SUFFIXES)) - {each.path for each in annotated}):
-            notes["images left out, for want of an annotation file or a place in --subset"] = left_out
-        return self._conversion(annotated, len(annotated), names, label_map_text(names), notes)
+        chosen = self._chosen(source, files, ledger)
+        # Names come from all files, so that splits agree on the ids.
+        found = {class_name(each.findtext("name", "")) for root in roots.values() for each in _objects(root)} - {""}
+        names = dict(enumerate(read_names(ledger.use(self.names)) if self.names else sorted(found), 1))
+        ids = {name: id for id, name in names.items()}
+        images = self._images_of(files, lambda path, images: _image(path, roots[path], images), source, ledger)
+        pairs = {path: _image(path, roots[path], images[path.parent]) for path in files}
+        for path in chosen:
+            if isinstance(roots[path], str) and not pairs[path]:
+                ledger.leave([path], "no VOC annotation")
+        ledger.leave((path for path in chosen if not pairs[path]), "label file without an image")
+        if not (chosen := [path for path in chosen if pairs[path]]):
+            raise self._no_images(source)
+        for path, matches in pairs.items():
+            ledger.leave_with(matches, path)
+        for folder in {matches[0].parent for matches in pairs.values() if matches}:
+            ledger.leave(ending(ledger.within(folder), IMAGE_SUFFIXES), "image without an XML file")
+        top, image_top = common_folder(chosen), common_folder(pairs[path][0] for path in chosen)
 
-    def _chosen(self, files: list[Path]) -> list[Path]:
-        if self.subset is None:
-            return files
-        by_stem = {path.stem: path for path in files}
-        stems = dict.fromkeys(filter(None, map(str.strip, read_text(self.subset).splitlines())))
-        if missing := [stem for stem in stems if stem not in by_stem]:
-            raise feedline.DataError(f"{self.subset} lists {missing[0]!r}, but there is no XML file of that name.")
-        return [by_stem[stem] for stem in stems]
+        def annotated(path: Path) -> Annotated:
+            image, root, size = pairs[ledger.use(path)][0], roots[path], None
+            with suppress(feedline.DataError):  # `_labels` names the fault
+                size = None if isinstance(root, str) else _size(root, path)
+            labels = functools.partial(self._labels, path, root, pairs[path], ids, ledger)
+            name, id = image.relative_to(image_top), normal(path).relative_to(top).with_suffix("")
+            return Annotated(image, name.as_posix(), id.as_posix(), labels, size)
 
-    def _annotated(
-        self, path: Path, root: ElementTree.Element, images: dict[str, list[Path]], ids: dict[str, int]
-    ) -> Annotated:
-        matches = _image(path, root, images)
-        if len(matches) != 1:
-            found = " and ".join(map(str, matches)) or "none"
+        turns = (_attribute(each, "rotation") for path in chosen for each in _objects(roots[path]))
+        oriented = any(turn.strip("-0.") for turn in turns)
+        return self._conversion(list(map(annotated, chosen)), names, label_map_text(names), ledger, oriented)
+
+    def _splits(self, source: Path) -> Collection[str]:
+        return () if self.subset else _lists(source) or by_split(files_under(source, [".xml"]), source)
+
+    def _chosen(self, source: Path, files: list[Path], ledger: Ledger) -> list[Path]:
+        lists, groups = _lists(source), by_split(files, source)
+        if self.subset or (self.split and lists):
+            listing = self.subset or lists[chosen_split(self.split, lists, source)]
+            chosen = _listed(ledger.use(listing), files, ledger)
+            ledger.depend(*lists.values())
+            ledger.leave(lists.values())
+            others = {_entry(line)[0] for each in lists.values() if each != listing for line in read_lines(each)}
+            rest = set(files) - set(chosen)
+            ledger.leave(path for path in rest if path.stem in others)
+            ledger.leave(rest, f"not listed in {listing.name}")
+            return chosen
+        split = chosen_split(self.split, groups, source)
+        ledger.leave(path for name, own in groups.items() if name not in (split, "") for path in own)
+        ledger.leave(groups.get("", ()) if split else (), "in no split")
+        return groups[split]
+
+    def _labels(
+        self, path: Path, root: Element | str, images: list[Path], ids: dict[str, int], ledger: Ledger, size: object
+    ) -> tuple[list[Object], Columns]:
+        if isinstance(root, str):
+            raise feedline.DataError(root)
+        if len(images) > 1:
+            found = " and ".join(map(str, images))
             raise feedline.DataError(f"{path} needs one image of its name or its <filename>, but there is {found}.")
+        _size(root, path)
         objects = []
         columns: Columns = {"image/object/difficult": [], "image/object/truncated": []}
-        for number, each in enumerate(root.findall("object"), 1):
+        for number, each in enumerate(_objects(root), 1):
             place = f"{path}, object {number}"
             if (name := class_name(_text(each, "name", place))) not in ids:
                 raise feedline.DataError(f"{place}: {feedline.unknown('class', name, ids)}")
-            left, top, right, bottom = (_number(each, f"bndbox/{s}", place) for s in ("xmin", "ymin", "xmax", "ymax"))
-            objects.append(Object(place, (left - self.one_based, top - self.one_based, right, bottom), ids[name]))
+            sides = (f"bndbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
+            left, top, right, bottom = (_number(_text(each, tag, place), tag, place) for tag in sides)
+            if not math.isfinite(turn := _number(_attribute(each, "rotation") or "0", "rotation", place)):
+                raise feedline.DataError(f"{place}: its rotation is {turn}. Write it in degrees.")
+            box = left - self.one_based, top - self.one_based, right, bottom
+            objects.append(Object.turned(place, box, ids[name], turn))
+            ledger.annotations(len(each.findall("part")), "part of an object")
             for key, column in columns.items():
                 column.append(_flag(each, key.rpartition("/")[2], place))
-        height, width = (_number(root, f"size/{side}", path, "0") for side in ("height", "width"))
-        (image,) = matches
-        return Annotated(image, image.name, path.stem, objects, (height, width), columns=lambda size: columns)
+        return objects, columns
 
 
-def _parse(path: Path) -> ElementTree.Element:
+def _lists(source: Path) -> dict[str, Path]:
+    """The lists of the splits in `ImageSets/Main`, which lies in SOURCE or in the one dataset below it."""
+    roots = [source] if (source / "ImageSets").is_dir() else entries(source, 20)[0]
+    folders = [folder for root in roots if (folder := root / "ImageSets/Main").is_dir()]
+    if len(folders) > 1:
+        raise feedline.DataError(f"{source} holds several datasets, such as {folders[0].parents[1]}. Name one.")
+    found = {usual_name(path.stem): path for folder in folders for path in ending(entries(folder)[1], [".txt"])}
+    return {name: found[name] for name in SPLITS if name in found and head(found[name]).strip()}
+
+
+def _entry(line: str) -> tuple[str, str]:
+    """A line of a list as a name and, in VOC's list for one class, whether the image shows that class."""
+    match = _PER_CLASS.fullmatch(line)
+    return (match[1], match[2]) if match else (line, "")
+
+
+def _listed(listing: Path, files: list[Path], ledger: Ledger) -> list[Path]:
+    known: dict[str, list[Path]] = {}
+    for path in files:
+        for end in tails(path.with_suffix("").as_posix()):
+            known.setdefault(end, []).append(path)
+    chosen = {}
+    for line in read_lines(listing):
+        name, flag = (line, "") if line in known else _entry(line)
+        name = name.replace("\\", "/")
+        found = known.get(name) or known.get(name.rpartition(".")[0], [])
+        if len(found) != 1:
+            raise feedline.DataError(f"{listing} lists {name!r}, but there are {len(found)} XML files of that name.")
+        if flag == "-1":
+            ledger.notes[f"images that {listing.name} lists as without its class, kept"] += 1
+        chosen[found[0]] = None
+    return list(chosen)
+
+
+def _parse(path: Path) -> Element | str:
+    """The annotation, or what is wrong with the file."""
     try:
         root = ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise feedline.DataError(f"{path} is not well-formed XML in the encoding it declares: {error}") from None
+    except ElementTree.ParseError as error:
+        return f"{path} is not well-formed XML in the encoding it declares: {error}."
+    except (LookupError, ValueError) as error:
+        return f"{path} starts with {head(path, 60).partition(b'>')[0]!r}: {error}. Save it as UTF-8."
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
-        raise feedline.DataError(f"{path} is no VOC annotation: its root is <{root.tag}>, not <annotation>.")
+        return f"{path} is no VOC annotation: its root is <{root.tag}>, not <annotation>."
     if len(root.findall(".//object")) != len(root.findall("object")):
-        raise feedline.DataError(f"{path} has an <object> that is not directly inside <annotation>.")
+        return f"{path} has an <object> that is not directly inside <annotation>."
     return root
 
 
-def _image(path: Path, root: ElementTree.Element, images: dict[str, list[Path]]) -> list[Path]:
+def _objects(root: Element | str) -> list[Element]:
+    return [] if isinstance(root, str) else root.findall("object")
+
+
+def _image(path: Path, root: Element | str, images: ByStem) -> list[Path]:
     """The file's own name comes first, since <filename> goes stale when files are renamed."""
-    stated = PureWindowsPath(root.findtext("filename", "").strip())
+    stated = PureWindowsPath("" if isinstance(root, str) else root.findtext("filename", "").strip())
     found = images.get(path.stem) or images.get(stated.stem) or images.get(stated.name, [])
     return [image for image in found if image.name == stated.name] or found
 
 
-def _text(element: ElementTree.Element, tag: str, place: object, default: str = "") -> str:
-    if text := element.findtext(tag, "").strip() or default:
+def _size(root: Element, path: Path) -> tuple[float, float]:
+    """0 for a side that is not stated."""
+    texts = {tag: root.findtext(tag, "").strip() for tag in ("size/height", "size/width")}
+    height, width = (
+        0 if text.lower() in ("", "none", "null") else _number(text, tag, path) for tag, text in texts.items()
+    )
+    return height, width
+
+
+def _attribute(element: Element, name: str) -> str:
+    """One of those that CVAT adds to an object."""
+    found = (each for each in element.findall("attributes/attribute") if each.findtext("name", "").strip() == name)
+    return next((each.findtext("value", "").strip() for each in found), "")
+
+
+def _text(element: Element, tag: str, place: object) -> str:
+    if text := element.findtext(tag, "").strip():
         return text
     raise feedline.DataError(f"{place}: an <{element.tag}> has no <{tag}>.")
 
 
-def _number(element: ElementTree.Element, tag: str, place: object, default: str = "") -> float:
-    text = _text(element, tag, place, default)
+def _number(text: str, tag: str, place: object) -> float:
     try:
         return float(text)
     except ValueError:
         raise feedline.DataError(f"{place}: <{tag}> is {text!r}. Write a plain number, such as 12.5.") from None
 
 
-def _flag(element: ElementTree.Element, tag: str, place: str) -> int:
+def _flag(element: Element, tag: str, place: str) -> int:
     text = element.findtext(tag, "").strip()
     if text.lower() not in _FLAGS:
         raise feedline.DataError(f"{place}: <{tag}> is {text!r}. Write 0 or 1.")

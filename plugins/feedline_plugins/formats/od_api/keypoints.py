@@ -13,8 +13,9 @@ from pydantic import NonNegativeFloat
 import feedline
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
+from feedline_plugins.formats.od_api.reading import first_found
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
-from feedline_plugins.formats.skeleton import SkeletonOptions, per_instance, pixel_points
+from feedline_plugins.formats.skeleton import SkeletonOptions, per_instance, pixel_points, refuse_contradiction
 from feedline_plugins.look_up import look_up
 
 _X, _Y, _VISIBILITY, _TEXT, _DEPTH, _DEPTH_WEIGHT = (
@@ -46,6 +47,10 @@ class KeypointOptions(SkeletonOptions):
             return self
         listed = {id: name for item in (labels.items if labels else ()) for id, name in item.keypoints}
         names = tuple(listed.get(id, f"keypoint {id}") for id in range(max(listed, default=-1) + 1))
+        # Where records name their own keypoints, each finds its place in the skeleton.
+        by_place = self.skeleton and self.pairs is None and not self.keypoint_names
+        if by_place and names and not first_found(data, lambda features: len(features[_TEXT].bytes_list.value)):
+            refuse_contradiction(str(self.skeleton), names)
         fits = not (self.skeleton or self.keypoint_names) and self.num_keypoints in (None, len(names))
         prepared = (replace(self, keypoint_names=names) if fits else self).with_skeleton(data, _count_in)
         if len(self.keypoint_weights) not in (0, prepared.body.count):

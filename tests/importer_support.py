@@ -1,0 +1,81 @@
+"""Tiny datasets as labelling tools write them, and what importers make of them."""
+
+import json
+import shlex
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.sources.writing import whole_record
+from support import encoded, smooth_image
+
+PHOTO = encoded(smooth_image(100, 200), "JPEG")
+BOX = "0 0.5 0.5 0.2 0.4\n"  # x 80 to 120, y 30 to 70
+KITTI_LABEL = (
+    "Car 0.1 1 0.2 10 12 40 50 1.5 1.8 4.2 2 1.7 20 0.3\nDontCare -1 -1 -10 5 6 7 8 -1 -1 -1 -1000 -1000 -1000 -10\n"
+)
+CALIBRATION = (
+    "P2: 50 0 45 0 0 50 30 0 0 0 1 0\nR0_rect: 1 0 0 0 1 0 0 0 1\nTr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 -0.5\n"
+)
+
+
+def tree(root, files):
+    for name, contents in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(tf.compat.as_bytes(contents))
+    return root
+
+
+def xml(*boxes, size=(200, 100), name="gato", extra=""):
+    sides = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>"
+    objects = "".join(f"<object><name>{name}</name>{sides.format(*box)}{extra}</object>" for box in boxes)
+    return f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>{objects}</annotation>"
+
+
+def coco(*annotations, category=1, image=(), **more):
+    images = [{"id": 7, "file_name": "a.jpg", "width": 200, "height": 100, **dict(image)}]
+    plain = {"image_id": 7, "category_id": category, "bbox": [80, 30, 40, 40]}
+    content = {"images": images, "categories": [{"id": category, "name": "cat"}]}
+    return json.dumps(content | {"annotations": [plain | each for each in annotations]} | more)
+
+
+def kitti(frame, root=""):
+    return {
+        f"{root}label_2/{frame}.txt": KITTI_LABEL,
+        f"{root}calib/{frame}.txt": CALIBRATION,
+        f"{root}velodyne/{frame}.bin": np.float32([[1, 2, 3, 0.5], [np.nan, 0, 0, 0]]).tobytes(),
+        f"{root}image_2/{frame}.png": encoded(smooth_image()),
+    }
+
+
+def records(importer, source):
+    """The serialised records that `convert` would write, and the finished conversion."""
+    conversion = importer(source)
+    return [whole_record(importer, record) for record in conversion.records], conversion
+
+
+def parsed(record):
+    features = tf.train.Example.FromString(record).features.feature
+    return {key: [*f.bytes_list.value, *f.float_list.value, *f.int64_list.value] for key, f in features.items()}
+
+
+def short(record):
+    """The values by the last part of their keys, and `boxes` in pixels."""
+    found = {key.rpartition("/")[2]: values for key, values in parsed(record).items()} | parsed(record)
+    if "xmin" in found:
+        shares = np.transpose([found[side] for side in ("xmin", "ymin", "xmax", "ymax")])
+        found["boxes"] = (shares * np.tile(found["width"] + found["height"], 2)).round(2).tolist()
+    return found
+
+
+def first(importer, source):
+    return short(records(importer, source)[0][0])
+
+
+def all_of(index):
+    return [short(index.read(number)) for number in range(len(index))]
+
+
+def printed_overrides(text):
+    """Those of the command that `convert` or `inspect` ends with."""
+    return shlex.split(next(line for line in reversed(text.splitlines()) if line.startswith("  feedline ")))[2:]
