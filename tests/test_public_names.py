@@ -12,8 +12,8 @@ compose derived hookimpl install_configs keras load pad_or_clip plugins_in point
 to_uint8 unknown build_plugin under_key
 """
 PIPELINE = """
-dataset device element_spec element_specs fields finish finished_specs input_fn locate position resume rows settings
-shard state steps_per_epoch survey targets
+dataset device element_spec element_specs example fields finish finished_specs input_fn locate position resume rows
+settings shard state steps_per_epoch survey targets
 """
 HOOKS = "augmentations configs formats importers models paddings sources targets"
 

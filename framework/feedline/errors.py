@@ -46,6 +46,7 @@ class RecordError(DataError):
     file: str | None = None
     index: int | None = None
     source_id: str | None = None
+    record = -1  # its number in its dataset, for the engine
 
     def __str__(self) -> str:
         place = [

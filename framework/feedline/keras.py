@@ -10,6 +10,7 @@ import keras
 
 from feedline.errors import ConfigError
 from feedline.pipeline import Pipeline
+from feedline.run.faults import raising_faults
 from feedline.trainers.checkpoint import Checkpoint
 from feedline.trainers.epochs import Epochs
 from feedline.trainers.keras_adapter import KerasAdapter
@@ -51,6 +52,7 @@ def fit(
     history = keras.callbacks.History()
     history.epoch, callbacks = [], [*(options.pop("callbacks", None) or ()), progress]
     with ExitStack() as stack:
+        stack.enter_context(raising_faults())
         stack.enter_context(adapter.finishing_in(model, "train_step"))
         if validation is not None:
             held_out = _evaluation_adapter(model, validation, inputs, outputs)
@@ -84,7 +86,7 @@ def fit(
 def evaluate(model: keras.Model, pipe: Pipeline, *, inputs: Any = None, outputs: Any = None, **options: Any) -> Any:
     """`model.evaluate` on one pass, as a dict of metrics. Filler rows have weight 0."""
     adapter = _evaluation_adapter(model, pipe, inputs, outputs)
-    with adapter.finishing_in(model, "test_step"):
+    with raising_faults(), adapter.finishing_in(model, "test_step"):
         return model.evaluate(adapter.dataset(), **{"return_dict": True, **options})
 
 

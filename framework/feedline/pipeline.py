@@ -15,12 +15,14 @@ from feedline.config.options import build_options
 from feedline.config.overrides import to_plain
 from feedline.config.settings import Settings, Shard, pipeline_keys
 from feedline.errors import ConfigError
+from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.graph_mode import as_in_tf2, eagerly, restored_step
 from feedline.plan import state
 from feedline.plan.build import build_plan
 from feedline.plan.plan import Plan
-from feedline.plan.survey import Survey
+from feedline.plan.rows import row_key
+from feedline.plan.survey import MixSurvey, Survey
 from feedline.plugin.configs import compose
 from feedline.plugin.kinds import Target, Tensors
 from feedline.run import passes
@@ -32,7 +34,8 @@ from feedline.run.finish import Batch, Finisher
 from feedline.run.guard import dataset_options
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import BatchRowGraph
-from feedline.run.shutdown import stop_iterators_at_exit
+from feedline.run.shutdown import stop_at_exit
+from feedline.sources.files import is_local
 from feedline.tensors import specs_of
 
 
@@ -100,7 +103,7 @@ class Pipeline:
     @property
     def survey(self) -> Survey:
         """The data as the last plugin leaves it."""
-        return Survey(self._plan.groups[0].dataset, passes)
+        return MixSurvey(self._plan.groups[0].dataset, passes, mix=() if self._plan.bucketed else self._plan.datasets)
 
     @property
     def element_specs(self) -> list[Batch]:
@@ -131,11 +134,13 @@ class Pipeline:
         Any step added to the result would move batches back to the host. Pass such steps as `then`.
         """
         settings = self.settings
-        stop_iterators_at_exit()
+        for file in (file for each in self._plan.datasets for file in each.index.files if is_local(file.source.path)):
+            file.require_unchanged()
         start_step = self._first_step if start_step is None else start_step
         if not tf.is_tensor(start_step) and self.position(start_step) < 0:
             raise ConfigError(f"{start_step} lies before the first row.", "start_step")
         dataset = as_in_tf2(self._batches, tf.cast(tf.convert_to_tensor(start_step, dtype_hint=tf.int64), tf.int64))
+        stop_at_exit(dataset)
         if settings.training:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
         elif not (tf.is_tensor(start_step) or settings.service.address):
@@ -167,6 +172,16 @@ class Pipeline:
     def finish(self, features: Tensors, labels: Tensors) -> Batch:
         """With `finish=device`, complete a batch inside the train step. With `finish=host` it is complete already."""
         return as_in_tf2(self._finisher, features, labels) if self.settings.finish == "device" else (features, labels)
+
+    def example(self, row: int, epoch: int = 0) -> Example:
+        """One row, made eagerly with the draws that it has in that epoch, so that a breakpoint in a plugin sees values.
+
+        Rows are numbered from 0 in file order. The result is rendered and has its targets, but no `finish`.
+        """
+        for group in self._plan.groups:
+            if (own := int(row) - group.dataset.first_row) in group.rows:
+                return RowProgram(group.dataset).outputs(row_key(own, epoch=epoch))[0]
+        raise ValueError(f"there is no row {row}; the pipeline has {self.rows}")
 
     def locate(self, record: int) -> Location:
         """Where the record with this value of `features["record"]` is."""
@@ -207,14 +222,22 @@ class Pipeline:
         batches = unfinished_batches(self._plan, self._graphs, self.position(0), start_step)
         if settings.service.address:
             service = tf.data.experimental.service
-            mode, job = service.ShardingPolicy.DYNAMIC, settings.service.job_name
-            batches = batches.apply(service.distribute(mode, settings.service.address, job_name=job))
+            # The dispatcher tells jobs apart by name alone, so the name says which rows are meant.
+            job = (
+                settings.service.job_name
+                and f"{settings.service.job_name}-{settings.mode}-{settings.shard.index}-of-{settings.shard.count}"
+            )
+            batches = batches.apply(
+                service.distribute(service.ShardingPolicy.DYNAMIC, settings.service.address, job_name=job)
+            )
         dataset = with_counts(batches, self._plan, count_names(self._graphs))
         return dataset.map(self._finisher) if settings.finish == "host" else dataset
 
     @functools.cached_property
     def _other_mode(self) -> Pipeline:
-        return Pipeline({**self.config, "mode": "eval" if self.settings.training else "train"}, source=self._source)
+        own = self.settings
+        other = Pipeline({**self.config, "mode": "eval" if own.training else "train"}, source=self._source)
+        return with_settings(other, replace(own, mode=other.settings.mode))
 
     @property
     def _compact_specs(self) -> list[Batch]:

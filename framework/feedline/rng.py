@@ -40,6 +40,12 @@ class Rng:
         child.drawn = self.drawn
         return child
 
+    def for_row(self, row: Any) -> Rng:
+        """A generator in the same state, which draws what this one would for another row."""
+        other = Rng(self._seed, row, self._path)
+        other._turn = self._turn
+        return other
+
     def spawn(self) -> Rng:
         """Like `fork`, but a new generator at each call."""
         self._turn += 1

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ import tensorflow as tf
 from feedline.errors import RecordError
 
 _CHEAP_TO_COPY = 4096
+OWN_PYTHON = "feedline_python"
+_CHECKS: ContextVar[list[object] | None] = ContextVar("checks", default=None)
 
 
 def check(ok: Any, field: str | Sequence[str] | None, problem: str, *values: Any) -> list[tf.Operation]:
@@ -22,15 +26,28 @@ def check(ok: Any, field: str | Sequence[str] | None, problem: str, *values: Any
     Work that must not start on a bad record, such as a large allocation, takes the result as control dependencies.
     """
     ok = tf.convert_to_tensor(ok)
+    if (noted := _CHECKS.get()) is not None:
+        noted.append(field)
     if not tf.executing_eagerly():
         passed = ok if ok.shape.rank == 0 else tf.reduce_all(ok)
-        return [tf.raw_ops.Assert(condition=passed, data=[f"field {field!r}: {problem}", *values], summarize=8)]
+        data = [f"field {field!r}: {problem}", *values]
+        return [tf.raw_ops.Assert(condition=passed, data=data, summarize=8)]
     if not ok.numpy().all():
         first = np.unravel_index(np.argmin(ok), ok.shape)
         shown = [_plain(value[first] if value.shape == ok.shape else value) for value in map(np.asarray, values)]
         name = field if isinstance(field, str | None) else field[int(first[-1])]
         raise RecordError(problem.format(*shown), name, shown[0] if shown else None)
     return []
+
+
+@contextmanager
+def noting_checks() -> Iterator[list[object]]:
+    """The fields that are checked inside, apart from those inside a further such block."""
+    token = _CHECKS.set(noted := [])  # type: ignore[var-annotated]
+    try:
+        yield noted
+    finally:
+        _CHECKS.reset(token)
 
 
 def _plain(value: Any) -> object:
@@ -51,6 +68,20 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     traced = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
     return functools.wraps(function)(lambda *values: (function if tf.executing_eagerly() else traced)(*values))
+
+
+def in_python(function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any, shapes: Any) -> Any:
+    """The engine's own call into Python. Its name tells it from a plugin's, whose results cannot be cached."""
+    results = tf.numpy_function(function, inputs, dtypes, stateful=False, name=OWN_PYTHON)
+    for result, shape in zip(results, shapes, strict=True) if isinstance(dtypes, list) else [(results, shapes)]:
+        result.set_shape(shape)
+    return tuple(results) if isinstance(dtypes, list) else results
+
+
+def token_of(tensor: tf.Tensor) -> tf.Tensor:
+    """A cheap number that needs the tensor. Work that no output depends on would be pruned."""
+    first = tf.reshape(tensor, [-1])[:1]
+    return tf.reduce_sum(tf.cast(tf.strings.length(first) if first.dtype == tf.string else first, tf.int64))
 
 
 def specs_of(tensors: Any) -> Any:

@@ -16,7 +16,7 @@ from feedline.pixels import opencv
 from feedline.plan.rows import row_key
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import RowGraph
-from support import numbered, rows, small, write_records
+from support import example, numbered, rows, small, smooth_image, write_records
 
 PAGE = (Path(__file__).parents[2] / "docs" / "augmentations.md").read_text(encoding="utf-8")
 TABLE = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", PAGE.partition("## From the Object Detection API")[2], re.M))
@@ -86,3 +86,11 @@ def test_a_preset_keeps_boxes_around_masks(preset, mode):
     for box, mask in zip(found["boxes"].reshape(-1, 4), found["masks"].reshape(-1, 64, 96), strict=True):
         y, x = np.nonzero(mask)
         assert (x >= box[0] - 1).all() and (x <= box[2]).all() and (y >= box[1] - 1).all() and (y <= box[3]).all()
+
+
+@pytest.mark.parametrize("holder", ["sequence", "one_of"])
+def test_a_held_step_that_is_only_for_training_is_off_in_evaluation(holder):
+    node = {"p": 0.5, "steps": {"random_resized_crop": {"only": "train", "size": [8, 8]}}}
+    start = example(row={"training": False}, image=feedline.Image(smooth_image()))
+    step = feedline.build_plugin(feedline.Augmentation, {"name": holder, **node})
+    assert step.apply(start, feedline.Rng(row=None))["image"].shape == (60, 90, 3)

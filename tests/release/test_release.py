@@ -20,6 +20,11 @@ def release(request, monkeypatch):
     return request.param
 
 
+def as_version_1(state):
+    assert state["fingerprint"].pop("data.repair_boxes") is False
+    return state | {"version": 1}
+
+
 def assert_same(steps, expected):
     assert [step["record"] for step in steps] == [step["record"] for step in expected]
     for name, tolerance in {"transform": 2e-3, "boxes": 0.05, "brightness": 0.02}.items():
@@ -31,14 +36,15 @@ def test_rows_draws_and_states_are_the_releases(release, name):
     pinned, pipe = json.loads((release / f"{name}.json").read_text()), pipeline(name)
     assert_same(observed(pipe), pinned["steps"])
     assert_same(observed(pipe.resume(pinned["state"]), STEPS - SAVED_STEP), pinned["steps"][SAVED_STEP:])
-    assert pipe.state(SAVED_STEP) == pinned["state"]
+    assert as_version_1(pipe.state(SAVED_STEP)) == pinned["state"]
 
 
 def test_buckets_whose_sizes_share_a_factor_resume_as_released_but_start_afresh_with_every_row(release, caplog):
     pinned, pipe = json.loads((release / "buckets_of_7_and_14.json").read_text()), pipeline("buckets_of_7_and_14")
     resumed = pipe.resume(pinned["state"])
     assert_same(observed(resumed, STEPS - SAVED_STEP), pinned["steps"][SAVED_STEP:])
-    assert "only 3 of its 21 rows" in caplog.text and resumed.state(SAVED_STEP) == pinned["state"]
+    assert "only 3 of its 21 rows" in caplog.text
+    assert_same(observed(pipe.resume(resumed.state(9)), 3), pinned["steps"][9:])
     afresh = observed(pipe, 21)
     assert np.bincount(np.ravel([step["record"] for step in afresh])).tolist() == [4] * 21
     assert_same(observed(pipe.resume(pipe.state(19)), 2), afresh[19:])
@@ -50,7 +56,7 @@ def test_a_run_folder_resumes_to_the_same_weights(release, command, own_registry
     status, printed = command("train", *RUN, "train.steps=9", "train.resume=run")
     assert status == 0, printed
     with np.load("run/checkpoint.npz") as found, np.load("resumed/checkpoint.npz") as expected:
-        assert json.loads(str(found["state"])) == json.loads(str(expected["state"]))
+        assert as_version_1(json.loads(str(found["state"]))) == json.loads(str(expected["state"]))
         for name in (name for name in expected if name.startswith("variable_")):
             np.testing.assert_allclose(found[name], expected[name], rtol=0.02, atol=1e-4)
     losses = (json.loads(Path(folder, "metrics.json").read_text())["loss"] for folder in ("run", "resumed"))
@@ -62,7 +68,7 @@ def test_a_run_folders_config_still_builds_the_pipeline_of_its_checkpoint(releas
 
     with np.load("run/checkpoint.npz") as stored:
         state = json.loads(str(stored["state"]))
-    assert feedline.Pipeline(OmegaConf.load("run/config.yaml")).state(4) == state
+    assert as_version_1(feedline.Pipeline(OmegaConf.load("run/config.yaml")).state(4)) == state
 
 
 def test_convert_writes_the_same_records(release, command, tmp_path):

@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
+from feedline.run.faults import fault_in
 from support import RENDERERS, batches, detection, encoded, numbered, rows, small, smooth_image, write_records
 
 
@@ -24,7 +25,7 @@ def damaged(tmp_path_factory):
 def test_a_cut_jpeg_is_named(damaged, renderer):
     with pytest.raises(tf.errors.InvalidArgumentError) as raised:
         batches(small(damaged, f"renderer={renderer}"), 2)
-    assert f"{damaged}, record 4" in raised.value.message
+    assert str(fault_in(raised.value)).startswith(f"{damaged}, record 4")
     if renderer == "opencv":
         assert "source id 'cut', field 'image'" in raised.value.message
 
@@ -70,3 +71,12 @@ def test_clipping_is_counted_and_warned_of_once(tmp_path, capfd):
     assert found["count_padded_instances"].tolist() == [0, 3, 0, 1] * 2
     assert found["num_instances"].tolist() == [3, 0, 3, 2] * 2
     assert capfd.readouterr().err.count("was clipped") == 1
+
+
+def test_a_stream_of_single_rows_substitutes_too(tmp_path):
+    path = write_records(tmp_path / "a.tfrecord", [{"number": [n] * (1 + (n == 2))} for n in range(5)], "GZIP")
+    format = {"name": "example", "fields": {"number": {"type": "int64"}}}
+    found = rows(
+        feedline.Pipeline({"data": {"files": path}, "format": format, "batch_size": 1, "on_bad_record": "skip"}), 15
+    )
+    assert set(found["record"]) == {0, 1, 3, 4} and found["count_skipped"].sum() == 3

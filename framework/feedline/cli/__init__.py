@@ -5,13 +5,18 @@ from __future__ import annotations
 import importlib
 import logging
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 
 from feedline.errors import Error, unknown
 
+_GRACE_SECONDS = 5
 COMMANDS = {
     "train": ("[experiment=NAME] [key=value ...]", "train the reference model"),
-    "preview": ("[experiment=NAME] [key=value ...]", "draw batches with their labels into a PNG"),
+    "preview": ("[experiment=NAME] [key=value ...]", "draw batches into a PNG; --shapes lists their fields"),
     "check": ("[experiment=NAME] [key=value ...]", "read everything, and list each bad record"),
     "bench": ("[experiment=NAME] [key=value ...]", "measure speed, and name the bottleneck"),
     "matrix": ("[experiment=NAME] [key=value ...]", "try combinations of plugins on sample records"),
@@ -33,6 +38,8 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"feedline: {unknown('command', command, COMMANDS)}", file=sys.stderr)
         return 2
     _set_up_logging()
+    if arguments is None:  # the process is ours
+        _end_on_interrupt()
     import tensorflow as tf
 
     from feedline.terminal import printable
@@ -49,6 +56,24 @@ def main(arguments: list[str] | None = None) -> int:
         return 130
     print(f"feedline: {printable(message)}", file=sys.stderr)
     return 1
+
+
+def _end_on_interrupt() -> None:
+    """Python handles Ctrl-C only between its own instructions, and so never while TensorFlow waits for a stalled disk.
+
+    The signal also wakes a thread, which ends the process if it has not ended by itself soon after.
+    """
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach())
+
+    def watch() -> None:
+        while receiver.recv(1) != bytes([signal.SIGINT]):
+            pass
+        time.sleep(_GRACE_SECONDS)
+        os._exit(130)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _set_up_logging() -> None:

@@ -18,6 +18,9 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from feedline.cli.hydra_app import command_options, run
 from feedline.cli.sheet import save_sheet
+from feedline.config.options import build_options
+from feedline.config.settings import Settings, pipeline_keys
+from feedline.diagnostics.shapes import shapes
 from feedline.errors import ConfigError, RecordError
 from feedline.example.example import Example
 from feedline.example.raster import Image
@@ -25,11 +28,13 @@ from feedline.geometry.region import window
 from feedline.geometry.transform import Form
 from feedline.panels import Panels
 from feedline.pipeline import Pipeline, plan_of
+from feedline.plan.build import build_plan
 from feedline.plan.rows import RowKey
 from feedline.plan.runner import Watcher
 from feedline.rng import Rng
+from feedline.run import passes
 from feedline.run.eager import EagerRunner
-from feedline.terminal import printable
+from feedline.terminal import print_table, printable
 
 _EXACT_DPI = 128  # a power of 2, so that pixels survive the way through inches
 
@@ -53,7 +58,19 @@ class PreviewOptions:
 
 
 def main(arguments: list[str]) -> int:
-    return run("preview", arguments, preview)
+    rest = [argument for argument in arguments if argument != "--shapes"]
+    return run("preview", rest, preview if rest == arguments else print_shapes)
+
+
+def print_shapes(config: dict[str, Any]) -> None:
+    """The stages come first, since they help most where the pipeline is then refused for its shapes."""
+    plan = build_plan(build_options(Settings, pipeline_keys(config)), passes)
+    columns = ["after", "field", "kind", "shape", "dtype"]
+    print_table(columns, shapes(plan.groups[0].dataset))
+    print()
+    sides = zip(("feature", "label"), Pipeline(config).finished_specs[0], strict=True)
+    batch = [(name, side, spec) for side, specs in sides for name, spec in specs.items()]
+    print_table(columns, [("finish", name, side, spec.shape.as_list(), spec.dtype.name) for name, side, spec in batch])
 
 
 def preview(config: dict[str, Any]) -> None:

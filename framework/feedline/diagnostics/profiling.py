@@ -20,6 +20,7 @@ from feedline.run import passes
 from feedline.run.guard import Outputs
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import RowGraph
+from feedline.tensors import token_of
 
 
 @tf.autograph.experimental.do_not_convert
@@ -49,12 +50,14 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
     def batches(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], Tensors]) -> tf.data.Dataset:
         def row(program: RowProgram, key: RowKey) -> Outputs:
             made = work(program, key).items()
-            return {"features": {name: each if each.shape.is_fully_defined() else _token(each) for name, each in made}}
+            return {
+                "features": {name: each if each.shape.is_fully_defined() else token_of(each) for name, each in made}
+            }
 
         return passes.Pass(RowGraph(dataset, row)).over(Sampler(plan).steps(0, 0), settings.batch_size)
 
     datasets = {
-        "read": batches(parser, lambda program, key: {"record": _token(program.record(key).serialized)}),
+        "read": batches(parser, lambda program, key: {"record": token_of(program.record(key).serialized)}),
         "parse": batches(parser, lambda program, key: labels(program.example(key))),
         "augment": batches(augmenter, lambda program, key: labels(program.example(key).settle())),
     }
@@ -87,9 +90,3 @@ def decode_limit(pipe: Pipeline) -> tf.data.Dataset | None:
     paths = [file.source.path for file in index.files], [file.source.compression for file in index.files]
     records = tf.data.Dataset.from_tensor_slices(paths).flat_map(index.source.scan_op).repeat()
     return records.map(decode, pipe.settings.thread_count).batch(pipe.settings.batch_size).prefetch(2)
-
-
-def _token(tensor: tf.Tensor) -> tf.Tensor:
-    """A cheap number that needs the tensor. Work that no output depends on would be pruned."""
-    first = tf.reshape(tensor, [-1])[:1]
-    return tf.reduce_sum(tf.cast(tf.strings.length(first) if first.dtype == tf.string else first, tf.int64))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from feedline.errors import ConfigError, RecordError, unknown
+from feedline.errors import ConfigError, PluginError, RecordError, unknown
 from feedline.example.field import Field
 from feedline.example.planar import Keypoints, Planar
 from feedline.example.raster import Image, Raster
@@ -247,7 +247,7 @@ class Example:
     def partner(self, rng: Rng) -> Example:
         """Another row, drawn from all the data and taken through the steps before the present one."""
         if self.row.partner is None:
-            raise ConfigError("draws other rows, which needs random access. Set `data.read=random`.")
+            raise PluginError("calls `example.partner`, but only an augmentation in a pipeline can draw other rows.")
         return replace(self.row.partner(rng, self.gate), view=self.view)
 
     def combine(self, others: Sequence[Example], pixels: tf.Tensor, axis: str = "instances") -> Example:
@@ -304,7 +304,7 @@ class Example:
 
         pixels = make() if self.gate is None else tf.cond(self.gate, make, blank)
         if pixels.dtype != tf.uint8:
-            raise ConfigError(f"must return uint8 pixels, not {pixels.dtype.name}. `feedline.to_uint8` rounds them.")
+            raise PluginError(f"must return uint8 pixels, not {pixels.dtype.name}. `feedline.to_uint8` rounds them.")
         return tf.ensure_shape(pixels, [*(side if isinstance(side, int) else None for side in self.size), 3])
 
 

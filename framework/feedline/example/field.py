@@ -39,6 +39,17 @@ class Field:
         """The same field with other contents, given as `example[name]` would return them."""
         return replace(self, value=value)
 
+    def wanted(self) -> str | None:
+        """If the value's type or shape does not suit the kind: what would, as in "takes float32 [N, 4]"."""
+        rank = self.value.shape.rank
+        return "needs a dimension for each axis" if rank is not None and rank < len(self.axes) else None
+
+    def _unless(self, dtype: tf.DType, *entry: int | None) -> str | None:
+        """For `wanted`, of a kind that has this type and these dimensions after its axes."""
+        if self.value.dtype == dtype and self.value.shape.is_compatible_with([*[None] * len(self.axes), *entry]):
+            return None
+        return f"takes {dtype.name} [{', '.join([*self.axes, *(str(size or 'any') for size in entry)])}]"
+
     def length(self, axis: str) -> Any:
         return dimension(self.value, self.axes.index(axis))
 

@@ -67,6 +67,9 @@ class Boxes(Planar):
     ellipse: bool = False
     masks: str | None = None
 
+    def wanted(self) -> str | None:
+        return self._unless(tf.float32, 4)
+
     def placed(self, transform: Transform, view: View) -> tf.Tensor:
         boxes = region.visible_boxes(self.value, transform, view)
         if self.ellipse and transform.form != Form.ALIGNED:
@@ -151,6 +154,9 @@ class Keypoints(Planar):
     names: tuple[str, ...] = ()
     limbs: tuple[tuple[int, int], ...] = ()
     weights: tuple[float, ...] = ()
+
+    def wanted(self) -> str | None:
+        return self._unless(tf.float32, 3)
 
     def placed(self, transform: Transform, view: View) -> tf.Tensor:
         points = transform.apply(self.value[..., :2])

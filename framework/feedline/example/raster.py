@@ -74,6 +74,10 @@ class Image(Raster):
             size = encoded_size(value) if self.encoded else (dimension(value, 0), dimension(value, 1))
             object.__setattr__(self, "size", size)
 
+    def wanted(self) -> str | None:
+        wanted = None if self.encoded else self._unless(tf.uint8, None, None, self.channels)
+        return wanted and f"{wanted}. `feedline.to_uint8` rounds floats, and a target's `finish` may make them"
+
     @property
     def upright_size(self) -> tuple[Any, Any]:
         """The (height, width) that a new image's labels refer to."""
@@ -125,6 +129,9 @@ class Masks(Raster):
             if self.encoded:
                 raise ValueError("encoded masks need their `size`")
             object.__setattr__(self, "size", (dimension(self.value, -2), dimension(self.value, -1)))
+
+    def wanted(self) -> str | None:
+        return None if self.encoded else self._unless(tf.uint8, None, None)
 
     def decode(self, renderer: Renderer) -> Self:
         if not self.encoded:

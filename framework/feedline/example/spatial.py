@@ -65,6 +65,9 @@ class Points3D(Spatial):
     _: KW_ONLY
     role: Role = "feature"
 
+    def wanted(self) -> str | None:
+        return self._unless(tf.float32, 3)
+
     def moved(self, matrix: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(self.value, matrix[:3, :3], transpose_b=True), matrix[:3, 3])
 
@@ -87,6 +90,9 @@ class Boxes3D(Spatial):
     """
 
     axes: tuple[str, ...] = ("instances",)
+
+    def wanted(self) -> str | None:
+        return self._unless(tf.float32, 7)
 
     def moved(self, matrix: tf.Tensor) -> tf.Tensor:
         linear = matrix[:3, :3]

@@ -16,6 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.pixels.buffers import recycled_buffer
+from feedline.tensors import in_python
 
 Prepare = Callable[..., list[Any]]
 """From a render's inputs to the painter's, for one row or for a whole batch."""
@@ -53,8 +54,7 @@ class Deferred:
         batch = dict(waiting)
         for name, (prepare, painter, shape) in self.renders.items():
             paint = functools.partial(_paint, painter, shape, threads)
-            batch[name] = tf.numpy_function(paint, prepare(*waiting[name]), tf.uint8, stateful=False)
-            batch[name].set_shape([waiting[name][0].shape[0], *shape])
+            batch[name] = in_python(paint, prepare(*waiting[name]), tf.uint8, [waiting[name][0].shape[0], *shape])
         return batch
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from feedline.errors import RecordError
 from feedline.geometry.region import row_spans
 from feedline.geometry.transform import Form, Transform
 from feedline.pixels.color import Color, may_go_first, to_uint8
@@ -16,7 +17,10 @@ from feedline.tensors import traced_once
 
 class GraphRenderer(Renderer):
     def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
-        return decode_image(encoded, channels, self.options.accurate_jpeg)
+        try:
+            return decode_image(encoded, channels, self.options.accurate_jpeg)
+        except tf.errors.OpError as error:  # only when run eagerly
+            raise RecordError(f"cannot be decoded: {error.message}") from error
 
     def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> Rendered:
         pixels = self.decode(source, channels) if source.dtype == tf.string else source

@@ -21,6 +21,7 @@ from feedline.pixels.color import Color, Linear, Lookup, may_go_first
 from feedline.pixels.deferred import RenderPlan
 from feedline.pixels.paint import Recolor, average, bands, paint
 from feedline.pixels.renderer import NEAREST_BIAS, Rendered, Renderer, Warp
+from feedline.tensors import in_python
 
 
 class OpenCvRenderer(Renderer):
@@ -30,7 +31,6 @@ class OpenCvRenderer(Renderer):
         super().__init__(options)
         self._latest = latest
         self._caches = bool(latest or options.cache_gb)
-        cv2.setNumThreads(1)  # rows already run in parallel
 
     def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
         def run(source: Any, key: Any) -> np.ndarray:
@@ -97,6 +97,11 @@ class OpenCvRenderer(Renderer):
         return DECODED.get((key.tobytes(), channels), lambda: _decode(source, channels), budget, self._latest)
 
 
+def use_one_thread() -> None:
+    """For a pipeline that renders with OpenCV, whose rows already run in parallel. It holds for the whole process."""
+    cv2.setNumThreads(1)
+
+
 def _region(warp: Warp) -> tf.Tensor:
     return upright_box(warp.edges) if warp.upright else row_spans(warp.edges, warp.size)
 
@@ -104,9 +109,7 @@ def _region(warp: Warp) -> tf.Tensor:
 def _call(function: Callable[..., np.ndarray], inputs: list[Any], shape: list[int | None]) -> tf.Tensor:
     if tf.executing_eagerly():  # a direct call lets errors through as they are
         return tf.convert_to_tensor(function(*(tf.convert_to_tensor(value).numpy() for value in inputs)))
-    result = tf.numpy_function(function, inputs, tf.uint8, stateful=False)
-    result.set_shape(shape)
-    return result
+    return in_python(function, inputs, tf.uint8, shape)
 
 
 def _decode(encoded: bytes, channels: int) -> np.ndarray:

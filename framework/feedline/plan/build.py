@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +12,17 @@ import tensorflow as tf
 
 from feedline.config.options import with_defaults
 from feedline.config.settings import MixEntry, Settings
-from feedline.errors import ConfigError, under_key
+from feedline.errors import ConfigError, PluginError, under_key
 from feedline.pixels.graph import GraphRenderer
-from feedline.pixels.opencv import OpenCvRenderer
+from feedline.pixels.opencv import OpenCvRenderer, use_one_thread
 from feedline.pixels.renderer import Renderer
+from feedline.plan.mix import with_shared_classes
 from feedline.plan.plan import DatasetPlan, Plan, RowGroup
 from feedline.plan.rows import RowKey, Rows
 from feedline.plan.runner import Program, Runner
-from feedline.plan.survey import Survey, decides_rows, with_format_rows, with_step
+from feedline.plan.survey import MixSurvey, Survey, decides_rows, with_format_rows, with_step
 from feedline.plugin.build import build_chain, build_plugin
+from feedline.plugin.calls import calling, prepared
 from feedline.plugin.kinds import Augmentation, Format, Padding, Target
 from feedline.plugin.record import Record
 from feedline.sources.demo import demo_file
@@ -56,28 +58,29 @@ def build_plan(settings: Settings, runner: Runner, rows: Any = None) -> Plan:
     with under_key("target"):
         targets = build_chain(Target, settings.target)
 
-    groups: list[RowGroup] = []
-    bucketed, records = False, 0
+    datasets: list[DatasetPlan] = []
     for name, entry in entries.items():
         key, format = formats[name]
         splits = _find(settings, entry, readers[name], format) if rows is None else memory_splits(rows)
-        dataset = replace(_open(settings, splits, format), format_key=key, name=name, first_record=records)
-        records += len(dataset.index)
-        dataset = _hash_split(_with_steps(_with_format(dataset, runner), steps, runner), runner)
-        dataset = replace(dataset, renderer=_renderer(dataset.settings, dataset.rows))
-        survey = Survey(dataset, runner)
-        with under_key("padding"):
-            policy = padding and padding.prepare(survey)
-            buckets = policy and policy.buckets(survey)
-        bucketed = bool(buckets)
-        _refuse_conflicts(dataset, bucketed)
-        members: Sequence[tuple[Padding | None, Any]] = [(policy, range(len(dataset.rows)))]
-        if buckets:
-            members = [(each, np.flatnonzero(buckets[1] == n).astype(np.int32)) for n, each in enumerate(buckets[0])]
-        for each, own in members:
-            if len(own):
-                prepared = _with_targets(replace(dataset, padding=each), targets, runner, survey)
-                groups.append(RowGroup(prepared, own, entry.weight))
+        first = sum(len(each.index) for each in datasets)
+        dataset = replace(_open(settings, splits, format), format_key=key, name=name, first_record=first)
+        datasets.append(_with_format(dataset, runner))
+    datasets = with_shared_classes(datasets, runner)
+    for key, step in steps.items():
+        datasets = [_with_step(dataset, key, step, runner, datasets) for dataset in datasets]
+    groups: list[RowGroup] = []
+    surveys = []
+    for dataset, entry in zip(datasets, entries.values(), strict=True):
+        dataset = _hash_split(dataset, runner)
+        first = sum(len(group.rows) for group in groups)
+        dataset = replace(dataset, renderer=_renderer(dataset.settings, dataset.rows), first_row=first)
+        surveys.append(Survey(dataset, runner))
+        members, bucketed = _padded(dataset, padding, surveys[-1])
+        groups += [RowGroup(replace(dataset, padding=each), own, entry.weight) for each, own in members if len(own)]
+    # One `finish` serves all datasets of a mix, but each bucket has its own.
+    for key, target in targets.items():
+        shares = [[group] for group in groups] if bucketed else [groups]
+        groups = [each for share in shares for each in _with_target(share, key, target, runner, surveys[0])]
     return Plan(settings, groups, bucketed)
 
 
@@ -103,6 +106,7 @@ def _open(settings: Settings, splits: Splits, format: Format) -> DatasetPlan:
 def _renderer(settings: Settings, rows: Rows) -> Renderer:
     if settings.renderer == "graph":
         return GraphRenderer(settings.pixels)
+    use_one_thread()
     in_turn = rows.record_count < len(rows) and not settings.training
     return OpenCvRenderer(settings.pixels, latest=4 * settings.thread_count if in_turn else 0)
 
@@ -119,18 +123,35 @@ def _refuse_conflicts(dataset: DatasetPlan, bucketed: bool) -> None:
 
 
 def _with_format(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
-    with under_key(dataset.format_key):
-        return with_format_rows(replace(dataset, format=dataset.format.prepare(Survey(dataset, runner))), runner)
+    format = prepared(dataset.format_key, dataset.format, Survey(dataset, runner))
+    return with_format_rows(replace(dataset, format=format), runner)
 
 
-def _with_steps(dataset: DatasetPlan, steps: Mapping[str, Augmentation], runner: Runner) -> DatasetPlan:
-    for key, step in steps.items():
-        with under_key(f"augment.{key}"):
-            step = step.prepare(Survey(dataset, runner))
-            if decides_rows(step, dataset.settings):
-                _refuse_chance(dataset, step, runner)
-            dataset = with_step(dataset, key, step, runner)
-    return dataset
+def _with_step(
+    dataset: DatasetPlan, key: str, step: Augmentation, runner: Runner, mix: Sequence[DatasetPlan]
+) -> DatasetPlan:
+    step = prepared(f"augment.{key}", step, Survey(dataset, runner, mix=mix))
+    with under_key(f"augment.{key}"):
+        if decides_rows(step, dataset.settings):
+            _refuse_chance(dataset, step, runner)
+        return with_step(dataset, key, step, runner)
+
+
+def _padded(dataset: DatasetPlan, padding: Padding | None, survey: Survey) -> tuple[list[tuple[Any, Any]], bool]:
+    """The prepared policy of each bucket with its rows, and whether there are buckets."""
+    buckets = None
+    if padding is not None:
+        padding = prepared("padding", padding, survey)
+        with calling("padding", padding):
+            buckets = padding.buckets(survey)
+    _refuse_conflicts(dataset, bool(buckets))
+    if not buckets:
+        return [(padding, range(len(dataset.rows)))], False
+    policies, chosen = buckets
+    members = [(each, np.flatnonzero(chosen == number).astype(np.int32)) for number, each in enumerate(policies)]
+    if sum(len(rows) for _, rows in members) != len(dataset.rows):
+        raise PluginError(f"`buckets` must give each row one of its {len(policies)} buckets, from 0.", "padding")
+    return members, True
 
 
 def _refuse_chance(dataset: DatasetPlan, step: Augmentation, runner: Runner) -> None:
@@ -164,10 +185,10 @@ def _hash_split(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
     return replace(dataset, rows=dataset.rows.choose(chosen))
 
 
-def _with_targets(dataset: DatasetPlan, targets: Mapping[str, Target], runner: Runner, survey: Survey) -> DatasetPlan:
-    for key, target in targets.items():
-        with under_key(f"target.{key}"):
-            dataset = replace(
-                dataset, targets={**dataset.targets, key: target.prepare(Survey(dataset, runner, survey))}
-            )
-    return dataset
+def _with_target(groups: list[RowGroup], key: str, target: Target, runner: Runner, first: Survey) -> list[RowGroup]:
+    datasets = [group.dataset for group in groups]
+    target = prepared(f"target.{key}", target, MixSurvey(datasets[0], runner, first, datasets))
+    return [
+        replace(group, dataset=replace(group.dataset, targets={**group.dataset.targets, key: target}))
+        for group in groups
+    ]

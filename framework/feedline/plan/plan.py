@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -27,6 +28,8 @@ class DatasetPlan:
     format_key: str = "format"
     name: str = ""  # in a mix
     first_record: int = 0  # among the records of a whole mix
+    first_row: int = 0  # among its rows
+    shared_classes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # of a whole mix, by field
     steps: Mapping[str, Augmentation] = field(default_factory=dict)
     padding: Padding | None = None
     targets: Mapping[str, Target] = field(default_factory=dict)
@@ -38,6 +41,11 @@ class DatasetPlan:
     @property
     def image_size(self) -> tuple[int, int] | None:
         return (self.padding.image_size() if self.padding else None) or self.settings.image_size
+
+    @property
+    def allows_python(self) -> bool:
+        """The `graph` renderer promises a graph without Python, wherever the source can keep that promise."""
+        return self.settings.renderer != "graph" or not self.index.has_ops
 
     @property
     def key_spec(self) -> dict[str, tf.TensorSpec]:
@@ -88,6 +96,10 @@ class Plan:
     def bucket_factor(self) -> int:
         """The greatest factor that the sizes of the buckets share in training."""
         return math.gcd(*(len(group.rows) for group in self.groups)) if self.bucketed and self.settings.training else 1
+
+    @property
+    def allows_python(self) -> bool:
+        return any(dataset.allows_python for dataset in self.datasets)
 
     @property
     def portable(self) -> bool:

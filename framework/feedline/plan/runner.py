@@ -37,10 +37,12 @@ Work: TypeAlias = Callable[[Program, RowKey], Result]
 class LabelPass(Protocol):
     """One tensor of static shape for each row."""
 
-    digest: str  # changes with what is computed
+    digest: str  # changes with what is computed, except as below
+    calls_python: bool  # a plugin does
+    reads_files: bool  # other than the records'
 
-    def run(self) -> Arrays:
-        """The `values`, and whether each row could be `made`."""
+    def run(self, earlier: Arrays | None = None) -> Arrays:
+        """The `values`, and whether each row could be `made`. After an earlier run, only its failed rows are made."""
 
     def diagnose(self, row: int) -> RecordError: ...
 

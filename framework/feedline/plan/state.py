@@ -1,8 +1,11 @@
 """The saved position of a pipeline, and the check that it still means the same rows.
 
-The two versions have the same keys. Under version 1, buckets whose sizes share a factor were each taken to be smaller
-by that factor, so that training never got most rows. A run that was saved so resumes with those rows, and is warned.
-Version 2 marks a run of such buckets that gets every row. All other runs still write version 1.
+Version 1 differs from version 2 in three ways, and still resumes:
+
+- Its fingerprint lacks `data.repair_boxes`, which is then not compared.
+- It took any text that named a file in the working folder for a path.
+- Buckets whose sizes share a factor were each taken to be smaller by that factor, so that training never got most
+  rows. Such a run goes on with the rows that it had, is warned, and passes this on as `shrunk_buckets`.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,14 +26,15 @@ from feedline.plugin.kinds import Plugin
 
 log = logging.getLogger("feedline")
 VERSION = 2
+_REPAIR = "data.repair_boxes"
 
 
 def state_of(plan: Plan, step: int, position: int) -> dict[str, Any]:
-    version = 2 if plan.bucket_factor > 1 and not plan.shrunk_buckets else 1
-    return {"version": version, "step": step, "position": position, "fingerprint": fingerprint(plan)}
+    state = {"version": VERSION, "step": step, "position": position, "fingerprint": fingerprint(plan)}
+    return state | ({"shrunk_buckets": True} if plan.shrunk_buckets else {})
 
 
-def fingerprint(plan: Plan) -> dict[str, Any]:
+def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
     """All that decides which row stands at a position and what it holds, by config key. Paths play no part.
 
     Stored states hold these keys and texts, so their wording must stay.
@@ -39,6 +44,7 @@ def fingerprint(plan: Plan) -> dict[str, Any]:
     facts["pixels"] = dataclasses.replace(settings.pixels, cache_gb=0)
     hashed = any(split.hashed for split in splits)
     facts["data.split"] = [settings.data.split, settings.data.validation_fraction] if hashed else [splits[0].name, 0]
+    facts[_REPAIR] = settings.data.repair_boxes
     if plan.bucketed:
         facts["batch_size × shard.count, which schedules the buckets"] = settings.global_batch
     for number, group in enumerate(plan.groups):
@@ -52,7 +58,16 @@ def fingerprint(plan: Plan) -> dict[str, Any]:
         facts |= {"augment": dataset.steps, "the order of augment": list(dataset.steps), "target": dataset.targets}
         facts[f"padding (bucket {number})" if plan.bucketed else "padding"] = dataset.padding
         facts[f"the number of rows{f' of lane {number}' if number else ''}"] = len(group.rows)
-    return json.loads(json.dumps(dict(pair for key, value in facts.items() for pair in _flat(key, value)), default=str))
+    pairs = dict(pair for key, value in facts.items() for pair in _flat(key, value))
+    for key, value in pairs.items():
+        if (
+            isinstance(value, str | os.PathLike)
+            and (any_text_is_a_path or _is_path(key, value))
+            and os.path.isfile(value)
+        ):
+            with open(value, "rb") as file:  # a side file, such as a label map
+                pairs[key] = f"a file with checksum {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+    return json.loads(json.dumps(pairs, default=str))
 
 
 def resumed_plan(state: Mapping[str, Any], plan: Plan) -> Plan:
@@ -62,6 +77,10 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan) -> Plan:
     if state["version"] > VERSION:
         raise DataError(f"the state has version {state['version']}, from a newer Feedline. Upgrade to resume from it.")
     then, now = state["fingerprint"], fingerprint(plan)
+    if state["version"] == 1:
+        as_then = fingerprint(plan, any_text_is_a_path=True)
+        then = {key: now.get(key) if as_then.get(key) == value else value for key, value in then.items()}
+        del now[_REPAIR]
     changes = [
         f"{key} was {then.get(key, 'at its default')} and is {now.get(key, 'at its default')}"
         for key in dict.fromkeys([*then, *now])
@@ -71,13 +90,18 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan) -> Plan:
         raise ConfigError(
             f"cannot resume, since the rows would differ: {'; '.join(changes)}. Undo that, or start afresh."
         )
-    shrunk = state["version"] == 1 and plan.bucket_factor > 1
+    shrunk = plan.bucket_factor > 1 and (state["version"] == 1 or state.get("shrunk_buckets", False))
     if shrunk:
         log.warning(
             f"By a fault in the Feedline that saved this run, its buckets give only {plan.rows // plan.bucket_factor} "
             f"of its {plan.rows} rows. It goes on with those. Start a new run to train on all."
         )
     return dataclasses.replace(plan, shrunk_buckets=shrunk)
+
+
+def _is_path(key: str, value: str | os.PathLike[str]) -> bool:
+    """Options that take paths are often typed as text. A bare word, such as `train`, is a path only by its key."""
+    return not isinstance(value, str) or bool(re.search(r"[./\\]", value) or re.search(r"(file|path|map|table)$", key))
 
 
 def _flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -91,8 +115,5 @@ def _flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, Mapping):
         for name, item in value.items():
             yield from _flat(f"{key}.{name}", item)
-    elif isinstance(value, str | os.PathLike) and os.path.isfile(value):  # a side file, such as a label map
-        with open(value, "rb") as file:
-            yield key, f"a file with checksum {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
     else:
         yield key, value

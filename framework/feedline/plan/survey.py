@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import logging
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from feedline.cache import cached_arrays
+from feedline.cache import load_arrays, save_arrays
 from feedline.config.settings import Settings
 from feedline.errors import ConfigError, DataError, unknown
 from feedline.example.example import Example
@@ -20,21 +21,27 @@ from feedline.example.field import Classes, Field
 from feedline.graph_mode import eagerly
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey, Rows
-from feedline.plan.runner import Runner, Work
-from feedline.plugin.kinds import Augmentation
+from feedline.plan.runner import LabelPass, Program, Runner, Work
+from feedline.plugin.calls import blaming_plugin, calling
+from feedline.plugin.kinds import Augmentation, Format
 from feedline.plugin.record import Record
+from feedline.sources.files import folder_state, is_local
 from feedline.sources.source import Source
 
 log = logging.getLogger("feedline")
 Kind = TypeVar("Kind", bound=Field)
+_DIAGNOSED = 4
 
 
 class Survey:
     """The data as it arrives at one plugin: after the format and the plugins before that one."""
 
-    def __init__(self, dataset: DatasetPlan, runner: Runner, same_steps: Survey | None = None) -> None:
-        """`same_steps` differs only in padding and targets, so its traces of the steps are used again."""
-        self._dataset, self._runner = dataset, runner
+    def __init__(
+        self, dataset: DatasetPlan, runner: Runner, same_steps: Survey | None = None, mix: Sequence[DatasetPlan] = ()
+    ) -> None:
+        """`same_steps` differs only in padding and targets, so its traces of the steps are used again. `mix` holds all
+        datasets of a mix at this stage."""
+        self._dataset, self._runner, self._mix = dataset, runner, mix or [dataset]
         self._traces: dict[object, tuple[RowKey, Example]] = same_steps._traces if same_steps else {}
 
     @property
@@ -102,12 +109,8 @@ class Survey:
             return classes.count
 
         def highest() -> int:
-            """On both sides of a split, so that training and validation agree."""
-            rows, runner = self._dataset.rows, self._runner
-            sides = [replace(self._dataset, rows=rows.unsplit or rows, padding=None, targets={})]
-            if rows.index.opposite:
-                sides.append(_on_other_rows(sides[0], Rows.of(rows.index.opposite()), runner))
-            return max(Survey(side, runner).measure(lambda each: tf.reduce_max(each[name])).max() for side in sides)
+            surveys = (Survey(side, self._runner) for dataset in self._mix for side in _sides(dataset, self._runner))
+            return max(survey.measure(lambda example: tf.reduce_max(example[name])).max() for survey in surveys)
 
         return max(int(eagerly(highest)) - classes.first + 1, 1)
 
@@ -121,34 +124,75 @@ class Survey:
 
         Only what the function reads is computed, and results are cached on disk. A skipped record gets `fill`.
         """
-        return self._measure(lambda row, key: function(row.example(key, random=False)), fill)
+
+        def work(row: Program, key: RowKey) -> Any:
+            example = row.example(key, random=False)
+            with blaming_plugin():
+                return function(example)
+
+        return self._measure(work, fill)
 
     def measure_records(self, function: Callable[[Record], Any], fill: float = 0) -> np.ndarray:
         """Like `measure`, but the function gets the unparsed record. This is the one for formats."""
         return self._measure(lambda row, key: function(row.record(key)), fill)
 
     def _measure(self, work: Work[Any], fill: float) -> np.ndarray:
-        rows, label_pass = self._dataset.rows, self._runner.label_pass(self._dataset, work)
-        key = rows.identity, label_pass.digest, rows.index.streams
-        measured = cached_arrays(key, label_pass.run) if rows.index.lasting else label_pass.run()
+        label_pass = self._runner.label_pass(self._dataset, work)
+        key = _cache_key(self._dataset, label_pass)
+        measured = None if key is None else load_arrays(key)
+        if measured is None or not measured["made"].all():  # what made a row fail may have been mended since
+            measured = label_pass.run(measured)
+            measured = measured if key is None else save_arrays(key, measured)
         values, bad = np.array(measured["values"]), np.flatnonzero(~measured["made"])
-        if len(bad) and (self.settings.on_bad_record == "error" or len(bad) == len(rows)):
-            raise label_pass.diagnose(bad[0])
+        # This raises a fault that is a plugin's, which must not be skipped.
+        faults = [label_pass.diagnose(row) for row in bad[:_DIAGNOSED]]
+        if faults and (self.settings.on_bad_record == "error" or len(bad) == len(values)):
+            raise faults[0]
         values[bad] = fill
         return values
 
 
+class MixSurvey(Survey):
+    """For a target, which is prepared once for all datasets of a mix. Their rows are measured one after the other."""
+
+    def _measure(self, work: Work[Any], fill: float) -> np.ndarray:
+        return np.concatenate([Survey(dataset, self._runner)._measure(work, fill) for dataset in self._mix])
+
+
+def _cache_key(dataset: DatasetPlan, label_pass: LabelPass) -> object:
+    """None where a change to what the values depend on would go unnoticed."""
+    folder = dataset.settings.data.image_dir
+    if label_pass.calls_python or not dataset.index.lasting:
+        return None
+    if label_pass.reads_files and not (folder and is_local(folder)):
+        return None
+    images = folder_state(os.path.expanduser(folder)) if folder and label_pass.reads_files else None
+    return dataset.rows.identity, label_pass.digest, dataset.index.streams, dataset.settings.pixels, images
+
+
+def _sides(dataset: DatasetPlan, runner: Runner) -> Iterator[DatasetPlan]:
+    """Both sides of a split, so that training and validation agree on what is learnt from them."""
+    yield (whole := replace(dataset, rows=dataset.rows.unsplit or dataset.rows, padding=None, targets={}))
+    if dataset.index.opposite:
+        other = with_format_rows(replace(whole, rows=Rows.of(dataset.index.opposite()), steps={}), runner)
+        for key, step in dataset.steps.items():
+            other = with_step(other, key, step, runner)
+        yield other
+
+
 def with_format_rows(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
     """The dataset with as many rows for each record as its format asks for."""
-    if runner.trace(dataset, lambda row, key: dataset.format.rows(row.record(key))) is None:
+    rows = _wrapped(dataset.format_key, dataset.format)
+    if runner.trace(dataset, lambda row, key: rows(row.record(key))) is None:
         return dataset
-    return _repeated(dataset, "format", Survey(dataset, runner).measure_records(dataset.format.rows, fill=1))
+    return _repeated(dataset, "format", Survey(dataset, runner).measure_records(rows, fill=1))
 
 
 def with_step(dataset: DatasetPlan, key: str, step: Augmentation, runner: Runner) -> DatasetPlan:
     """The dataset with one more step, and with the rows that this step leaves or makes."""
     if decides_rows(step, dataset.settings):
-        dataset = _repeated(dataset, f"augment.{key}", Survey(dataset, runner).measure(step.rows, fill=1))
+        counts = Survey(dataset, runner).measure(_wrapped(f"augment.{key}", step), fill=1)
+        dataset = _repeated(dataset, f"augment.{key}", counts)
     return replace(dataset, steps={**dataset.steps, key: step})
 
 
@@ -156,11 +200,12 @@ def decides_rows(step: Augmentation, settings: Settings) -> bool:
     return type(step).rows is not Augmentation.rows and step.only in (None, settings.mode)
 
 
-def _on_other_rows(dataset: DatasetPlan, rows: Rows, runner: Runner) -> DatasetPlan:
-    other = with_format_rows(replace(dataset, rows=rows, steps={}), runner)
-    for key, step in dataset.steps.items():
-        other = with_step(other, key, step, runner)
-    return other
+def _wrapped(key: str, plugin: Format | Augmentation) -> Callable[[Any], Any]:
+    def rows(given: Any) -> Any:
+        with calling(key, plugin):
+            return plugin.rows(given)
+
+    return rows
 
 
 def _repeated(dataset: DatasetPlan, key: str, counts: np.ndarray) -> DatasetPlan:

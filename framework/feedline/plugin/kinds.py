@@ -16,7 +16,7 @@ import tensorflow as tf
 from pydantic import NonNegativeInt
 
 from feedline.config.settings import Fraction
-from feedline.errors import ConfigError, unknown
+from feedline.errors import ConfigError, PluginError, unknown
 from feedline.example.example import Example
 from feedline.rng import RandomnessOff, Rng
 
@@ -139,15 +139,9 @@ class Augmentation(Plugin):
                 active = tf.logical_and(active, (epoch >= first) & (True if end is None else epoch < end))
                 if not example.row.training:
                     return self.evaluate(example)
-            return example.when(active, lambda example: self._checked(example, rng))
+            return example.when(active, lambda example: require_example(self(example, rng)))
         except RandomnessOff:
             return self.evaluate(example)
-
-    def _checked(self, example: Example, rng: Rng) -> Example:
-        result = self(example, rng)
-        if not isinstance(result, Example):
-            raise ConfigError(f"must return an Example, not {type(result).__name__}.")
-        return result
 
 
 @dataclass(frozen=True)
@@ -234,6 +228,13 @@ class Model(Plugin):
     def loss(self, labels: Tensors, predictions: Tensors) -> tf.Tensor:
         """float32 [B]: each row's loss. It must be finite on filler rows, which are all zeros."""
         raise NotImplementedError
+
+
+def require_example(result: object) -> Example:
+    if not isinstance(result, Example):
+        remedy = " Is `return` missing?" * (result is None)
+        raise PluginError(f"must return an Example, not {type(result).__name__}.{remedy}")
+    return result
 
 
 KINDS = ("source", "format", "augmentation", "padding", "target", "importer", "model")

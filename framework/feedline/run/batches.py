@@ -6,20 +6,18 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 import tensorflow as tf
 
 from feedline.plan.plan import Plan
-from feedline.plan.rows import RowKey, row_key
+from feedline.plan.rows import RowKey
 from feedline.plan.sampler import Sampler
+from feedline.plan.stream import Stream
 from feedline.plan.table import Table
 from feedline.rng import Rng
-from feedline.run.faults import fail_with
+from feedline.run.blame import blame
 from feedline.run.guard import Guard, Outputs
-from feedline.run.program import RowProgram
 from feedline.run.row_graph import BatchRowGraph
 from feedline.sources.index import UNREAD
-from feedline.sources.ops import places
 from feedline.tensors import zeros_of
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -27,7 +25,8 @@ _SUBSTITUTES = 64
 
 
 def unfinished_batches(plan: Plan, graphs: Sequence[BatchRowGraph], start: int, first_step: tf.Tensor) -> Dataset:
-    """Batches of `features`, `labels`, `counts`, and `bad`: the record that a row replaces, or -1."""
+    """Batches of `features`, `labels`, `counts`, `bad` (the record that a row replaces, or -1) and `fault` (the text
+    of an error that must end the run, or "")."""
 
     def batches(step: tf.Tensor) -> Dataset:
         sampler, settings = Sampler(plan), plan.settings
@@ -73,18 +72,30 @@ class _Batcher(Guard):
         def zeros(group: int, _: RowKey) -> Outputs:
             row = zeros_of(self._graphs[group].spec)
             none = row["features"]["record"] = tf.constant(-1, tf.int64)
-            return {**row, "counts": tf.zeros(len(self._counts), tf.int32), "bad": none}
+            return {**row, "counts": tf.zeros(len(self._counts), tf.int32), "bad": none, "fault": ""}
 
         return self._by_group(zeros, key)
 
     def on_failure(self, failed: RowKey, keys: RowKey) -> Dataset:
-        def fail(key: RowKey) -> Outputs:
-            fail_with(self._by_group(self._message, key))
-            return self.filler(key)
+        """A filler in evaluation. In training, a row that depends only on the one that failed."""
 
-        if self._settings.on_bad_record == "error":
-            return Dataset.from_tensors(failed).map(fail)
-        return self._replace(failed, keys)
+        def blamed(group: int, key: RowKey) -> Outputs:
+            record, text = blame(self._graphs[group], self._tables[group], key)
+            skipped = (record >= 0) & (self._settings.on_bad_record == "skip")
+            return {"bad": record + self._groups[group].dataset.first_record, "fault": tf.where(skipped, "", text)}
+
+        def replaced(verdict: Outputs) -> Dataset:
+            rows = Dataset.from_tensors(failed).map(self.filler)
+            if self._settings.training and self._settings.on_bad_record == "skip":
+                # Draws depend on the visit. Real visits are never negative, so a substitute repeats no row's draws.
+                others = self._substitutes(failed, keys).map(lambda other: {**other, "visit": -1 - failed["visit"]})
+                rows = self.attempt(others).concatenate(rows)
+            return rows.map(lambda row: {**row, **verdict})
+
+        return Dataset.from_tensors(failed).map(lambda key: self._by_group(blamed, key)).flat_map(replaced)
+
+    def ends_run(self, row: Outputs) -> tf.Tensor:
+        return row["fault"] != ""
 
     def _by_group(self, function: Callable[[int, RowKey], Any], key: RowKey) -> Any:
         branches = [functools.partial(function, group, key) for group in range(len(self._groups))]
@@ -95,43 +106,24 @@ class _Batcher(Guard):
         if own != self._counts:
             counts = dict(zip(own, tf.unstack(row["counts"]), strict=True))
             row["counts"] = tf.convert_to_tensor([counts.get(name, 0) for name in self._counts], tf.int32)
-        return {**row, "bad": tf.constant(-1, tf.int64)}
+        return {**row, "bad": tf.constant(-1, tf.int64), "fault": ""}
 
-    def _replace(self, failed: RowKey, keys: RowKey) -> Dataset:
-        """A filler in evaluation. In training, a row that depends only on the one that failed."""
-
-        def record(group: int, key: RowKey) -> tf.Tensor:
-            return self._tables[group].entry(key["row"]).record + self._groups[group].dataset.first_record
-
-        def candidates(group: int, key: RowKey) -> tf.Tensor:
+    def _substitutes(self, failed: RowKey, keys: RowKey) -> Dataset:
+        def drawn(group: int, key: RowKey) -> tf.Tensor:
             count = len(self._groups[group].rows)
             rng = Rng(self._settings.seed, tf.stack([key["visit"], key["row"]]), ("substitute",))
-            drawn = rng.permutation(count) if count <= _SUBSTITUTES else rng.integer(0, count, [_SUBSTITUTES])
-            return self._sampler.row(group, tf.cast(drawn, tf.int64))
+            places = rng.permutation(count) if count <= _SUBSTITUTES else rng.integer(0, count, [_SUBSTITUTES])
+            return self._sampler.row(group, tf.cast(places, tf.int64))
 
-        rows = Dataset.from_tensors(failed).map(self.filler)
-        if self._settings.training:
-            if "serialized" in failed:  # a stream has only the rest of the batch at hand
-                others = Dataset.from_tensor_slices(keys)
-            else:
-                others = Dataset.from_tensor_slices(self._by_group(candidates, failed))
-                others = others.map(lambda row: {**failed, "row": row})
-            # Draws depend on the visit. Real visits are never negative, so a substitute repeats no row's draws.
-            others = others.map(lambda other: {**other, "visit": -1 - failed["visit"]})
-            rows = self.attempt(others).concatenate(rows)
-        bad = self._by_group(record, failed)
-        return rows.map(lambda row: {**row, "bad": bad})
-
-    def _message(self, group: int, key: RowKey) -> tf.Tensor:
-        dataset = self._groups[group].dataset
-        remedy = "`feedline check` lists every bad record, and `on_bad_record=skip` goes on without them."
-        if self._settings.renderer == "graph" and dataset.index.has_ops:  # which promises a graph without Python
-            record = self._tables[group].entry(key["row"]).record
-            return places(dataset.index, record[None])[0] + f" cannot be used. {remedy}"
-
-        def explain(row: np.ndarray, epoch: np.ndarray, visit: np.ndarray) -> bytes:
-            fault = RowProgram(dataset).diagnose(row_key(row, epoch=epoch, visit=visit))
-            return f"{fault} {remedy}".encode(errors="replace")
-
-        message = tf.numpy_function(explain, [key["row"], key["epoch"], key["visit"]], tf.string, stateful=False)
-        return tf.ensure_shape(message, [])
+        rows = self._by_group(drawn, failed)
+        if "serialized" not in failed:
+            return Dataset.from_tensor_slices(rows).map(lambda row: {**failed, "row": row})
+        # A stream has the rest of the batch at hand, and after that its first rows, from any of them on.
+        streamed = self._groups[0].dataset.rows
+        first = (
+            Stream(streamed)
+            .one_pass(len(streamed))
+            .take(_SUBSTITUTES)
+            .map(lambda key: {**key, "epoch": failed["epoch"]})
+        )
+        return Dataset.from_tensor_slices(keys).concatenate(first.repeat(2).skip(rows[0] % _SUBSTITUTES))

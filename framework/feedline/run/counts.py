@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from feedline.plan.plan import Plan
 from feedline.plugin.kinds import Tensors
+from feedline.run.changes import changed_file
 from feedline.run.faults import fail_with
 from feedline.sources.ops import places
 
@@ -19,12 +20,18 @@ COUNT = "count_"
 
 
 def with_counts(batches: tf.data.Dataset, plan: Plan, names: Sequence[str]) -> tf.data.Dataset:
-    """(features, labels), with the counts among the features. Warns once of clipping and of each bad record."""
+    """(features, labels), with the counts among the features.
+
+    It raises faults, and warns once of clipping and of each bad record.
+    """
     skips = plan.settings.on_bad_record == "skip"
     clipped = [name for name in names if name.startswith("clipped_")]
 
     def step(state: tuple[tf.Tensor, tf.Tensor], batch: dict[str, Any]) -> Any:
         bad, warned = state
+        # Faults are raised here, since `map` would put a long text of its own before their messages.
+        faults = tf.concat([changed_file(plan, batch["features"]["record"])[None], batch["fault"]], 0)
+        fail_with(tf.gather(faults, tf.argmax(faults != "")), plan.allows_python)
         counts = dict(zip(names, tf.unstack(batch["counts"], len(names), axis=1), strict=True)) if names else {}
         counts["skipped"] = tf.cast(batch["bad"] >= 0, tf.int32)
         if skips:
@@ -67,7 +74,7 @@ def _add_bad(plan: Plan, known: tf.Tensor, found: tf.Tensor) -> tf.Tensor:
         all_bad = tf.size(bad) == sum(dataset.rows.record_count for dataset in plan.datasets)
         reason = tf.where(all_bad, "every record is bad", f"more than {limit} records are bad")
         message = reason + ", the latest " + latest + ". See `feedline check` and `limits.bad_records`."
-        fail_with(tf.where((tf.size(bad) > limit) | all_bad, message, ""))
+        fail_with(tf.where((tf.size(bad) > limit) | all_bad, "DataError: " + message, ""), plan.allows_python)
         return True
 
     tf.cond(tf.size(bad) > tf.size(known), report, lambda: False)

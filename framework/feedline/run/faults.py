@@ -1,54 +1,65 @@
-"""Faults: whose they are, and how their messages get out of a graph."""
+"""How a fault's message gets out of a graph."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import tensorflow as tf
 
-from feedline.errors import ConfigError, RecordError, under_key
-from feedline.plugin.kinds import Format
+from feedline import errors
+from feedline.tensors import in_python
 
-_MARK = "Feedline: "
-
-
-@contextmanager
-def stage(key: str) -> Iterator[None]:
-    """A mistake is this stage's, even if it shows while a later plugin is prepared."""
-    try:
-        with under_key(key):
-            try:
-                yield
-            except tf.errors.OperatorNotAllowedInGraphError as error:
-                problem = "uses a tensor in `if`, `and` or `for`. Use `example.when` or TensorFlow ops."
-                raise ConfigError(problem) from error
-    except ConfigError as error:
-        error.rooted = True
-        raise
+_MESSAGE = re.compile(r"(\w+Error): (.*)\nTraceback|assertion failed: \[(\w+Error): (.*)\]")
+_KINDS = "RecordError", "DataError", "PluginError", "ConfigError"
 
 
-def explain(error: Exception, format: Format) -> RecordError:
-    """TensorFlow's message without its graph jargon."""
-    message = getattr(error, "message", "").rpartition("}} ")[2].partition("[Op:")[0].partition("\n")[0].strip()
-    if isinstance(error, UnicodeDecodeError) or "Could not parse" in message:
-        return RecordError(
-            f"it is no tf.train.Example, which the format {format.name!r} needs. See `feedline inspect`."
-        )
-    if key := re.search(r"(?:Key|Feature|Feature list)[: ]+'?([^\s,']+?)'?[.,]?\s", message):
-        hint = f"The format {format.name!r} expects another layout; `feedline inspect` shows this one."
-        return RecordError(f"{message.removeprefix('Name: <unknown>, ').rstrip('.')}. {hint}", key[1])
-    return RecordError(message)
+def fault_text(error: errors.Error) -> bytes:
+    """An error as one line for `fail_with`."""
+    kind = next((name for name in _KINDS if isinstance(error, getattr(errors, name))), "DataError")
+    return f"{kind}: {' '.join(str(error).splitlines())}".encode(errors="replace")
 
 
-def fail_with(message: tf.Tensor) -> None:
-    """Raise InvalidArgumentError in the graph, unless the message is empty."""
-    # An Assert would escape every accent and quote. This op repeats what it cannot convert as it is.
-    number = tf.strings.to_number(tf.where(message == "", "0", "\n" + _MARK + message + "\n"))
-    tf.raw_ops.Assert(condition=number == 0, data=[number])
+def fail_with(text: tf.Tensor, python: bool) -> None:
+    """Raise InvalidArgumentError in the graph, unless the text is empty. It starts with the kind of error.
+
+    Raised from Python, the text stays as it is. Without Python, an Assert puts a backslash before each quote.
+    """
+
+    def throw(text: bytes) -> bool:
+        kind, _, message = text.decode().partition(": ")
+        # TensorFlow shows the class's name, and makes an InvalidArgumentError only of a ValueError.
+        raise type(kind, (ValueError,), {"__module__": "feedline"})(message)
+
+    fine = text == ""
+    if python:
+        fine = tf.cond(fine, lambda: True, lambda: in_python(throw, [text], tf.bool, []))
+    tf.raw_ops.Assert(condition=fine, data=[text])
+
+
+def fault_in(error: tf.errors.OpError) -> errors.Error | None:
+    """The error that `fail_with` was given, out of all that TensorFlow wraps around it."""
+    found = _MESSAGE.search(error.message)
+    if not found or (kind := found[1] or found[3]) not in _KINDS:
+        return None
+    return getattr(errors, kind)(found[2] or re.sub(r"""\\([\\'"])""", r"\1", found[4]))
 
 
 def failure_in(error: tf.errors.OpError) -> str | None:
-    """The message of `fail_with`, out of all that TensorFlow wraps around it."""
-    return error.message.partition(f"\n{_MARK}")[2].partition("\n")[0] or None
+    return str(fault) if (fault := fault_in(error)) else None
+
+
+@contextmanager
+def raising_faults() -> Iterator[None]:
+    """Raise a fault from a dataset as Feedline's error, which is also still TensorFlow's for older handlers."""
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        if (fault := fault_in(error)) is None:
+            raise
+        both: Any = type(type(fault).__name__, (type(fault), type(error)), {"__str__": lambda self: str(fault)})
+        raised = both.__new__(both)
+        vars(raised).update(vars(error), **vars(fault), _message=str(fault))
+        raise raised from None

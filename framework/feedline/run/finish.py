@@ -8,8 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedline.errors import ConfigError, under_key, unknown
+from feedline.errors import ConfigError, unknown
 from feedline.plan.plan import DatasetPlan
+from feedline.plugin.calls import checked_batch
 from feedline.plugin.kinds import Tensors
 
 Batch = tuple[Tensors, Tensors]
@@ -92,6 +93,5 @@ def finish(dataset: DatasetPlan, features: Tensors, labels: Tensors) -> Batch:
 
 def run_targets(dataset: DatasetPlan, features: Tensors, labels: Tensors) -> Batch:
     for key, target in dataset.targets.items():
-        with under_key(f"target.{key}"):
-            features, labels = target.finish(_Named(features), _Named(labels))
+        features, labels = checked_batch(f"target.{key}", target, _Named(features), _Named(labels))
     return features, labels

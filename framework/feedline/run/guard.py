@@ -55,6 +55,10 @@ class Guard(ABC):
     def on_failure(self, failed: RowKey, keys: RowKey) -> Dataset:
         """A dataset whose first element takes a failed row's place. `keys` are those of its batch."""
 
+    def ends_run(self, row: Outputs) -> Any:
+        """Whether this row from `on_failure` makes the rest of its batch needless."""
+        return False
+
     def batches(self, steps: Dataset, size: int, threads: int) -> Dataset:
         """One batch for each element of `steps`, which holds `size` keys with those for fillers last."""
         at_once = min(threads, _BATCHES_AT_ONCE)
@@ -62,7 +66,11 @@ class Guard(ABC):
 
         def carefully(keys: RowKey) -> Dataset:
             def row(key: RowKey) -> Dataset:
-                return _first_of(self.attempt(Dataset.from_tensors(key)), key, lambda bad: self.on_failure(bad, keys))
+                made = _first_of(self.attempt(Dataset.from_tensors(key)), key, lambda bad: self.on_failure(bad, keys))
+                return made.flat_map(repeated)
+
+            def repeated(row: Outputs) -> Dataset:
+                return Dataset.from_tensors(row).repeat(tf.where(self.ends_run(row), np.int64(size), np.int64(1)))
 
             each, real = Dataset.from_tensor_slices(keys), tf.math.count_nonzero(keys["row"] >= 0)
             rows = each.take(real).flat_map(row).concatenate(each.skip(real).map(self.filler))

@@ -18,7 +18,7 @@ from feedline.plan.table import Table
 from feedline.run.guard import Guard, Outputs, dataset_options
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import RowGraph
-from feedline.tensors import zeros_of
+from feedline.tensors import OWN_PYTHON, zeros_of
 from feedline.terminal import progress
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -29,8 +29,8 @@ _LABELS_AT_ONCE = 256
 class Pass(Guard):
     """Batches of the work's outputs, with each `row` (-1 for a filler) and whether it could be `made`."""
 
-    def __init__(self, graph: RowGraph) -> None:
-        self._graph, self._table = graph, Table.of(graph.dataset.rows)
+    def __init__(self, graph: RowGraph, table: Table | None = None) -> None:
+        self._graph, self._table = graph, table or Table.of(graph.dataset.rows)
         self.reads_batches = graph.reads_batches
 
     @tf.autograph.experimental.do_not_convert
@@ -40,11 +40,16 @@ class Pass(Guard):
     @tf.autograph.experimental.do_not_convert
     def each(self, rows: range | np.ndarray, size: int) -> Iterator[Outputs]:
         """NumPy batches for these rows. A stream gives all its rows."""
-        dataset, total = self._graph.dataset, -(-len(rows) // size) * size
+        dataset = self._graph.dataset
+        total = -(-len(dataset.rows if dataset.index.streams else rows) // size) * size
 
         def keys(first: tf.Tensor) -> RowKey:
             places = first + np.arange(size)
-            numbers = places if isinstance(rows, range) else tf.gather(rows, tf.minimum(places, len(rows) - 1))
+            numbers = (
+                places
+                if isinstance(rows, range)
+                else tf.gather(rows.astype(np.int64), tf.minimum(places, len(rows) - 1))
+            )
             return row_key(tf.where(places < len(rows), numbers, -1))
 
         if dataset.index.streams:
@@ -71,13 +76,20 @@ class LabelPass:
     def __init__(self, dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], object]) -> None:
         self._dataset, self._work = dataset, work
         self._graph = RowGraph(dataset, lambda program, key: {"value": tf.convert_to_tensor(work(program, key))})
-        self.digest = _digest(self._graph.function)
+        graph = self._graph.function.graph.as_graph_def()
+        bodies = [graph.node, *(body.node_def for body in graph.library.function)]
+        self.digest = _digest(bodies)
+        self.calls_python = any("PyFunc" in node.op and OWN_PYTHON not in node.name for body in bodies for node in body)
+        self.reads_files = any(node.op == "ReadFile" for body in bodies for node in body)
 
-    def run(self) -> Arrays:
+    def run(self, earlier: Arrays | None = None) -> Arrays:
         count, spec = len(self._dataset.rows), self._graph.spec["value"]
         values, made = np.zeros((count, *spec.shape), spec.dtype.as_numpy_dtype), np.zeros(count, bool)
-        with progress("Reading labels", count) as bar:
-            for batch in Pass(self._graph).each(range(count), _LABELS_AT_ONCE):
+        wanted: range | np.ndarray = range(count)
+        if earlier is not None:
+            values[:], made[:], wanted = earlier["values"], earlier["made"], np.flatnonzero(~earlier["made"])
+        with progress("Reading labels", len(wanted)) as bar:
+            for batch in Pass(self._graph).each(wanted, min(_LABELS_AT_ONCE, len(wanted))):
                 rows = batch["row"][batch["made"]]
                 values[rows], made[rows] = batch["value"][batch["made"]], True
                 bar.advance(_LABELS_AT_ONCE)
@@ -107,11 +119,9 @@ def trace(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], Result]) ->
     return results[0]
 
 
-def _digest(function: Any) -> str:
-    """Changes with the ops, wiring and constants of a traced function, but not with its generated names."""
-    graph = function.graph.as_graph_def()
+def _digest(bodies: list[Any]) -> str:
+    """Changes with the ops, wiring and constants of a traced function's bodies, but not with their generated names."""
     digest = hashlib.sha256()
-    bodies = [graph.node, *(body.node_def for body in graph.library.function)]
     summaries = (
         b"".join(
             f"{node.op}{list(node.input) if node.op != 'NoOp' else ''}".encode()

@@ -19,13 +19,13 @@ from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey, row_key
 from feedline.plan.runner import Watcher
 from feedline.plan.table import Entry, Table
+from feedline.plugin.calls import calling, checked_example, unparsed
 from feedline.plugin.kinds import Augmentation, Tensors
 from feedline.plugin.record import Record
 from feedline.rng import Rng
-from feedline.run.faults import explain, stage
 from feedline.sources.index import UNREAD
 from feedline.sources.ops import read_one
-from feedline.tensors import check
+from feedline.tensors import check, noting_checks
 
 
 class RowProgram:
@@ -38,6 +38,11 @@ class RowProgram:
         self.dataset, self._settings, self._table = dataset, dataset.settings, table
         self.render_plans: list[RenderPlan] = []
         """How each picture that it has traced is rendered."""
+        self.partner_draws: list[Rng] = []
+        """The generator of each partner that it has drawn, as it was before the draw."""
+        self.checks_after_format = False
+        """Whether a plugin other than the format has traced a `feedline.check`."""
+        self._partners: list[RowKey] = []
 
     def record(self, key: RowKey) -> Record:
         return self._record(key, self._entry(key), self._rng(key))
@@ -55,12 +60,11 @@ class RowProgram:
 
     def completed(self, example: Example, key: RowKey) -> Example:
         """The second half: padding and targets."""
-        if self.dataset.padding is not None:
-            with stage("padding"):
-                example = self.dataset.padding(example.settle(), self._rng(key).fork("padding"))
+        example = replace(example, row=replace(example.row, partner=None))
+        if (padding := self.dataset.padding) is not None:
+            example = self._call("padding", padding, example.settle(), self._rng(key).fork("padding"))
         for name, target in self.dataset.targets.items():
-            with stage(f"target.{name}"):
-                example = target(example.settle().render())
+            example = self._call(f"target.{name}", target, example.settle().render())
         return example
 
     def outputs(self, key: RowKey, *, watch: Watcher | None = None) -> tuple[Example, dict[str, Any]]:
@@ -81,11 +85,12 @@ class RowProgram:
         return example, tf.nest.map_structure(lambda x: tf.cast(x, tf.int32) if x.dtype == tf.bool else x, row)
 
     def diagnose(self, key: RowKey, work: Callable[[RowProgram, RowKey], object] | None = None) -> RecordError:
-        """Why a row failed in the graph, found by making it again eagerly."""
+        """Why a row failed in the graph, found by making it again eagerly. A fault that is no record's is raised."""
         try:
             with self._naming(key):
                 (work or RowProgram.outputs)(self, key)
         except RecordError as fault:
+            self.dataset.index.require_unchanged(fault.record)
             return fault
         problem = "it failed in the dataset but can be read alone. In a stream, damage costs the rest of the file."
         return self.dataset.index.fault(self.record_number(key), problem)
@@ -128,30 +133,50 @@ class RowProgram:
         dataset, settings, entry = self.dataset, self._settings, self._entry(key)
         row = Row(settings.training, key["epoch"], 0, dataset.image_size, dataset.renderer, None, self.render_plans)
         with self._naming(key):
-            with stage(dataset.format_key):
-                example = replace(dataset.format(self._record(key, entry, rng)), row=row, gate=gate)
-                _check_axes(example, settings.limits.instances)
-                for name in example.fields if settings.data.repair_boxes else ():
-                    example = example.fields[name].repair(name, example)
+            with noting_checks():  # so that a partner's do not count as those of the step that draws it
+                example = self._parsed(self._record(key, entry, rng), row, gate)
             earlier: dict[str, Augmentation] = {}
             if watch:
                 watch("format", example, rng)
             for name, step in steps.items():
-                partner = None if dataset.index.streams else self._partner(key, dict(earlier))
-                part = entry.parts.get(f"augment.{name}", 0)
-                with stage(f"augment.{name}"):
-                    example = step.apply(replace(example, row=replace(row, part=part, partner=partner)), rng.fork(name))
+                own = replace(
+                    row, part=entry.parts.get(f"augment.{name}", 0), partner=self._partner(key, dict(earlier))
+                )
+                example = self._call(f"augment.{name}", step, replace(example, row=own), rng.fork(name))
                 earlier[name] = step
                 if watch:
                     watch(f"augment.{name}", example, rng)
             return example
 
+    def _parsed(self, record: Record, row: Row, gate: Any) -> Example:
+        dataset, settings = self.dataset, self._settings
+        example = checked_example(dataset.format_key, dataset.format, lambda: dataset.format(record))
+        shared = {name: facts for name, facts in dataset.shared_classes.items() if name in example}
+        example = example.set(**{name: replace(example.fields[name], **facts) for name, facts in shared.items()})
+        example = replace(example, row=row, gate=gate)
+        with calling(dataset.format_key, dataset.format):
+            _check_axes(example, settings.limits.instances)
+            for name in example.fields if settings.data.repair_boxes else ():
+                example = example.fields[name].repair(name, example)
+        return example
+
+    def _call(self, stage: str, plugin: Any, example: Example, *rng: Rng) -> Example:
+        run = plugin.apply if isinstance(plugin, Augmentation) else plugin
+        with noting_checks() as checks:
+            result = checked_example(stage, plugin, lambda: run(example, *rng), example)
+        self.checks_after_format |= bool(checks)
+        return result
+
     def _partner(self, key: RowKey, steps: Mapping[str, Augmentation]) -> Callable[[Rng, Any], Example]:
         def draw(rng: Rng, gate: Any) -> Example:
+            if self.dataset.index.streams:
+                raise ConfigError("draws other rows, which needs random access. Set `data.read=random`.")
+            self.partner_draws.append(rng.for_row(None))
             row = rng.integer(0, len(self.dataset.rows))
             if gate is not None:  # a partner that is not wanted must not be able to fail the row
                 row = tf.where(gate, row, tf.cast(key["row"], tf.int32))
-            return self._augmented(row_key(row, epoch=key["epoch"]), rng.spawn(), steps, gate)
+            self._partners.append(partner := row_key(row, epoch=key["epoch"]))
+            return self._augmented(partner, rng.spawn(), steps, gate)
 
         return draw
 
@@ -163,10 +188,17 @@ class RowProgram:
         try:
             yield
         except (RecordError, tf.errors.OpError, UnicodeDecodeError) as error:
-            fault = error if isinstance(error, RecordError) else explain(error, self.dataset.format)
+            fault = error if isinstance(error, RecordError) else unparsed(error, self.dataset.format)
+            if fault.file is None and self._partners:
+                # Pixels are decoded late, and a partner's by the step that drew it. So try each record by itself.
+                for suspect in key, *self._partners:
+                    alone = RowProgram(self.dataset.format_only())
+                    with alone._naming(suspect):
+                        alone.example(suspect).render()
             if fault.file is None:
-                fault.file, fault.index = self.dataset.index.locate(self.record_number(key))
-                fault.source_id = self.source_id(self.record_number(key))
+                fault.record = self.record_number(key)
+                fault.file, fault.index = self.dataset.index.locate(fault.record)
+                fault.source_id = self.source_id(fault.record)
             raise fault from None
 
 

@@ -69,4 +69,5 @@ class BatchRowGraph(RowGraph):
         example, row = program.outputs(key)
         self.fields = {name: found.describe() for name, found in example.fields.items()}
         self.count_names = sorted(example.counts)
+        self.partner_draws, self.checks_after_format = program.partner_draws, program.checks_after_format
         return {**row, "counts": tf.convert_to_tensor([example.counts[name] for name in self.count_names], tf.int32)}

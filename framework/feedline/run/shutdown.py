@@ -5,17 +5,40 @@ from __future__ import annotations
 import atexit
 import functools
 import gc
+import weakref
+from typing import Any
+
+import tensorflow as tf
+
+_OURS: weakref.WeakSet[tf.data.Dataset] = weakref.WeakSet()
+
+
+def stop_at_exit(dataset: tf.data.Dataset) -> None:
+    """A prefetch thread that calls into Python while the interpreter shuts down aborts the process."""
+    _OURS.add(dataset)
+    _register()
 
 
 @functools.cache
-def stop_iterators_at_exit() -> None:
-    """A prefetch thread that calls into Python while the interpreter shuts down aborts the process."""
-    atexit.register(_stop_iterators)
+def _register() -> None:
+    atexit.register(stop_iterators)
 
 
-def _stop_iterators() -> None:
+def stop_iterators() -> None:
+    """TensorFlow keeps no list of iterators and has no call to close one, so this relies on its private names."""
     objects = gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if str(kind.__module__).startswith("tensorflow.python.data")}
     for found in objects:
-        if type(found) in kinds and type(found).__name__.startswith("Owned"):
+        if (
+            type(found) in kinds
+            and type(found).__name__.startswith("Owned")
+            and _may_be_ours(vars(found).get("_dataset"))
+        ):
             vars(found).clear()  # releasing an iterator's handle joins its threads
+
+
+def _may_be_ours(dataset: Any) -> bool:
+    """A distribution strategy's iterator, or its copy of a dataset, no longer tells where it came from."""
+    if dataset is None or dataset in _OURS or type(dataset).__name__ == "_RemoteDataset":
+        return True
+    return any(map(_may_be_ours, dataset._inputs()))

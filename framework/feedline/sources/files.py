@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import glob
+import hashlib
 import logging
 import os
 import re
@@ -36,15 +37,20 @@ class File:
         self.path = path
         self.identity: tuple[object, ...]
         """Changes when the file does."""
+        self.stamp: object
         try:
             if is_local(path):  # gfile gives whole seconds only
                 self.identity = local_identity(path)
                 self.size, self.is_folder = os.path.getsize(path), os.path.isdir(path)
+                self.stamp = self.identity[1:3]
+                if not (self.is_folder or os.path.isfile(path)):  # reading a pipe could wait for ever
+                    raise DataError(f"{path} is no ordinary file. Write its contents to one.")
             else:
                 remote = tf.io.gfile.stat(path)
                 # Where a file system keeps no times, nothing that was cached can be trusted.
                 self.identity = path, remote.length, remote.mtime_nsec or uuid.uuid4().hex
                 self.size, self.is_folder = remote.length, remote.is_directory
+                self.stamp = remote.length, remote.mtime_nsec
         except (OSError, tf.errors.OpError) as error:
             raise DataError(f"{path} cannot be read: {error}") from None
 
@@ -81,6 +87,27 @@ def local_identity(path: str) -> tuple[str, int, int, int]:
     """The path, size, time of the last write and time of the last change of any kind."""
     stat = os.stat(path)
     return path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def folder_state(folder: str) -> str:
+    """Changes when any file under a local folder does."""
+    state = hashlib.sha256()
+    for parent, folders, names in os.walk(folder):
+        folders.sort()
+        for name in sorted(names):
+            with contextlib.suppress(OSError):
+                state.update(ascii(local_identity(os.path.join(parent, name))).encode())
+    return state.hexdigest()
+
+
+def stamp_of(path: str) -> tuple[int, int] | None:
+    """A file's size and the time of its last write, or None if it is gone."""
+    with contextlib.suppress(OSError, tf.errors.OpError):
+        if is_local(path):
+            return local_identity(path)[1:3]
+        remote = tf.io.gfile.stat(path)
+        return remote.length, remote.mtime_nsec
+    return None
 
 
 def find_paths(patterns: str | Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.errors import Error, RecordError
+from feedline.errors import DataError, Error, RecordError
 from feedline.sources.copies import read_packed
+from feedline.sources.files import stamp_of
 from feedline.sources.protos import serialize_row
 from feedline.sources.source import Source, has_ops
 from feedline.sources.splits import Split
@@ -30,6 +32,7 @@ class IndexedFile:
     fingerprint: str
     keys: str  # equal for files whose first records have the same keys and types
     packed: str | None = None  # the local copy of its scan
+    stamp: object = None  # of the user's file when it was indexed, if records are read from that during a run
 
     def read(self, number: int) -> bytes:
         if self.packed and (record := read_packed(self.packed, number, len(self.source))) != UNREAD:
@@ -48,6 +51,15 @@ class IndexedFile:
                 count += 1
         for _ in range(count, len(self.source)):
             yield UNREAD
+
+    def require_unchanged(self) -> None:
+        """Raise an error if the file that records are read from is not as it was indexed."""
+        if copy := self.packed or (self.source.path != self.name and self.source.path):
+            if not os.path.exists(copy):
+                raise DataError(f"the local copy of {self.name} was deleted from the cache. Build the pipeline anew.")
+        elif self.stamp is not None and (now := stamp_of(self.name)) != self.stamp:
+            change = "has changed" if now else "is gone or out of reach"
+            raise DataError(f"{self.name} {change} since the pipeline was built. Restore it, or build that anew.")
 
     def named(self, text: str) -> str:
         """The text with the user's path in place of a copy's."""
@@ -104,7 +116,12 @@ class Index:
 
     def fault(self, record: int, problem: str, field: str | None = None) -> RecordError:
         file, index = self.locate(record)
-        return RecordError(problem, field, file=file, index=index)
+        fault = RecordError(problem, field, file=file, index=index)
+        fault.record = int(record)
+        return fault
+
+    def require_unchanged(self, record: int) -> None:
+        self._within(record)[0].require_unchanged()
 
     def read(self, record: int) -> bytes:
         """One serialised record."""

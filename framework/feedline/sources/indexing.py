@@ -18,6 +18,7 @@ from feedline.cache import Arrays, digest, load_arrays, save_arrays
 from feedline.errors import DataError, Error
 from feedline.plugin.kinds import Plugin
 from feedline.sources.files import File, local_identity
+from feedline.sources.in_place import InPlace
 from feedline.sources.index import IndexedFile, describe
 from feedline.sources.layout import layout_of
 from feedline.sources.protos import serialize_row
@@ -35,7 +36,9 @@ def indexed(source: Source, file: File) -> IndexedFile:
         if arrays is None or arrays[_FACTS][0] != _state(_with_index(source, arrays))[0]:
             arrays = _build(source, key)
     state, fingerprint, keys = arrays[_FACTS].tolist()
-    return IndexedFile(_with_index(source, arrays), file.path, digest((key, state)), fingerprint, keys)
+    # An importer's labels are read from the index, so editing them does a run no harm.
+    stamp = None if file.is_folder or isinstance(source, InPlace) else file.stamp
+    return IndexedFile(_with_index(source, arrays), file.path, digest((key, state)), fingerprint, keys, stamp=stamp)
 
 
 def first_keys(source: Source) -> str:

@@ -21,7 +21,7 @@ from feedline.sources.indexing import first_keys, indexed, naming
 from feedline.sources.memory import InMemory
 from feedline.sources.recognition import Reader, compression_of, name_of, source_for
 from feedline.sources.source import Source, has_ops
-from feedline.sources.splits import Split, choose_split
+from feedline.sources.splits import Split, choose_split, warn_of_merged_splits
 from feedline.terminal import progress
 
 log = logging.getLogger("feedline")
@@ -85,6 +85,8 @@ def _present(sources: list[Source], split: Split, splits: int) -> list[Source]:
         gone = set(missing)
         return [source for source in sources if source.path not in gone]
     warn_of_missing_shards([source.path for source in sources])
+    if splits == 1:
+        warn_of_merged_splits([source.path for source in sources])
     return sources
 
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from feedline.errors import RecordError
 from feedline.sources.index import UNREAD, Index
+from feedline.tensors import in_python
 
 Dataset: TypeAlias = tf.data.Dataset
 
@@ -23,7 +24,7 @@ def read_many(index: Index, records: tf.Tensor) -> tf.Tensor:
         except RecordError:  # whoever explains the row's failure reads it again
             return UNREAD
 
-    return _in_python(read, records)
+    return _for_each(read, records)
 
 
 def read_one(index: Index, record: tf.Tensor, path: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
@@ -68,16 +69,14 @@ def scanner(index: Index) -> Callable[[tf.Tensor], Dataset]:
 def places(index: Index, records: tf.Tensor) -> tf.Tensor:
     """The text `FILE, record NUMBER` for each of a vector of records."""
     if not index.has_ops:
-        return _in_python(
-            lambda record: "{}, record {}".format(*index.locate(record)).encode(errors="replace"), records
-        )
+        return _for_each(lambda record: "{}, record {}".format(*index.locate(record)).encode(errors="replace"), records)
     files = tf.searchsorted(index.starts, records, "right") - 1
     numbers = tf.as_string(records - tf.gather(index.starts, files))
     return tf.gather([file.name for file in index.files], files) + ", record " + numbers
 
 
-def _in_python(function: Callable[[int], bytes], records: tf.Tensor) -> tf.Tensor:
+def _for_each(function: Callable[[int], bytes], records: tf.Tensor) -> tf.Tensor:
     def each(numbers: Any) -> np.ndarray:
         return np.array(list(map(function, np.ravel(numbers).tolist())), object).reshape(np.shape(numbers))
 
-    return tf.ensure_shape(tf.numpy_function(each, [records], tf.string, stateful=False), records.shape)
+    return in_python(each, [records], tf.string, records.shape)

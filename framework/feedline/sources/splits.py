@@ -78,5 +78,13 @@ def splits_by_name(folder: str, paths: Sequence[str]) -> dict[str, list[str]]:
     return splits
 
 
+def warn_of_merged_splits(paths: Sequence[str]) -> None:
+    """For files that are read as one dataset, although their names state different splits."""
+    firsts = {split: path for path in reversed(paths) for split in _split_words(os.path.basename(path))}
+    if len(set(firsts.values())) > 1:
+        names = " and ".join(sorted(set(firsts.values())))
+        log.warning(f"{names} look like different splits, but are read as one dataset. A glob picks one side.")
+
+
 def _split_words(text: str) -> set[str]:
     return {_USUAL[word] for word in re.findall("[a-z]+", text.lower()) if word in _USUAL}

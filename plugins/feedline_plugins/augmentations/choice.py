@@ -46,6 +46,12 @@ class _Holder(feedline.Augmentation):
         return example
 
 
+def _evaluated(step: feedline.Augmentation, example: feedline.Example) -> feedline.Example:
+    """What a held step does where its holder's draws are off. One that is off in this mode does nothing."""
+    off = step.p == 0 or step.only == ("eval" if example.row.training else "train")
+    return example if off else step.evaluate(example)
+
+
 @dataclass(frozen=True)
 class Sequence(_Holder):
     """Several steps as one, to share a `p` or `epochs`, or to be one choice of `one_of`."""
@@ -55,7 +61,7 @@ class Sequence(_Holder):
 
     def evaluate(self, example: feedline.Example) -> feedline.Example:
         for step in self.steps.values():
-            example = step.evaluate(example)
+            example = _evaluated(step, example)
         return example
 
 
@@ -83,7 +89,7 @@ class OneOf(_Holder):
         return self.run(example, rng, tf.unstack((drawn >= limits[:-1]) & (drawn < limits[1:])))
 
     def evaluate(self, example: feedline.Example) -> feedline.Example:
-        return next(iter(self.steps.values())).evaluate(example)
+        return _evaluated(next(iter(self.steps.values())), example)
 
 
 @dataclass(frozen=True)

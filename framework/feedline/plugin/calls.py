@@ -1,0 +1,192 @@
+"""The one wrapper around every call of a plugin. It says whose a fault is, and checks what comes back.
+
+| Whose | Raised as |
+|---|---|
+| the config's: a step needs a field that is absent | ConfigError |
+| the record's: `feedline.check`, reading, decoding, and any op that fails inside a format | RecordError |
+| the plugin's: any other error, or a result that breaks the contract | PluginError |
+"""
+
+from __future__ import annotations
+
+import re
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from feedline.errors import ConfigError, Error, PluginError, RecordError, under_key
+from feedline.example.example import Example
+from feedline.example.field import Field
+from feedline.plugin.kinds import Format, Plugin, Target, Tensors, require_example
+
+Kind = TypeVar("Kind", bound=Plugin)
+_FRAMEWORK = f"{Path(__file__).parents[1]}/"
+_LIBRARIES = re.compile(r"site-packages.(tensorflow|numpy|keras)\b|^<")
+
+
+@contextmanager
+def calling(key: str, plugin: Plugin) -> Iterator[None]:
+    """`key` is the plugin's place in the config. A fault is its own even if it shows while another is prepared."""
+    try:
+        with under_key(key):
+            try:
+                yield
+            except Error:
+                raise
+            except Exception as error:
+                raise _classified(error, plugin) from error
+    except ConfigError as error:
+        error.rooted = True
+        raise
+
+
+@contextmanager
+def blaming_plugin() -> Iterator[None]:
+    """For a plugin's function that runs on an example outside its own call: an op that fails there is its bug."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise PluginError(f"has a bug in what it measures: {plain_message(error)}.{_line(error)}") from error
+
+
+def prepared(key: str, plugin: Kind, data: Any) -> Kind:
+    with calling(key, plugin):
+        if not isinstance(result := plugin.prepare(data), Plugin) or result.kind != plugin.kind:
+            raise PluginError(f"`prepare` must return the plugin, not {_shown(result)}. Is `return` missing?")
+        return result
+
+
+def checked_example(key: str, plugin: Plugin, call: Callable[[], Any], given: Example | None = None) -> Example:
+    """What a format makes, or what another plugin makes of `given`."""
+    with calling(key, plugin):
+        example = require_example(call())
+        before = given.fields if given else {}
+        changed = {name: found for name, found in example.fields.items() if found is not before.get(name)}
+        for name, found in changed.items():
+            _check_field(name, found, example, last=isinstance(plugin, Target))
+        if given is not None:  # in a format, lengths that differ are the record's fault
+            _check_lengths(
+                example, [name for name in changed if name not in before or _resized(changed[name], before[name])]
+            )
+        return example
+
+
+def checked_batch(key: str, target: Target, features: Tensors, labels: Tensors) -> tuple[Tensors, Tensors]:
+    """A target's `finish`."""
+    with calling(key, target):
+        record, result = features.get("record"), target.finish(features, labels)
+        if not (isinstance(result, tuple | list) and len(result) == 2 and all(isinstance(e, Mapping) for e in result)):
+            raise PluginError(f"`finish` must return (features, labels), not {_shown(result)}. Is `return` missing?")
+        for name, value in (*result[0].items(), *result[1].items()):
+            if not tf.is_tensor(value):
+                raise PluginError(f"`finish` gives {name!r} as {_shown(value)}. It must be a tensor.")
+        made: Any = result[0].get("record", record)
+        if record is not None and (made.dtype, made.shape) != (record.dtype, record.shape):
+            raise PluginError("`finish` overwrites the feature 'record', which is the engine's. Choose another name.")
+        return result[0], result[1]
+
+
+def _check_field(name: str, found: Any, example: Example, last: bool) -> None:
+    """After a target nothing moves a field any more, so a target may give it any type."""
+    if not isinstance(found, Field):
+        raise PluginError(f"gives {name!r} as {_shown(found)}. Wrap it in a field, such as `feedline.Field(value)`.")
+    taken = (
+        name == "record" or (name == "transform" and example.views) or name in (f"count_{n}" for n in example.counts)
+    )
+    if taken and found.role == "feature":
+        raise PluginError(f"adds a feature called {name!r}, which batches use themselves. Choose another name.")
+    if not last and (wanted := found.wanted()):
+        value = f"{found.value.dtype.name} {found.value.shape}"
+        raise PluginError(f"gives {name!r} as {value}, but {type(found).__name__} on the axes {found.axes} {wanted}.")
+
+
+def _resized(new: Field, old: Field) -> bool:
+    return new.value is not old.value or new.axes != old.axes
+
+
+def _check_lengths(example: Example, changed: list[str]) -> None:
+    """Fields that a plugin left alone agree with each other, so a step that only warps costs no op."""
+    for axis in example.axes:
+        # A field that is as long as its padded axis has been padded already.
+        size = example.sizes.get(axis)
+        fields = {name: found for name, found in example.fields.items() if axis in found.axes}
+        fields = {
+            name: found
+            for name, found in fields.items()
+            if size is None or found.value.shape[found.axes.index(axis)] is None
+        }
+        if not set(fields) & set(changed):
+            continue
+        (first, reference), *others = fields.items()
+        kept = next((name for name in fields if name not in changed), first)
+        length = reference.length(axis)
+        for name, found in others:
+            if name in changed or (name == kept and first in changed):
+                _require_length(found.fits(axis, length), axis, name, first, found.length, length)
+
+
+def _require_length(
+    agrees: Any, axis: str, name: str, first: str, length_of: Callable[[str], Any], length: Any
+) -> None:
+    remedy = f"Use `example.keep` or `example.take`, which change all fields on the axis {axis!r}."
+    if tf.is_tensor(agrees) and not tf.executing_eagerly():
+        tf.raw_ops.Assert(condition=agrees, data=[f"{name!r} and {first!r} differ in length. {remedy}"])
+    elif not agrees:
+        raise PluginError(
+            f"leaves {name!r} with {int(length_of(axis))} {axis}, but {first!r} with {int(length)}. {remedy}"
+        )
+
+
+def _classified(error: Exception, plugin: Plugin) -> Error:
+    if isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
+        problem = "uses a tensor in `if`, `and` or `for`. Use `example.when` or TensorFlow ops."
+        return PluginError(f"{problem}{_line(error)}")
+    # Run eagerly, an op that meets a wrong shape raises ValueError. A bug of that kind would have shown in tracing.
+    if isinstance(plugin, Format) and isinstance(error, tf.errors.OpError | ValueError) and _in_library_op(error):
+        return unparsed(error, plugin)
+    reason = plain_message(error) if isinstance(error, tf.errors.OpError) else f"{type(error).__name__}: {error}"
+    return PluginError(f"the {plugin.kind} {plugin.name!r} has a bug: {reason.rstrip('.')}.{_line(error)}")
+
+
+def _in_library_op(error: Exception) -> bool:
+    last = traceback.extract_tb(error.__traceback__)[-1].filename
+    return tf.executing_eagerly() and (isinstance(error, tf.errors.OpError) or bool(_LIBRARIES.search(last)))
+
+
+def unparsed(error: Exception, format: Format) -> RecordError:
+    """The fault of a record on which one of a format's ops failed."""
+    message = plain_message(error)
+    if isinstance(error, UnicodeDecodeError) or "Could not parse" in message:
+        return RecordError(
+            f"it is no tf.train.Example, which the format {format.name!r} needs. See `feedline inspect`."
+        )
+    if key := re.search(r"(?:Key|Feature|Feature list)[: ]+'?([^\s,']+?)'?[.,]?\s", message):
+        hint = f"The format {format.name!r} expects another layout; `feedline inspect` shows this one."
+        return RecordError(f"{message.removeprefix('Name: <unknown>, ').rstrip('.')}. {hint}", key[1])
+    return RecordError(message or str(error))
+
+
+def plain_message(error: Exception) -> str:
+    """TensorFlow's message without its graph jargon."""
+    return getattr(error, "message", "").rpartition("}} ")[2].partition("[Op:")[0].partition("\n")[0].strip()
+
+
+def _line(error: Exception) -> str:
+    """The innermost line that is not Feedline's own or a library's."""
+    standard = sysconfig.get_path("stdlib")
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        in_library = _LIBRARIES.search(frame.filename) or (
+            "site-packages" not in frame.filename and frame.filename.startswith(standard)
+        )
+        if not (in_library or frame.filename.startswith(_FRAMEWORK)):
+            return f" At {frame.filename}:{frame.lineno}" + (f": {frame.line}" if frame.line else ".")
+    return ""
+
+
+def _shown(value: object) -> str:
+    return "None" if value is None else f"a {type(value).__name__}"

@@ -1,0 +1,59 @@
+"""What a saved state compares, and what belongs to a shard."""
+
+import pytest
+import tensorflow as tf
+
+import feedline
+from support import write_records
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return write_records(tmp_path_factory.mktemp("state") / "a.tfrecord", [{"number": n} for n in range(8)])
+
+
+def numbers(files, data=(), **settings):
+    format = {"name": "example", "fields": {"number": {"type": "int64"}}}
+    return feedline.Pipeline({"data": {"files": files, **dict(data)}, "format": format, "batch_size": 2, **settings})
+
+
+def test_a_file_with_the_name_of_a_setting_is_no_part_of_the_state(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pipe = numbers(files)
+    state = pipe.state(1)
+    for name in "train", "random", "int64":
+        (tmp_path / name).write_text("")
+    assert pipe.state(1) == state
+    old = {**state["fingerprint"], "mode": "a file with checksum e3b0c44298fc1c14"}  # as version 1 wrote it there
+    del old["data.repair_boxes"]
+    assert pipe.resume({**state, "version": 1, "fingerprint": old}).position(1) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"data": {"repair_boxes": True}}, "data.repair_boxes was False and is True"),
+        ({"target": {"same": {}}}, "target.same"),
+    ],
+)
+def test_a_change_to_what_rows_hold_is_refused_by_name(files, own_registry, change, named):
+    feedline.register(type("Same", (feedline.Target,), {}))
+    with pytest.raises(feedline.ConfigError, match=named):
+        numbers(files, **change).resume(numbers(files).state(1))
+
+
+def test_a_shard_stays_one_in_the_other_mode(files):
+    batches = numbers(files).shard(1, 2).input_fn("eval").as_numpy_iterator()
+    assert [labels["number"].tolist() for _, labels in batches] == [[2, 3], [6, 7]]
+
+
+def test_service_jobs_are_named_by_mode_and_shard(files, monkeypatch):
+    jobs = []
+    monkeypatch.setattr(
+        tf.data.experimental.service, "distribute", lambda *_, job_name: jobs.append(job_name) or (lambda same: same)
+    )
+    pipe = numbers(files, service={"address": "grpc://localhost:1", "job_name": "job"})  # which is never contacted
+    for each in pipe.shard(0, 2), pipe.shard(1, 2), pipe.shard(1, 2):
+        each.dataset()
+    pipe.shard(0, 2).input_fn("eval")
+    assert jobs == ["job-train-0-of-2", "job-train-1-of-2", "job-train-1-of-2", "job-eval-0-of-2"]

@@ -1,0 +1,102 @@
+"""Files that are deleted, replaced or cut after the pipeline was built."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import tensorflow as tf
+
+import feedline
+from support import write_records
+
+
+def write(path, first=0, compression=None):
+    """Whatever `first` is, the records have the same lengths, so every offset stays valid."""
+    return write_records(path, [{"number": 1000 + first + n} for n in range(400)], compression)
+
+
+def numbers(path, read, **settings):
+    format = {"name": "example", "fields": {"number": {"type": "int64"}}}
+    config = {"data": {"files": path, "read": read}, "format": format, "batch_size": 4, "on_bad_record": "skip"}
+    return feedline.Pipeline(config | settings)
+
+
+def replace(path, compression):
+    os.replace(write(f"{path}.new", 500, compression), path)
+
+
+CHANGES = {
+    "deleted": lambda path, _: os.remove(path),
+    "replaced": replace,
+    "cut": lambda path, _: os.truncate(path, 900),
+}
+READS = {"plain": (None, "random"), "stream": (None, "stream"), "gzip": ("GZIP", "auto")}
+
+
+@pytest.mark.parametrize("change", ["replaced", *(pytest.param(c, marks=pytest.mark.slow) for c in ("deleted", "cut"))])
+@pytest.mark.parametrize("read", READS)
+def test_a_change_ends_the_run_and_names_the_file(tmp_path, read, change):
+    compression, read = READS[read]
+    pipe = numbers(path := write(tmp_path / "a.tfrecord", compression=compression), read)
+    waiting, running = pipe.dataset(), pipe.dataset().as_numpy_iterator()
+    next(running)
+    CHANGES[change](path, compression)
+    for batches in running, waiting.as_numpy_iterator():
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"a\.tfrecord (has changed|is gone)"):
+            for _ in range(250):
+                assert next(batches)[1]["number"].max() < 1500
+    with pytest.raises(feedline.DataError, match=r"a\.tfrecord (has changed|is gone)"):
+        pipe.dataset()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("read", READS)
+def test_without_python_a_lost_file_ends_the_run_too(tmp_path, read):
+    compression, read = READS[read]
+    dataset = numbers(
+        path := write(tmp_path / "a.tfrecord", compression=compression),
+        read,
+        renderer="graph",
+        limits={"bad_records": 2},
+    ).dataset()
+    os.remove(path)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"records are bad, the latest .*a\.tfrecord"):
+        list(dataset.take(250))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_a_pipe_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "a.tfrecord")
+    with pytest.raises(feedline.DataError, match="no ordinary file"):
+        numbers(str(tmp_path), "auto")
+
+
+# A source whose disk has stalled, so that TensorFlow waits for it for ever.
+STALLED = """
+import sys, threading, time, feedline.cli
+from feedline_plugins.sources.tfrecord import TfRecord
+import tensorflow as tf
+
+def stall():
+    print("stalled", flush=True)
+    time.sleep(1000)
+
+TfRecord.read_op = lambda self, path, offset, read=TfRecord.read_op: (
+    read(self, path, offset) if tf.executing_eagerly() else tf.reshape(tf.numpy_function(stall, [], tf.string), [])
+)
+sys.exit(feedline.cli.main())
+"""
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_command_that_waits_inside_tensorflow(tmp_path):
+    arguments = [sys.executable, "-c", STALLED, "bench", "data.demo_records=4", "image_size=[32,32]"]
+    with subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline().startswith("stalled")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()

@@ -1,0 +1,42 @@
+"""A bad record among the partners of a mosaic."""
+
+import re
+
+import pytest
+import tensorflow as tf
+
+from support import RENDERERS, encoded, numbered, rows, small, smooth_image, write_records
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    records = numbered(24)
+    records[7]["image/encoded"] = encoded(smooth_image(), "JPEG")[:700]  # its header is whole
+    return write_records(tmp_path_factory.mktemp("partners") / "a.tfrecord", records)
+
+
+def mosaic(files, *overrides):
+    return small(files, "augment=null", "augment.mosaic={}", "augment.resize={}", "padding.max_instances=4", *overrides)
+
+
+@pytest.mark.parametrize("renderer", ["opencv", pytest.param("graph", marks=pytest.mark.slow)])
+def test_only_the_bad_record_is_skipped_and_the_run_goes_on(files, renderer, capfd):
+    found = rows(mosaic(files, "on_bad_record=skip", "limits.bad_records=1", f"renderer={renderer}"), 12)
+    assert found["count_skipped"].sum() > 2  # twice as the row's own record, and then as a partner
+    assert re.findall(r"skipping .*, record (\d+)", capfd.readouterr().err) == ["7"]
+    assert 8 not in found["classes"] and (found["record"] >= 0).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("renderer", RENDERERS)
+def test_the_error_names_the_partner(files, renderer):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"a\.tfrecord, record 7\b"):
+        rows(mosaic(files, f"renderer={renderer}", "threads=1"), 12)
+
+
+@pytest.mark.slow
+def test_a_partner_that_is_not_wanted_cannot_fail_the_row(tmp_path):
+    records = numbered(6)
+    records[2]["image/encoded"] = b"no image"
+    pipe = mosaic(write_records(tmp_path / "a.tfrecord", records), "augment.mosaic.p=1e-9", "on_bad_record=skip")
+    assert rows(pipe, 6)["count_skipped"].sum() == 4  # its own row in each epoch
