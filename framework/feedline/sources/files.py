@@ -120,10 +120,13 @@ def find_paths(patterns: str | Sequence[str]) -> list[str]:
 
 
 def files_ending(folder: str, suffixes: tuple[str, ...]) -> list[str]:
-    """The visible files with these suffixes, gzipped or not, in a folder and in the folders directly inside it."""
-    endings = (*suffixes, *(f"{suffix}.gz" for suffix in suffixes))
+    """The visible files with these suffixes, in a folder and in the folders directly inside it.
+
+    A shard's number, as in `-00000-of-00008`, and `.gz` may follow the suffix.
+    """
+    ending = re.compile(rf"({'|'.join(map(re.escape, suffixes))})(-\d+-of-\d+)?(\.gz)?$")
     found = (path for depth in ("*", "*/*") if suffixes for path in _glob(os.path.join(folder, depth)))
-    named = (path for path in found if path.lower().endswith(endings) and "/." not in path.removeprefix(folder))
+    named = (path for path in found if ending.search(path.lower()) and "/." not in path.removeprefix(folder))
     return sorted({path for path in named if not tf.io.gfile.isdir(path)})
 
 
