@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import feedline
-from container_support import CONTAINERS, HEIGHT, NAMES, SPLITS, WIDTH, boxes_of, classes_of, write_dataset
-from support import rows
+from container_support import CONTAINERS, HEIGHT, NAMES, SPLITS, WIDTH, boxes_of, classes_of, picture, write_dataset
+from support import rows, write_records
 
 pytestmark = pytest.mark.slow
 SMALL = [f"image_size=[{HEIGHT},{WIDTH}]", "batch_size=3"]
@@ -49,3 +49,14 @@ def test_inspect_prints_a_command_that_works(container, command, tmp_path):
     suggested = shlex.split(printed.partition("Start with:")[2].strip().splitlines()[0])
     assert status == 0 and "experiment=classification" in suggested
     assert command(*suggested[1:], *SMALL)[0] == 0
+
+
+def test_inspect_sees_boxes_where_the_source_suggests_nothing(command, tmp_path):
+    records = [{"image": picture(n), "boxes": boxes_of(1), "labels": [n]} for n in range(3)]
+    assert "experiment=detection" in command("inspect", write_records(tmp_path / "a.tfrecord", records))[1]
+
+
+def test_containers_mix(folders):
+    mix = [f"data.mix.{name}.files={folders[name]}" for name in ("tfds", "webdataset", "parquet")]
+    found = rows(feedline.load("detection", [*mix, *SMALL]), 12)
+    assert sorted(found["record"]) == list(range(36))

@@ -11,7 +11,7 @@ import pytest
 import feedline
 from container_support import HEIGHT, WIDTH, boxes_of, classes_of, picture, xywh
 from feedline.sources.protos import serialize_row
-from support import detection, rows, smooth_image
+from support import detection, rows, smooth_image, write_records
 
 IMAGE, BOX = picture(0), [[3.0, 2.0, 20.0, 25.0]]
 CONFIGS = {name: dict(feedline.compose(name).format) for name in ("classification", "detection")}
@@ -76,6 +76,13 @@ def test_bad_first_records_do_not_decide():
     good = [{"image": IMAGE, "label": 1}] * 3
     fields = prepared("classification", [{"image": b"junk", "label": "cat"}, b"\xff", *good]).fields
     assert (fields["image"].key, fields["classes"].key) == ("image", "label")
+
+
+def test_a_file_with_other_keys_is_named(tmp_path):
+    for name, key in ("a", "image"), ("b", "img"):
+        write_records(tmp_path / f"{name}.tfrecord", [{key: IMAGE, "label": 1}] * 2)
+    with pytest.raises(feedline.DataError, match=r"b\.tfrecord, record 0, field 'image'"):
+        feedline.load("classification", [f"data.files={tmp_path}"])
 
 
 def test_stated_classes_yield_to_the_config():

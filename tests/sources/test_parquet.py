@@ -57,6 +57,13 @@ def test_cut_and_foreign_files_are_named(tmp_path, write, problem):
         index_of(tmp_path)
 
 
+def test_splits_must_agree_on_their_classes(tmp_path):
+    write_parquet(tmp_path / "train.parquet", range(3))
+    write_parquet(tmp_path / "test.parquet", range(3), names=NAMES[::-1])
+    with pytest.raises(feedline.DataError, match=r"test\.parquet and .*train\.parquet differ in their classes"):
+        index_of(tmp_path, split="train")
+
+
 def test_a_damaged_page_costs_only_its_row_group(tmp_path):
     path = write_parquet(tmp_path / "a.parquet", range(12), compression="none", write_page_checksum=True)
     data = bytearray(path.read_bytes())

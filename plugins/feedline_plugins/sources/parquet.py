@@ -36,16 +36,25 @@ class Parquet(feedline.Source):
     def recognizes(cls, path: str, head: bytes) -> bool:
         return head.startswith(b"PAR1")
 
+    def find_splits(self) -> Mapping[str, Sequence[feedline.Source]]:
+        """The engine compares the files of one split. Class ids must mean the same in the other splits too."""
+        splits, lists = super().find_splits(), {}
+        for first, *_ in splits.values() if len(splits) > 1 else ():
+            # A bad file is named when its split is read.
+            with contextlib.suppress(ValueError, OSError), _opened(first.path) as table:
+                if names := _layout(table.schema_arrow).get("classes", {}).get("names"):
+                    lists[tuple(names)] = first.path
+        if len(lists) > 1:
+            files = " and ".join(lists.values())
+            raise feedline.DataError(f"{files} differ in their classes, so they are not one dataset. Write them again.")
+        return splits
+
     def build_index(self) -> Mapping[str, Any]:
-        with self._opened() as table:
+        with _opened(self.path) as table:
             metadata, schema = table.metadata, table.schema_arrow
             leaves = [table.schema.column(number) for number in range(metadata.num_columns)]
             unread = {leaf.path.partition(".")[0] for leaf in leaves if not _storable(leaf)}
-            stated = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-            names, layout = (
-                {name for leaf in leaves for name in leaf.path.split(".")},
-                layout_of(dict(_features(stated))),
-            )
+            names, layout = {name for leaf in leaves for name in leaf.path.split(".")}, _layout(schema)
             facts = {
                 "columns": [name for name in schema.names if name not in unread],
                 "notes": {
@@ -69,11 +78,11 @@ class Parquet(feedline.Source):
     def read(self, number: int) -> dict[str, Any]:
         group = int(np.searchsorted(self.index["starts"], number, "right")) - 1
         batch, row = divmod(number - int(self.index["starts"][group]), _BATCH)
-        with self._opened() as table:
+        with _opened(self.path) as table:
             return next(itertools.islice(self._batches(table, group), batch, None)).slice(row, 1).to_pylist()[0]
 
     def scan(self) -> Iterator[dict[str, Any]]:
-        with self._opened() as table:
+        with _opened(self.path) as table:
             for group in range(table.num_row_groups):
                 for batch in self._batches(table, group):
                     yield from batch.to_pylist()
@@ -99,12 +108,6 @@ class Parquet(feedline.Source):
     def _facts(self) -> dict[str, Any]:
         return json.loads(self.index["facts"].tobytes())
 
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
-        arrow = _library()
-        with open_file(self.path) as file:
-            yield arrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
-
     def _batches(self, table: Any, group: int) -> Iterator[Any]:
         return table.iter_batches(_BATCH, [group], self._facts["columns"], use_threads=False)
 
@@ -129,6 +132,13 @@ def _library() -> Any:
     return pyarrow
 
 
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    arrow = _library()
+    with open_file(path) as file:
+        yield arrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
+
+
 def _storable(leaf: Any) -> bool:
     """Records have no place for dates, times, decimals and maps."""
     return leaf.logical_type.type in _STORABLE and leaf.physical_type != "INT96" and ".key_value." not in leaf.path
@@ -136,6 +146,11 @@ def _storable(leaf: Any) -> bool:
 
 def _holds_files(leaf: Any) -> bool:
     return leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
+
+
+def _layout(schema: Any) -> Layout:
+    stated = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    return layout_of(dict(_features(stated.get("info", {}).get("features") or {})))
 
 
 def _features(node: Any, key: str = "", listed: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:

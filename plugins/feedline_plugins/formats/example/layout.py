@@ -106,19 +106,24 @@ class Layout:
     def _only(self, choices: list[Mapping[str, Any]], what: str, option: str) -> Options | None:
         if len(keys := [choice["key"] for choice in choices]) > 1:
             self.refuse(f"{what} under {_listed(keys)}. Choose one, as in `{option}={keys[0]}`.")
-        return dict(choices[0]) if choices else None
+        if not choices:
+            return None
+        log.info(f"The {what} are read from {keys[0]!r}.")
+        return dict(choices[0])
 
     def _images(self) -> list[Mapping[str, Any]]:
         if "image" in self.stated:
             return [self.stated["image"]]
-        return [{"key": key} for key in sorted(self.keys) if self._single(key) and self._holds_images(key)]
+        keys = [key for key in sorted(self.keys) if self._single(key) and self._holds_images(key)]
+        return [{"key": key} for key in self._rivals(keys)]
 
     def _labels(self) -> list[Mapping[str, Any]]:
         if "classes" in self.stated and "axis" not in self.stated["classes"]:
             return [self.stated["classes"]]
         of_objects = {parent_of(key) for key in self._box_keys()} - {""}
         keys = [key for key in named(self.keys, LABELS) if key.count("/") < 2 and parent_of(key) not in of_objects]
-        return [{"key": key} for key in keys if self._type(key) == "int64" and self._single(key)]
+        keys = [key for key in keys if self._type(key) == "int64" and self._single(key)]
+        return [{"key": key} for key in self._rivals(keys)]
 
     def _classes_beside(self, boxes: str) -> tuple[list[Mapping[str, Any]], str]:
         """The choices, and why the only one is in doubt, if it is."""
@@ -164,7 +169,11 @@ class Layout:
         self.refuse(f"{problem}. {declare(fields)}")
 
     def _box_keys(self) -> list[str]:
-        return [key for key in named(self.keys, BOX_ORDERS) if self._type(key) != "bytes"]
+        return self._rivals(named(self.keys, BOX_ORDERS))
+
+    def _rivals(self, keys: list[str]) -> list[str]:
+        """Those of the first record that has any. A record with others in their place is then named as a bad one."""
+        return next(filter(None, ([key for key in keys if key in record] for record in self.records)), [])
 
     def _lists(self, key: str) -> list[Any]:
         return [record[key] for record in self.records if _values(record.get(key))]
@@ -175,7 +184,7 @@ class Layout:
         return max(types, key=types.count, default=None)
 
     def _single(self, key: str) -> bool:
-        return _mostly([len(_values(feature)) == 1 for feature in self._lists(key)])
+        return _mostly([len(_values(record[key])) == 1 for record in self.records if key in record])
 
     def _holds_images(self, key: str) -> bool:
         def holds_images(feature: Any) -> bool:

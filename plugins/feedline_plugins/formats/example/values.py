@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -53,11 +54,11 @@ def _numbers(record: feedline.Record, key: str) -> tf.Tensor:
     entries = parts(parts(record.serialized, "Example", "features")[0], "Features", "feature")[0]
     keys, features = parts(entries, "Features.FeatureEntry", "key", "value")
     integers = tf.reduce_any((keys == key) & (tf.strings.substr(features, 0, 1) == _INT64_TAG))
-    return tf.cond(
-        integers,
-        lambda: tf.cast(record.parse({key: tf.int64})[key], tf.float32),
-        lambda: record.parse({key: tf.float32})[key],
-    )
+    lists = [
+        replace(record, serialized=tf.where(stored, record.serialized, "")).parse({key: dtype})[key]
+        for dtype, stored in ((tf.int64, integers), (tf.float32, ~integers))
+    ]
+    return tf.concat([tf.cast(lists[0], tf.float32), lists[1]], 0)
 
 
 def _shaped(stored: Any, key: str, field: Declaration, lengths: Mapping[str, Any]) -> tf.Tensor:
