@@ -22,6 +22,7 @@ from feedline.tensors import zeros_of
 
 Dataset: TypeAlias = tf.data.Dataset
 _SUBSTITUTES = 64
+_FEW_ROWS = 1000
 
 
 def unfinished_batches(plan: Plan, graphs: Sequence[BatchRowGraph], start: int, first_step: tf.Tensor) -> Dataset:
@@ -34,9 +35,10 @@ def unfinished_batches(plan: Plan, graphs: Sequence[BatchRowGraph], start: int, 
             sampler.steps(start, step), settings.batch_size, settings.thread_count
         )
 
-    if plan.portable:
+    if plan.portable or plan.rows < _FEW_ROWS:
         return batches(first_step)
     # Inside `flat_map`, each iterator maps the tables itself, and serialising the dataset does not copy them.
+    # That delays the first batch a little, which a small table is not worth.
     return Dataset.from_tensors(first_step).flat_map(batches)
 
 

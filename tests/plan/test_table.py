@@ -1,0 +1,22 @@
+"""The table of rows is no part of any graph."""
+
+import tensorflow as tf
+
+import feedline
+from support import proto, write_records
+
+
+def test_a_graph_does_not_grow_with_the_number_of_records(tmp_path):
+    def sizes(count):
+        files = write_records(tmp_path / f"{count}.tfrecord", [proto({"number": 7})] * count)
+        format = {"name": "example", "fields": {"number": {"type": "int64"}}}
+        pipe = feedline.Pipeline({"data": {"files": files}, "format": format, "renderer": "graph"})
+        variant = tf.data.experimental.to_variant(pipe.dataset())
+        serialized = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)
+        with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+            iterator = tf.compat.v1.data.make_initializable_iterator(pipe.dataset())
+            session.run(iterator.initializer)
+            assert session.run(iterator.get_next())[1]["number"].tolist() == [7] * 16
+        return len(serialized.numpy()), graph.as_graph_def().ByteSize()
+
+    assert all(abs(large - small) < 5000 for small, large in zip(sizes(2000), sizes(52_000), strict=True))
