@@ -92,6 +92,8 @@ def test_stated_classes_yield_to_the_config():
         ids = prepared(experiment, records, stated).classes["classes"]
         assert (ids.names, ids.first, ids.count) == ({0: "a", 1: "b"}, 0, 2)
     assert prepared("classification", records, stated, classes={"num_classes": 5}).classes["classes"].count == 5
+    assert prepared("classification", records, stated, classes={"key": "kind"}).classes["classes"].names[1] == "b"
+    assert not prepared("classification", records, stated, classes={"key": "label"}).classes["classes"].names
     assert prepared("detection", records, stated, num_classes=5).classes["classes"].count == 5
 
 

@@ -66,7 +66,7 @@ class Declared(feedline.Format):
             raise feedline.ConfigError("must declare a field. `feedline inspect FILES` prints a draft.", "fields")
         found = self._in_layout(data)
         found._check_keys(data)
-        return replace(found, classes={name: found._class_ids(name) for name in self.fields})
+        return replace(found, classes={name: found._named_ids(name, data) for name in self.fields})
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
         values = read_values(record, self.fields)
@@ -102,6 +102,18 @@ class Declared(feedline.Format):
         if self.classes:
             return self.classes[name]
         return ClassIds.of(field.label_map, field.first_class, field.num_classes, field.names)
+
+    def _named_ids(self, name: str, data: feedline.Survey) -> ClassIds:
+        """Classes that the config leaves without names get those that the data states for their key."""
+        field, ids = self.fields[name], self._class_ids(name)
+        if field.kind != "classes" or ids.names or ids.first:
+            return ids
+        stated = data.source.layout().get("classes", {})
+        return (
+            replace(ids, names=dict(enumerate(stated.get("names", ()))))
+            if [stated.get("key")] == field.keys(name)
+            else ids
+        )
 
     def _in_layout(self, data: feedline.Survey) -> Self:
         """With the data's own keys in place of conventional ones that it lacks. Any other key is the user's choice."""
