@@ -32,11 +32,18 @@ class Panels:
     def tag(self, name: str, x: float, y: float, text: str, color: Any) -> None:
         """Write a small label."""
         box = {"facecolor": color, "edgecolor": "none", "pad": 0.5}
-        self[name].text(x, y, text, fontsize=6, color="white", bbox=box, va="top", clip_on=True, parse_math=False)
+        self[name].text(
+            x, y, _escaped(text), fontsize=6, color="white", bbox=box, va="top", clip_on=True, parse_math=False
+        )
 
     def note(self, text: str) -> None:
         """Add a line to the row's caption."""
-        self.notes.append(text)
+        self.notes.append(_escaped(text))
+
+    @staticmethod
+    def legible(text: object, otherwise: object) -> str:
+        """The text if matplotlib's fonts can draw it. Name further fonts in its setting `font.family`."""
+        return str(text if _escaped(str(text)) == str(text) else otherwise)
 
     @staticmethod
     def color(number: int) -> tuple[float, float, float]:
@@ -44,3 +51,13 @@ class Panels:
         from matplotlib.colors import to_rgb
 
         return to_rgb(f"C{number % 10}")
+
+
+def _escaped(text: str) -> str:
+    """With escapes for the characters that would be drawn as empty boxes."""
+    from matplotlib import font_manager, rcParams
+
+    files = (font_manager.findfont(font_manager.FontProperties(family=[each])) for each in rcParams["font.family"])
+    fonts = [] if text.isascii() else list(map(font_manager.get_font, files))
+    drawn = {letter for letter in text if letter.isascii() or any(font.get_char_index(ord(letter)) for font in fonts)}
+    return "".join(letter if letter in drawn else ascii(letter)[1:-1] for letter in text)

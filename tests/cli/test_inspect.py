@@ -2,6 +2,7 @@ import re
 import shlex
 
 import numpy as np
+import pytest
 
 import feedline
 from support import encoded, numbered, rows, smooth_image, write_records
@@ -63,3 +64,22 @@ def test_an_experiment_file_without_its_first_line_says_so(command, tmp_path):
     (tmp_path / "conf/experiment/mine.yaml").write_text("# mine\n# @package _global_\nbatch_size: 2\n")
     status, printed = command("check", "--config-dir", "conf", "experiment=mine")
     assert status == 1 and "very first line" in printed
+
+
+def test_imagenet_records_get_classification_for_each_side(command, tmp_path):
+    plain = {"image/encoded": encoded(smooth_image()), "image/filename": "a", "image/height": 60, "image/width": 90}
+    plain |= {"image/class/label": 3, "image/class/text": "cat", "image/class/synset": "n01", "image/format": "PNG"}
+    sides = {"xmin": 0.1, "ymin": 0.1, "xmax": 0.5, "ymax": 0.5, "label": 3}
+    boxed = plain | {f"image/object/bbox/{side}": [value] for side, value in sides.items()}
+    for name in "train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001":
+        write_records(tmp_path / name, [plain, boxed])
+    assert re.findall("feedline check (.*)", command("inspect", ".")[1]) == [
+        f"experiment=classification 'data.files={tmp_path}/train-0000*'",
+        f"experiment=classification data.files={tmp_path}/validation-00000-of-00001 mode=eval",
+    ]
+
+
+@pytest.mark.parametrize("path", ["{a}", "${x}"])
+def test_a_path_that_the_config_misreads_gets_a_hint(path):
+    with pytest.raises(feedline.ConfigError, match="quote it"):
+        feedline.load("detection", [f"data.files={path}"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,10 +18,12 @@ from feedline.errors import ConfigError, DataError, RecordError
 from feedline.plugin.configs import config_files
 from feedline.plugin.kinds import Format
 from feedline.plugin.registry import registry
+from feedline.sources.files import find_paths
 from feedline.sources.index import Index
 from feedline.sources.layout import StoredKey, summarize
 from feedline.sources.opening import Splits, find_splits, open_index
 from feedline.sources.recognition import name_of, named_reader
+from feedline.sources.splits import splits_by_name
 from feedline.terminal import print_table, printable, text_override
 
 _FORMAT_ALONE = ("augment=null", "target=null", "padding=fit")  # in place of the default experiment's, for images
@@ -55,11 +58,11 @@ def main(arguments: list[str]) -> None:
         )
     print(f"Read {read} of them" + (f"; {others} are no Example or SequenceExample.\n" if others else ".\n"))
     print_table(["key", "type", "records", "length", "values"], map(_describe, keys))
-    names, data = {key.name for key in keys}, [_files_override(given.files)]
-    data += [text_override("data.source", given.source)] if given.source else []
+    names, source = {key.name for key in keys}, [text_override("data.source", given.source)] if given.source else []
+    data = [[_files_override(files), *mode, *source] for files, mode in _sides(splits) or [(given.files, [])]]
     if index.experiment and not given.draft:
         # The data's other needs apply by themselves.
-        _print_command([*(each for each in index.overrides if each.startswith(_CHOSEN_BY_USERS)), *data])
+        _print_commands([each for each in index.overrides if each.startswith(_CHOSEN_BY_USERS)], data)
         return
     formats = {name: {"name": name} for name in registry().plugins["format"]} | _configs("format")
     found = [] if given.draft else [match for match in matches(formats, first, names) if _fits(match, names)]
@@ -116,10 +119,10 @@ def _fits(match: Match, names: set[str]) -> bool:
     """Many layouts share a key or two, such as the image's."""
     if match.fault:
         return match.overlap > 0.6
-    return len(match.keys) > 1 and (match.overlap > 0.3 or 2 * len(match.keys) > len(names))
+    return len(match.keys) > 1 and (match.complete or match.overlap > 0.3 or 2 * len(match.keys) > len(names))
 
 
-def _print_match(found: list[Match], names: set[str], data: list[str]) -> None:
+def _print_match(found: list[Match], names: set[str], data: list[list[str]]) -> None:
     best = found[0]
     print(printable(f"\nThe format {best.name!r} reads {len(best.keys)} of the {len(names)} keys."))
     if unread := sorted(names - best.keys):
@@ -130,13 +133,37 @@ def _print_match(found: list[Match], names: set[str], data: list[str]) -> None:
         print(printable(f"Also possible: {', '.join(others)}."))
     experiments = _experiments(best.name)
     choice = [f"experiment={experiments[0]}"] if experiments else [f"format={best.name}", *_FORMAT_ALONE]
-    _print_command([*choice, *data])
+    _print_commands(choice, data)
     if experiments[1:]:
         print(printable(f"Other experiments with this format: {', '.join(experiments[1:])}."))
 
 
-def _print_command(overrides: list[str]) -> None:
-    print(printable(f"\nStart with:\n  {shlex.join(['feedline', 'check', *overrides])}"))
+def _print_commands(choice: list[str], data: list[list[str]]) -> None:
+    print("\nStart with:" if len(data) == 1 else "\nThe names of the files state splits. Start with one for each:")
+    for side in data:
+        print(printable(f"  {shlex.join(['feedline', 'check', *choice, *side])}"))
+
+
+def _sides(splits: Splits) -> list[tuple[list[str], list[str]]]:
+    """The files and the mode of each split that only the names of the files state, if there are several."""
+    paths = [source.path for source in splits.get("", ())]
+    with suppress(DataError):  # the names are ambiguous
+        if len(paths) > 1 and len(sides := splits_by_name(_shared_start(paths).rpartition("/")[0], paths)) > 1:
+            return [(_pattern(files), [] if name == "train" else ["mode=eval"]) for name, files in sides.items()]
+    return []
+
+
+def _pattern(files: list[str]) -> list[str]:
+    """A glob for just these files, if there is a simple one."""
+    pattern = f"{_shared_start(files)}*"
+    with suppress(DataError):
+        if len(files) > 1 and find_paths(pattern) == sorted(files):
+            return [pattern]
+    return files
+
+
+def _shared_start(paths: list[str]) -> str:
+    return os.path.commonprefix(paths)  # noqa: RUF071  (by letters, not by folders)
 
 
 def _print_draft(keys: list[StoredKey], records: int, files: list[str]) -> None:

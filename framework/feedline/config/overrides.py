@@ -11,11 +11,16 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import GrammarParseError, InterpolationResolutionError, OmegaConfBaseException
 
 from feedline.errors import ConfigError, unknown
 
 _GROUPS = ("experiment", "format", "augment", "target", "padding", "model")
+_MISREAD = (OverrideParseException, GrammarParseError, InterpolationResolutionError)
+_QUOTE_IT = (
+    "\nIf the value is plain text, such as a path, quote it for the shell and again for the config, and write `${` as "
+    "`\\${`: 'data.files=\"{a}\"'."
+)
 
 
 def plain_override(override: str, sweep: bool = False) -> str:
@@ -63,4 +68,5 @@ def config_errors() -> Iterator[None]:
         raise ConfigError(str(error).split("\n\nConfig search path")[0]) from None
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         cause = f": {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
-        raise ConfigError(f"{error}{cause}") from None
+        misread = any(isinstance(each, _MISREAD) for each in (error, error.__cause__))
+        raise ConfigError(f"{error}{cause}{_QUOTE_IT if misread else ''}") from None

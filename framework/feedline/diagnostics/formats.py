@@ -13,7 +13,7 @@ from feedline.config.settings import Settings
 from feedline.errors import Error, RecordError
 from feedline.pixels.opencv import OpenCvRenderer
 from feedline.plan.plan import DatasetPlan
-from feedline.plan.rows import RowKey, Rows
+from feedline.plan.rows import RowKey, Rows, row_key
 from feedline.plan.survey import Survey
 from feedline.plugin.build import build_plugin
 from feedline.plugin.kinds import Format
@@ -29,7 +29,9 @@ class Match:
     name: str
     keys: set[str]  # those of the records that the format reads
     overlap: float  # their share of all keys that the records have or the format asks for
+    complete: bool  # the records have every key that it asks for
     fault: RecordError | None  # why it reads none of the records
+    labelled: bool  # it reads all of them, and no axis, such as `instances`, stays empty throughout
 
 
 def matches(formats: Mapping[str, object], records: list[bytes], keys: set[str]) -> list[Match]:
@@ -44,8 +46,18 @@ def matches(formats: Mapping[str, object], records: list[bytes], keys: set[str])
             wanted = passes.trace(dataset, _parsed_keys)
             if shared := keys & wanted:
                 fault = common_fault(dataset, range(len(rows)))
-                found.append(Match(name, shared, len(shared) / len(keys | wanted), fault))
-    return sorted(found, key=lambda match: -match.overlap)
+                overlap, labelled = len(shared) / len(keys | wanted), not fault and _finds_labels(dataset)
+                found.append(Match(name, shared, overlap, wanted <= keys, fault, labelled))
+    return sorted(
+        found, key=lambda match: (not (match.labelled and (match.complete or match.overlap > 0.5)), -match.overlap)
+    )
+
+
+def _finds_labels(dataset: DatasetPlan) -> bool:
+    with suppress(RecordError):
+        examples = [RowProgram(dataset).example(row_key(row)) for row in range(len(dataset.rows))]
+        return all(any(each.length(axis) for each in examples) for axis in examples[0].axes)
+    return False
 
 
 def _parsed_keys(program: RowProgram, key: RowKey) -> set[str]:

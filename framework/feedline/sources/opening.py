@@ -16,6 +16,7 @@ from feedline.errors import ConfigError, DataError
 from feedline.plugin.kinds import Format
 from feedline.sources.copier import Copier
 from feedline.sources.files import File, absent, find_paths, warn_of_missing_shards
+from feedline.sources.in_place import under_settings
 from feedline.sources.index import Index, IndexedFile, oversized
 from feedline.sources.indexing import first_keys, indexed, naming
 from feedline.sources.memory import InMemory
@@ -58,6 +59,7 @@ def open_index(splits: Splits, settings: Settings) -> Index:
 def _open(splits: Splits, split: Split, settings: Settings) -> Index:
     chosen = itertools.chain(*splits.values()) if split.name == "all" else splits[split.name]
     sources = sorted({(source.path, repr(source)): source for source in chosen}.values(), key=lambda each: each.path)
+    sources = [under_settings(source, settings) for source in sources]
     if isinstance(sources[0], InMemory):
         files = [IndexedFile(each, each.path, None, each.fingerprint(), first_keys(each)) for each in sources]
         streams = settings.data.read == "stream"

@@ -21,7 +21,7 @@ class _Detection(feedline.Target):
     classes: str = "classes"
     """The field of their class ids."""
     crowd: str = "is_crowd"
-    """The flags of boxes that hold a crowd and are never positive, where the format loads such a field."""
+    """The flags of boxes that hold a crowd and are never positive. `od_api` gives `is_crowd` unasked."""
     max_detections: PositiveInt = 100
     """The most boxes that the decoder gives for a row."""
     min_score: feedline.Fraction = 0.05

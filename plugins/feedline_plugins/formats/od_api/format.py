@@ -17,6 +17,7 @@ from feedline_plugins.formats.boxes import pixel_boxes, trimmed
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
+from feedline_plugins.formats.od_api.crowds import crowds_for
 from feedline_plugins.formats.od_api.keypoints import KeypointOptions, keypoint_features
 from feedline_plugins.formats.od_api.labels import ID_KEYS
 from feedline_plugins.formats.od_api.other_layout import for_other_layout
@@ -68,6 +69,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
             highest = int(data.measure_records(prepared._highest_id).max())
             prepared = replace(prepared, num_classes=max(highest - self.first_class + 1, 1))
         parts = tuple(part.prepare(data, prepared) for part in self._chosen)
+        parts += crowds_for(data.settings.target, parts)
         return replace(prepared, parts=parts).with_keypoints(data, labels)
 
     def rows(self, record: feedline.Record) -> tf.Tensor | None:

@@ -1,0 +1,215 @@
+"""Every importer as a source: recognition, splits, edits and bad files."""
+
+import io
+import wave
+
+import numpy as np
+import pytest
+
+import feedline
+from feedline.config.settings import Data, Settings
+from feedline.sources.opening import find_splits, open_index
+from feedline.sources.recognition import name_of
+from importer_support import BOX, KITTI_LABEL, PHOTO, all_of, coco, kitti, parsed, records, tree, xml
+from support import index_of, rows
+
+pytest.importorskip("soundfile")
+
+
+def sound(rate=8000):
+    with wave.open(file := io.BytesIO(), "wb") as out:
+        out.setparams((1, 2, rate, 0, "NONE", ""))
+        out.writeframes((np.sin(np.arange(rate // 4) / 9) * 9000).astype("<i2").tobytes())
+    return file.getvalue()
+
+
+def photos(*names):
+    return dict.fromkeys(names, PHOTO)
+
+
+SQUARE = [10, 10, 50, 50]
+YAML = "path: /content/pets\ntrain: images/train\nval: images/val\ntest:\nnames: [cat, dog]\n"
+# In each, the validation split lacks the first class and has one record.
+SPLIT = {
+    "coco": photos("train2017/a.jpg", "val2017/a.jpg")
+    | {
+        "annotations/instances_train2017.json": coco(
+            {}, categories=[{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]
+        ),
+        "annotations/instances_val2017.json": coco({}, categories=[{"id": 1, "name": "dog"}]),
+        "annotations/captions_val2017.json": coco({"bbox": None}),
+    },
+    "coco by roboflow": photos("train/a.jpg", "valid/a.jpg")
+    | {
+        "train/_annotations.coco.json": coco({}, categories=[{"id": 0, "name": "pets"}, {"id": 1, "name": "dog"}]),
+        "valid/_annotations.coco.json": coco({}, categories=[{"id": 1, "name": "dog"}]),
+        "README.roboflow.txt": "",
+    },
+    "voc": photos("V/JPEGImages/a.jpg", "V/JPEGImages/b.jpg")
+    | {"V/Annotations/a.xml": xml(SQUARE, name="cat"), "V/Annotations/b.xml": xml(SQUARE, name="dog")}
+    | {f"V/ImageSets/Main/{name}.txt": text for name, text in [("train", "a"), ("val", "b"), ("trainval", "a\nb")]},
+    "voc by roboflow": photos("train/a.jpg", "valid/a.jpg")
+    | {"train/a.xml": xml(SQUARE, name="cat"), "valid/a.xml": xml(SQUARE, name="dog")},
+    "yolo": photos("images/train/a.jpg", "images/val/a.jpg")
+    | {"labels/train/a.txt": BOX, "labels/val/a.txt": "1" + BOX[1:], "pets.yml": YAML},
+    "yolo by roboflow": photos("train/images/a.jpg", "valid/images/a.jpg")
+    | {"train/labels/a.txt": BOX, "valid/labels/a.txt": "1" + BOX[1:]}
+    | {"data.yaml": "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: [cat, dog]"},
+    "yolo by lists": photos("images/a.jpg", "images/b.jpg")
+    | {
+        "labels/a.txt": BOX,
+        "labels/b.txt": "1" + BOX[1:],
+        "t.txt": "./images/a.jpg\r\n",
+        "v.txt": "C:\\d\\images\\b.jpg",
+    }
+    | {"data.yaml": "train: [t.txt]\nvalidation: v.txt\nnames: {0: cat, 1: dog}"},
+    "yolo without yaml": photos("images/a.jpg", "images/b.jpg")
+    | {"labels/train/a.txt": BOX, "labels/val/b.txt": "1" + BOX[1:], "classes.txt": "cat\ndog"},
+    "folders": photos("train/cat/a.jpg", "train/dog/a.jpg", "val/dog/a.jpg", "test/a.jpg"),
+    "wav": {"train/cat/a.wav": sound(), "train/dog/a.wav": sound(), "valid/dog/a.wav": sound(16000)},
+    "kitti": kitti("0", "training/") | kitti("1", "training/") | {"ImageSets/train.txt": "0", "ImageSets/val.txt": "1"},
+    "images": photos("train/a.jpg", "val/a.jpg"),
+}
+
+
+@pytest.mark.parametrize("layout", SPLIT)
+def test_splits_are_found_and_agree(tmp_path, layout):
+    root = tree(tmp_path, SPLIT[layout])
+    train, held_out, both = (index_of(root, split=name) for name in ("train", "validation", "all"))
+    assert name_of(train.source) == layout.split()[0]
+    assert len(held_out) == 1 and len(both) == len(train) + 1 and train.overrides == held_out.overrides
+    (found,) = all_of(held_out)
+    assert found.get("sample_rate", [8000]) == [8000]
+    if layout not in ("kitti", "images"):
+        assert found["label"] == [2]
+    # Each file is accounted for, and in place gives what `convert` writes.
+    written, conversion = records(held_out.source.importer, type(root)(held_out.source.path))
+    assert list(map(parsed, written)) == [parsed(held_out.read(0))]
+    left_out = sum(count for note, count in conversion.notes.items() if note.startswith("files left out"))
+    totals = conversion.totals
+    assert totals["files used"] + totals["files of other splits"] + left_out == totals["files found"]
+    assert totals["files found"] == len(SPLIT[layout]) - (layout == "kitti")
+
+
+@pytest.mark.parametrize("layout", ["coco", "voc by roboflow", "yolo", "folders", "wav"])
+def test_convert_needs_a_choice_of_split(command, tmp_path, layout):
+    kind, root = layout.split()[0], tree(tmp_path / "in", SPLIT[layout])
+    status, printed = command("convert", kind, root, "all")
+    assert status and "train, val. Choose one with --split" in printed
+    assert "Wrote 1 records" in command("convert", kind, root, "val", "--split", "valid")[1]
+
+
+@pytest.mark.parametrize("kind", ["voc", "kitti"])
+def test_convert_says_when_it_takes_all_listed_splits(command, tmp_path, kind):
+    printed = command("convert", kind, tree(tmp_path / "in", SPLIT[kind]), "all")[1]
+    assert "Wrote 2 records" in printed and "states the splits train, val" in printed
+    assert "Wrote 1 records" in command("convert", kind, "in", "val", "--split", "val")[1]
+
+
+def test_a_split_may_be_absent_or_repeat_another(tmp_path):
+    root = tree(tmp_path / "a", SPLIT["yolo by roboflow"])
+    with pytest.raises(feedline.DataError, match=r"split 'test' are missing, first .*a/test/images"):
+        index_of(root / "data.yaml", split="test")
+    root = tree(tmp_path / "b", SPLIT["yolo"] | {"pets.yml": YAML.replace("images/val", "images/train")})
+    assert [len(index_of(root, split=name)) for name in ("train", "validation", "all")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        photos("images/a.jpg", "masks/a.png"),
+        photos("train/img/a.jpg", "train/gt/a.png", "val/img/a.jpg", "val/gt/a.png"),
+        photos("leftImg8bit/train/x/a.png", "gtFine/train/x/a.png"),
+        photos("images/a.jpg") | {"labels/a.json": '{"shapes": []}'},
+        photos("cat/a.jpg", "dog/a.jpg") | {"boxes.csv": "a,1"},
+        {"audio/a.wav": sound(), "meta/classes.csv": "a,dog"},
+    ],
+)
+def test_unknown_labels_do_not_pass_for_none(tmp_path, files):
+    with pytest.raises(feedline.DataError, match="no data that an installed source recognises"):
+        index_of(tree(tmp_path, files))
+
+
+def test_ordinary_names_and_no_labels(tmp_path):
+    index = index_of(
+        tree(tmp_path / "a", photos("with_mask/a.jpg", "no_mask/a.jpg", "train/a.jpg") | {"README.txt": ""})
+    )
+    assert sorted(found["text"] for found in all_of(index)) == [[b"no_mask"], [b"train"], [b"with_mask"]]
+    index = index_of(tree(tmp_path / "b", photos("a.jpg", "more/b.jpg")))
+    assert [found["boxes"] for found in all_of(index)] == [[], []] and "no labels" in str(index.source.notes())
+
+
+@pytest.mark.parametrize(
+    ("files", "edit", "addition", "key", "counts"),
+    [
+        (photos("a.jpg") | {"a.json": coco({})}, {"a.json": coco({}, {})}, None, "label", [1, 2]),
+        (
+            photos("a.jpg", "b.jpg") | {"x/a.xml": xml(SQUARE)},
+            {"x/a.xml": xml()},
+            {"x/b.xml": xml(SQUARE)},
+            "label",
+            [1, 0, 1, 0],
+        ),
+        (
+            photos("images/a.jpg", "images/new/b.jpg") | {"labels/a.txt": BOX, "data.yaml": "train: images\nnc: 1"},
+            {"labels/a.txt": BOX * 2},
+            {"labels/new/b.txt": BOX},
+            "label",
+            [1, 2, 3, 2],
+        ),
+        (
+            photos("images/a.jpg", "images/b.jpg") | {"labels/a.txt": BOX, "classes.txt": "cat"},
+            {"labels/a.txt": BOX * 2},
+            {"labels/b.txt": BOX},
+            "label",
+            [1, 2, 3, 2],
+        ),
+        (kitti("a"), {"label_2/a.txt": KITTI_LABEL * 2}, kitti("b"), "object/label", [2, 4, 6, 4]),
+        (photos("cat/a.jpg", "dog/a.jpg"), {}, photos("eel/a.jpg"), "label", [2, 2, 3, 2]),
+        ({"cat/a.wav": sound(), "dog/a.wav": sound()}, {}, {"dog/b.wav": sound()}, "label", [2, 2, 3, 2]),
+    ],
+)
+def test_edited_added_and_removed_labels_show_in_the_next_run(tmp_path, files, edit, addition, key, counts):
+    def labels():
+        source = tmp_path / "data.yaml" if "data.yaml" in files else tmp_path
+        return sum(len(found[key]) for found in all_of(index_of(source)))
+
+    seen = []
+    for change in files, edit, *([addition] if addition else []):
+        tree(tmp_path, change)
+        seen.append(labels())
+    if addition:
+        for name in addition:
+            (tmp_path / name).unlink()
+        seen.append(labels())
+    assert seen == counts
+
+
+def test_flags_are_named_as_settings_and_the_config_can_repair(tmp_path):
+    root = tree(tmp_path, {"a.jpg": PHOTO, "a.xml": xml([50, 10, 10, 50])})
+    assert "`data.source={name: voc, repair_boxes: true}`" in index_of(root).faults[0]
+    for options in {"repair_boxes": True}, {"source": {"name": "voc", "repair_boxes": True}}:
+        assert all_of(index_of(root, **options))[0]["boxes"] == [SQUARE]
+
+
+@pytest.mark.parametrize(("load", "stored"), [((), False), (("masks",), True)])
+def test_masks_are_made_only_for_a_format_that_loads_them(tmp_path, load, stored):
+    pytest.importorskip("pycocotools")
+    tree(tmp_path, {"a.jpg": PHOTO, "a.json": coco({"segmentation": [[1, 1, 9, 1, 9, 9]]})})
+    format = feedline.build_plugin(feedline.Format, {"name": "od_api", "load": load})
+    index = open_index(find_splits(str(tmp_path), None, format), Settings(Data()))
+    assert ("mask" in all_of(index)[0]) == stored and len(index.source.index["entries"]) < len(PHOTO)
+
+
+def test_missing_and_cut_images_are_named_by_their_own_paths(tmp_path, capfd):
+    images = [{"id": number, "file_name": f"{name}.jpg"} for number, name in enumerate(["a", "gone", "cut", "b"], 7)]
+    tree(tmp_path, photos("a.jpg", "b.jpg") | {"cut.jpg": PHOTO[:-300], "a.json": coco({}, images=images)})
+    config = [f"data.files={tmp_path}", "mode=eval", "image_size=[16,24]", "batch_size=4"]
+    with pytest.raises(feedline.RecordError, match=r"gone\.jpg, record 1: .* is missing"):
+        feedline.load("detection", config)
+    assert rows(feedline.load("detection", [*config, "on_bad_record=skip"]))["count_skipped"].tolist() == [0, 1, 1, 0]
+    printed = capfd.readouterr().err
+    assert f"{tmp_path}/gone.jpg, record 1" in printed and f"{tmp_path}/cut.jpg, record 2" in printed
+    tree(tmp_path, photos("gone.jpg"))
+    with pytest.raises(Exception, match=r"cut\.jpg, record 2"):
+        rows(feedline.load("detection", config))
