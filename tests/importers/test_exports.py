@@ -4,6 +4,7 @@ import io
 import os
 import signal
 
+import matplotlib.figure
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
@@ -17,7 +18,7 @@ from feedline_plugins.importers.kitti import Kitti
 from feedline_plugins.importers.voc import Voc
 from feedline_plugins.importers.yolo import Yolo
 from importer_support import BOX, PHOTO, coco, first, kitti, records, short, tree, xml
-from support import encoded, rows, smooth_image
+from support import encoded, example, rows, smooth_image
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of pycocotools
 pytest.importorskip("pycocotools")
@@ -186,6 +187,7 @@ def test_pairs_follow_names(names, pairs):
     assert pairs_by_name(names.split()) == pairs
 
 
+@pytest.mark.slow
 def test_a_skeleton_that_contradicts_the_names_is_refused(tmp_path):
     person = SKELETONS["coco"]
     spelt = tuple(name.title().replace("_", "") for name in person.names)
@@ -218,6 +220,7 @@ def test_a_terminated_conversion_leaves_nothing(command, tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["in"]
 
 
+@pytest.mark.slow
 def test_crowds_are_no_positive_anchors_unasked(tmp_path):
     tree(tmp_path, {"a.jpg": PHOTO, "a.json": coco({"iscrowd": 1})})
     found = rows(
@@ -225,3 +228,13 @@ def test_crowds_are_no_positive_anchors_unasked(tmp_path):
     )
     classes = np.concatenate([found[f"anchor_classes_{level}"].ravel() for level in range(3, 8)])
     assert set(classes) == {-1, -2} and "is_crowd" not in found
+
+
+def test_a_class_that_no_font_draws_is_shown_by_its_id():
+    panels = feedline.Panels(matplotlib.figure.Figure())
+    classes = feedline.Classes([1, 2], ("instances",), names={1: "猫", 2: "café"})
+    row = example(
+        image=feedline.Image(smooth_image()), boxes=feedline.Boxes(np.float32([[1, 1, 9, 9]] * 2)), classes=classes
+    )
+    row.fields["boxes"].draw("boxes", row, panels)
+    assert [text.get_text() for text in panels["image"].texts] == ["1", "café"]

@@ -3,15 +3,18 @@
 import io
 import json
 
+import matplotlib.path
 import numpy as np
 import PIL.Image
 import pytest
 import tensorflow as tf
 
+import feedline
 from feedline_plugins.importers.coco import Coco
 from feedline_plugins.importers.voc import Voc
 from feedline_plugins.importers.yolo import Yolo
-from importer_support import parsed, records
+from importer_support import all_of, parsed, printed_overrides, records
+from support import index_of, rows
 
 
 def pixel_boxes(record):
@@ -61,3 +64,49 @@ def test_keypoints_keep_their_places(samples):
         scale = [*record["image/width"], *record["image/height"], 1]
         np.testing.assert_allclose(points * scale, np.reshape(mine, (-1, 3)), atol=1e-3)
     assert 'id: 16 label: "right_ankle"' in conversion.files["label_map.pbtxt"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("task", ["detection", "detection_with_list_of_imgs", "oriented_boxes", "segmentation", "pose"])
+def test_datumaros_ultralytics_exports(samples, task):
+    root = samples / f"datumaro/yolo/yolov8_{task}"
+    lines = [np.array(line.split(), float) for line in (root / "labels/train/1.txt").read_text().splitlines()]
+    (found,) = all_of(index_of(root))
+    size = PIL.Image.open(root / "images/train/1.jpg").size
+    assert found["image/object/class/label"] == [line[0] + 1 for line in lines]
+    for line, box in zip(lines, found["boxes"], strict=True):
+        points = line[1:].reshape(-1, 2) if task[0] in "os" else line[1:3] + np.outer([-0.5, 0.5], line[3:5])
+        np.testing.assert_allclose(box, (np.clip([points.min(0), points.max(0)], 0, 1) * size).ravel(), atol=0.01)
+    if task == "oriented_boxes":
+        np.testing.assert_allclose(found["image/object/corners/y"], np.ravel([line[2::2] for line in lines]), 1e-6)
+    if task == "pose":
+        np.testing.assert_allclose(np.ravel([found["x"], found["y"], found["visibility"]], "F"), lines[0][5:], 1e-6)
+    if task == "segmentation":
+        for line, png in zip(lines, found["mask"], strict=True):
+            outline = matplotlib.path.Path(line[1:].reshape(-1, 2) * size)
+            centers = np.argwhere(np.ones(size[::-1]))[:, ::-1] + 0.5
+            mask = np.ravel(PIL.Image.open(io.BytesIO(png)))
+            assert mask.any() and (mask != outline.contains_points(centers)).sum() <= 2
+
+
+def test_ap10k_and_esc10_in_place(samples):
+    annotations = json.loads((samples / "ap10k/test_ap10k.json").read_bytes())["annotations"]
+    for found, wanted in zip(all_of(index_of(samples / "ap10k")), annotations, strict=True):
+        points = np.transpose([found["x"], found["y"], found["visibility"]]) * [*found["width"], *found["height"], 1]
+        np.testing.assert_allclose(points.ravel(), wanted["keypoints"], atol=1e-3)
+        assert found["label"] == [wanted["category_id"]]
+    for found in all_of(index_of(samples / "esc10")):
+        name = found["source_id"][0].decode()
+        sound, rate = pytest.importorskip("soundfile").read(samples / "esc10" / name, dtype="float32")
+        assert (found["sample_rate"], found["label_text"]) == ([rate], [name.partition("/")[0].encode()])
+        np.testing.assert_array_equal(found["audio"], sound)
+
+
+@pytest.mark.slow
+def test_batches_in_place_equal_those_of_converted_records(samples, command):
+    path = samples / "coco_tiny/annotations/instances_train2017.json"
+    converted = printed_overrides(command("convert", "coco", path, "out", "--no-masks")[1])
+    small = ["mode=eval", "image_size=[48,64]"]
+    wanted, found = (rows(feedline.load(None, [*data, *small])) for data in (converted, [f"data.files={path}"]))
+    assert wanted["num_instances"].sum() == 470
+    np.testing.assert_equal(found, wanted)

@@ -149,10 +149,13 @@ class Classes(Field):
 
     def draw(self, name: str, example: Example, panels: Panels) -> None:
         if self.value.shape.rank == 0:
-            panels.note(self.names.get(int(self.value), f"{name} {int(self.value)}"))
+            number = f"{name} {int(self.value)}"
+            panels.note(panels.legible(self.names.get(int(self.value), number), number))
         elif self.soft and not self.axes:
             shares = enumerate(self.value.numpy(), self.first)
-            panels.note(", ".join(f"{share:.0%} {self.names.get(id, id)}" for id, share in shares if share))
+            panels.note(
+                ", ".join(f"{share:.0%} {panels.legible(self.names.get(id, id), id)}" for id, share in shares if share)
+            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -135,7 +135,7 @@ class Boxes(Planar):
             axes, color = panels[self.view], panels.color(number)
             axes.plot([left, right, right, left, left], [top, top, bottom, bottom, top], color=color, linewidth=1.2)
             if classes:
-                panels.tag(self.view, left, top, classes[0].names.get(number, str(number)), color)
+                panels.tag(self.view, left, top, panels.legible(classes[0].names.get(number, number), number), color)
 
 
 @dataclass(frozen=True, eq=False)
