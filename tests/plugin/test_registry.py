@@ -29,6 +29,17 @@ FAULTS = {
     "no dataclass": (STEP.format("Bare").partition("\n")[2] + HOOK.format("Bare"), "lacks the decorator @dataclass"),
     "an instance": (STEP.format("Made") + HOOK.format("Made()"), "is not a subclass of feedline.Augmentation"),
     "wrong kind": (STEP.format("Odd") + HOOK.format("Odd").replace("augmentations", "targets"), "feedline.Target"),
+    "option called kind": (
+        STEP.format("Odd").replace("amount: int = 1", "kind: str = 'soft'") + HOOK.format("Odd"),
+        "Odd has an option called `kind`",
+    ),
+    "option that recognition reads": (
+        STEP.format("Odd").replace("Augmentation", "Importer").replace("amount: int = 1", "precedence: str = 'first'")
+        + HOOK.format("Odd").replace("augmentations", "importers"),
+        "Odd has an option called `precedence`",
+    ),
+    "name that is no text": (STEP.format("Odd") + "    name = None\n" + HOOK.format("Odd"), "must be text, not None"),
+    "misspelt specname": (HOOK.format("").replace("impl", "impl(specname='steps')"), "unknown hook 'steps'"),
     "missing configs": (HOOK.format("'nowhere'").replace("augmentations", "configs"), "No module named 'nowhere'"),
 }
 
@@ -62,6 +73,21 @@ def test_a_faulty_package_is_named_and_takes_no_other_down(install, fault):
     assert problem.startswith("Plugin package faulty: ") and message in problem
     assert found.packages[found.find("augmentation", "wobble")] == "sound"
     assert found.packages[found.find("augmentation", "flip")] == "feedline"
+
+
+@pytest.mark.parametrize("option", ["name", "after", "rows"])
+def test_an_option_that_clashes_only_within_its_plugin_is_named_and_the_plugin_stays(install, option):
+    found = install(odd=STEP.format("Odd").replace("amount: int = 1", f"{option}: str = 'odd'") + HOOK.format("Odd"))
+    (problem,) = found.problems
+    assert problem.startswith(f"Plugin package odd: Odd has an option called `{option}`")
+    assert found.packages[found.find("augmentation", "odd")] == "odd"
+
+
+def test_pluggys_own_ways_to_mark_a_hook(install):
+    renamed = "@feedline.hookimpl(specname='feedline_augmentations')\ndef steps():\n    return [Wobble]\n"
+    optional = "@feedline.hookimpl(optionalhook=True)\ndef feedline_of_a_later_release():\n    return []\n"
+    found = install(modern=STEP.format("Wobble") + renamed + optional)
+    assert found.problems == [] and found.packages[found.find("augmentation", "wobble")] == "modern"
 
 
 def test_a_repeated_name_names_both_packages_and_costs_only_that_plugin(install):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib
 import logging
@@ -14,11 +15,12 @@ import pluggy
 
 from feedline.errors import ConfigError, unknown
 from feedline.plugin.hooks import Hooks
-from feedline.plugin.kinds import KINDS, Plugin
+from feedline.plugin.kinds import KINDS, Augmentation, Plugin, Target
 
 log = logging.getLogger("feedline")
 Class = TypeVar("Class", bound=type[Plugin])
 _HOOKS = [name for name in vars(Hooks) if name.startswith("feedline_")]
+_READ_FROM_ALL = ("kind", "precedence", "recognizes", "recognizes_folder", "suffixes")  # also of classes not in use
 
 
 class Registry:
@@ -37,11 +39,12 @@ class Registry:
             host.add_hookspecs(Hooks)
             host.register(hooks := load_hooks())
             for name in dir(hooks):
-                marked = host.parse_hookimpl_opts(hooks, name) is not None
-                if marked and name not in _HOOKS:
-                    self._report(package, unknown("hook", name, _HOOKS))
-                elif not marked and name in _HOOKS:
-                    self._report(package, f"{name} lacks the decorator @feedline.hookimpl.")
+                marks = host.parse_hookimpl_opts(hooks, name)
+                if marks is None:
+                    if name in _HOOKS:
+                        self._report(package, f"{name} lacks the decorator @feedline.hookimpl.")
+                elif (hook := marks.get("specname") or name) not in _HOOKS and not marks.get("optionalhook"):
+                    self._report(package, unknown("hook", hook, _HOOKS))
             configs = [name for names in host.hook.feedline_configs() for name in names]
             self.config_packages += [importlib.import_module(name).__name__ for name in configs]
             offered = [(kind, list(each)) for kind in KINDS for each in getattr(host.hook, f"feedline_{kind}s")()]
@@ -56,11 +59,20 @@ class Registry:
                     self._report(package, str(error))
 
     def add(self, cls: Any, package: str, kinds: Sequence[str] = KINDS) -> None:
-        if not (isinstance(cls, type) and issubclass(cls, Plugin) and getattr(cls, "kind", None) in kinds):
+        is_plugin = isinstance(cls, type) and issubclass(cls, Plugin)
+        for option in _clashes(cls) if is_plugin else ():
+            problem = f"{cls.__name__} has an option called `{option}`, which Feedline uses itself. Rename the option"
+            if option in _READ_FROM_ALL and getattr(cls, option, None) not in kinds:
+                raise ConfigError(f"{problem}.")
+            if cls not in self.packages:  # it may well work, and can harm no other plugin
+                self._report(package, f"{problem}, or declare it a ClassVar if it is none.")
+        if not (is_plugin and getattr(cls, "kind", None) in kinds):
             bases = ", ".join(f"feedline.{kind.title()}" for kind in kinds)
             raise ConfigError(f"{cls!r} is not a subclass of {'one of ' * (len(kinds) > 1)}{bases}.")
         if "__dataclass_fields__" not in vars(cls) and vars(cls).get("__annotations__"):
             raise ConfigError(f"{cls.__name__} lacks the decorator @dataclass(frozen=True).")
+        if not (isinstance(cls.name, str) and cls.name):
+            raise ConfigError(f"the `name` of {cls.__name__} must be text, not {cls.name!r}.")
         taken = self.plugins[cls.kind].get(cls.name)
         # A notebook cell that runs again defines its class anew.
         if taken and (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
@@ -73,13 +85,14 @@ class Registry:
     @contextmanager
     def including(self, cls: type[Plugin]) -> Iterator[None]:
         """Know a class for a while, whether or not a package brings it."""
-        before = self.plugins[cls.kind], self.packages
-        self.plugins[cls.kind], self.packages = dict(before[0]), dict(before[1])
+        before = self.plugins, self.packages, self.problems
+        self.plugins = {kind: dict(each) for kind, each in self.plugins.items()}
+        self.packages, self.problems = dict(self.packages), list(self.problems)
         try:
             self.add(cls, self.packages.get(cls, cls.__module__))
             yield
         finally:
-            self.plugins[cls.kind], self.packages = before
+            self.plugins, self.packages, self.problems = before
 
     def find(self, kind: str, name: object) -> type[Plugin]:
         if not isinstance(name, str) or name not in self.plugins[kind]:
@@ -89,6 +102,14 @@ class Registry:
     def _report(self, package: str, problem: str) -> None:
         self.problems.append(f"Plugin package {package}: {problem}")
         log.warning(self.problems[-1])
+
+
+def _clashes(cls: Any) -> list[str]:
+    """The options that hide an attribute of the plugin's kind, or that a config takes for a key of its own."""
+    base = next((each for each in cls.__mro__ if Plugin in each.__bases__), Plugin)
+    places = ("after", "before") if base in (Augmentation, Target) else ()
+    taken = {"kind", "name", *places, *dir(base)} - {field.name for field in dataclasses.fields(base)}
+    return [field.name for field in dataclasses.fields(cls) if field.name in taken]
 
 
 @functools.cache
