@@ -15,12 +15,13 @@ from feedline.example.planar import Keypoints, Planar
 from feedline.example.raster import Image, Raster
 from feedline.example.row import Row
 from feedline.geometry import region
+from feedline.geometry.mirrors import Mirrors, mirror_count
 from feedline.geometry.source import swap_order
 from feedline.geometry.transform import IDENTITY, Transform, float_matrix
 from feedline.geometry.view import View
 from feedline.pixels.color import Color, Linear, Lookup, to_uint8
 from feedline.rng import Rng
-from feedline.tensors import select
+from feedline.tensors import check, select
 
 Kind = TypeVar("Kind", bound=Field)
 _CANVAS_AXES = ("height", "width")
@@ -85,7 +86,8 @@ class Example:
             if not isinstance(value, Field):
                 value = fields[name].with_value(value) if name in fields else Field(value)
             fields[name] = value
-        return replace(self, fields=fields)
+        rewritten = [fields[name] for name, value in changes.items() if not isinstance(value, Field)]
+        return replace(self, fields=fields)._arranged(rewritten)
 
     def without(self, *names: str) -> Example:
         return replace(self, fields={name: kept for name, kept in self.fields.items() if name not in names})
@@ -112,7 +114,8 @@ class Example:
 
     def take(self, axis: str, indices: Any) -> Example:
         """Reorder or choose entries in every field on an axis. A single index removes the axis."""
-        return self.set(**{name: found.take(axis, indices) for name, found in self._on(axis).items()})
+        reordered = [found for found in self.find(Keypoints).values() if found.axes[-1:] == (axis,)]
+        return self._taken(axis, indices)._arranged(reordered)
 
     def keep(self, axis: str, mask: tf.Tensor) -> Example:
         """Drop, and count, the entries where `mask` is false."""
@@ -173,29 +176,27 @@ class Example:
         """Move everything by a 2×3 or 3×3 matrix, onto a canvas of (height, width) `size` or of the present size.
 
         What falls off the canvas is gone for good. With `cut=False` a later step may bring it back; that is
-        also cheaper where nothing can fall off.
+        also cheaper where nothing can fall off. If the matrix mirrors, left and right parts are swapped by `mirror`
+        or, failing that, by `settle`.
         """
         step = Transform.of(matrix)
         height, width = (tf.cast(side, tf.int32) if tf.is_tensor(side) else int(side) for side in size or self.size)
         views = {**self.views, self.view: self.canvas.warp(step, (height, width), cut)}
         moved = {name: found.warp(step) for name, found in self._in_view(Planar).items()}
-        return replace(self, fields={**self.fields, **moved}, views=views)
+        warped = replace(self, fields={**self.fields, **moved}, views=views)
+        if not any(map(_has_sides, moved.values())):
+            return warped
+        return warped._with_mirrors(self.view, self.canvas._mirrors.add(mirror_count(matrix, step)))
 
     def mirror(self) -> Example:
-        """Swap left and right parts, as a warp that mirrors the picture requires."""
-        example = self.set(**{name: found.mirror() for name, found in self._in_view(Planar).items()})
-        orders = {}
-        for name, points in self._in_view(Keypoints).items():
-            if points.pairs is None:
-                raise ConfigError(
-                    f"mirrors {name!r}, but which keypoints are left and right is not stated. Set `format.skeleton` "
-                    "or `format.pairs`; `format.pairs=[]` says that there are none."
-                )
-            orders[points.axes[-1]] = swap_order(points.pairs, points.length(points.axes[-1]))
-        frozen = {name: found for name, found in self.find(Planar).items() if found.view != self.view}
-        for axis, order in orders.items():
-            example = example.take(axis, order)
-        return example.set(**frozen)
+        """Swap left and right parts, as a warp that mirrors the picture requires. It may come before or after that."""
+        example = self._swapped()
+        if self.view not in self.views or not any(map(_has_sides, self._in_view(Planar).values())):
+            return example
+        mirrors = self.canvas._mirrors
+        example = example._with_mirrors(self.view, mirrors.add(-1))
+        # If `settle` came between the warp and this call, it has swapped them already.
+        return example._sides_put_right(self.view) if tf.is_tensor(mirrors.paid) or mirrors.paid > 0 else example
 
     def move(self, matrix: Any) -> Example:
         """Move the 3D world by a 4×4 matrix."""
@@ -266,12 +267,17 @@ class Example:
         for part in parts[1:]:
             for name, amount in part.counts.items():
                 combined = combined.count(name, amount)
-        return replace(combined, views={**self.views, self.view: self.canvas.uncut()})
+        return replace(combined, views={**parts[0].views, self.view: parts[0].canvas.uncut()})
 
     def settle(self) -> Example:
         """Place the labels on the canvas, and drop the instances that have left it. Pixels keep waiting."""
-        moved = [name for name, found in self.find(Planar).items() if found.pending and not isinstance(found, Raster)]
-        example = self.set(**{name: self.field(name) for name in moved})
+        example = self
+        for view in self.views:
+            example = example._sides_put_right(view)
+        moved = [
+            name for name, found in example.find(Planar).items() if found.pending and not isinstance(found, Raster)
+        ]
+        example = example.set(**{name: example.field(name) for name in moved})
         for name in moved:
             if (survivors := example.fields[name].survivors()) is not None:
                 example = example.keep(example.fields[name].axes[0], survivors)
@@ -280,6 +286,50 @@ class Example:
     def render(self) -> Example:
         """Carry out everything that waits."""
         return self.set(**{name: self.field(name) for name in self.fields})
+
+    def _taken(self, axis: str, indices: Any) -> Example:
+        return self.set(**{name: found.take(axis, indices) for name, found in self._on(axis).items()})
+
+    def _swapped(self) -> Example:
+        example = self.set(**{name: found.mirror() for name, found in self._in_view(Planar).items()})
+        orders = {}
+        for name, points in self._in_view(Keypoints).items():
+            if points.pairs is None:
+                raise ConfigError(
+                    f"mirrors {name!r}, but which keypoints are left and right is not stated. Set `format.skeleton` "
+                    "or `format.pairs`; `format.pairs=[]` says that there are none."
+                )
+            orders[points.axes[-1]] = swap_order(points.pairs, points.length(points.axes[-1]))
+        frozen = {name: found for name, found in self.find(Planar).items() if found.view != self.view}
+        for axis, order in orders.items():
+            example = example._taken(axis, order)
+        return example.set(**frozen)
+
+    def _sides_put_right(self, view: str) -> Example:
+        """Swap left and right parts where warps have mirrored the view and `mirror` was not called."""
+        mirrors = self.views[view]._mirrors
+        if mirrors.settled:
+            return self
+        example, due = self._with_mirrors(view, Mirrors(mirrors.owed, mirrors.owed)), mirrors.swap_due()
+        try:
+            return replace(replace(example, view=view).when(due, Example._swapped), view=self.view)
+        except ConfigError as error:
+            if not tf.is_tensor(due):
+                raise PluginError(f"a step warps by a mirror without `example.mirror()`, and so {error}") from None
+            check(~due, None, "a step mirrors parts that cannot be swapped.")  # most such warps never mirror
+            return example
+
+    def _arranged(self, changed: Sequence[Any]) -> Example:
+        """A step that writes or reorders left and right parts after its warp has seen to their sides itself."""
+        example = self
+        for view in {found.view for found in changed if _has_sides(found)} & set(self.views):
+            example = example._with_mirrors(view, self.views[view]._mirrors.forgive())
+        return example
+
+    def _with_mirrors(self, view: str, mirrors: Mirrors) -> Example:
+        if mirrors is self.views[view]._mirrors:
+            return self
+        return replace(self, views={**self.views, view: replace(self.views[view], _mirrors=mirrors)})
 
     def _on(self, axis: str) -> dict[str, Field]:
         if axis not in self.axes:
@@ -306,6 +356,13 @@ class Example:
         if pixels.dtype != tf.uint8:
             raise PluginError(f"must return uint8 pixels, not {pixels.dtype.name}. `feedline.to_uint8` rounds them.")
         return tf.ensure_shape(pixels, [*(side if isinstance(side, int) else None for side in self.size), 3])
+
+
+def _has_sides(found: Field) -> bool:
+    """Whether `Example.mirror` does anything with the field."""
+    if isinstance(found, Keypoints) and (found.pairs is None or len(found.pairs)):
+        return True
+    return isinstance(found, Planar) and type(found).mirror is not Field.mirror
 
 
 def _outline(example: Example) -> dict[str, object]:

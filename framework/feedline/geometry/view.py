@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from feedline.geometry.mirrors import Mirrors
 from feedline.geometry.transform import IDENTITY, Transform, float_matrix
 from feedline.tensors import select, split_shared
 
@@ -27,6 +28,7 @@ class View:
     transform: Transform
     cuts: tuple[tf.Tensor, ...]
     just_cut: bool = False  # the last cut is this very canvas
+    _mirrors: Mirrors = field(default_factory=Mirrors)  # kept by Example, and only for fields with left and right
 
     @staticmethod
     def of(size: tuple[Any, Any]) -> View:
@@ -35,11 +37,11 @@ class View:
     def warp(self, step: Transform, size: tuple[Any, Any], cut: bool) -> View:
         transform = self.transform.then(step)
         cuts = (*self.cuts, tf.matmul(_canvas_edges(size), transform.matrix)) if cut else self.cuts
-        return View(size, transform, cuts, cut)
+        return replace(self, size=size, transform=transform, cuts=cuts, just_cut=cut)
 
     def uncut(self) -> View:
         """The same canvas, with all of it showing picture."""
-        return View(self.size, self.transform, (tf.matmul(_canvas_edges(self.size), self.transform.matrix),))
+        return replace(self, cuts=(tf.matmul(_canvas_edges(self.size), self.transform.matrix),), just_cut=False)
 
     def edges(self) -> tf.Tensor:
         """[M, 3]: the edges of the visible region, on this canvas."""
@@ -61,7 +63,8 @@ class View:
             *(tf.where(condition, _NO_CUT, cut) for cut in theirs),
         )
         height, width = (select(condition, *pair) for pair in zip(self.size, otherwise.size, strict=True))
-        return View((height, width), self.transform.merge(condition, otherwise.transform), cuts)
+        mirrors = self._mirrors.merge(condition, otherwise._mirrors)
+        return View((height, width), self.transform.merge(condition, otherwise.transform), cuts, False, mirrors)
 
 
 def _canvas_edges(size: tuple[Any, Any]) -> tf.Tensor:
