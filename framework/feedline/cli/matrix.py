@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import multiprocessing
+import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -19,12 +20,14 @@ from pydantic import PositiveInt
 
 from feedline.cli.hydra_app import command_options, run
 from feedline.config.settings import Settings
-from feedline.errors import Error
+from feedline.errors import ConfigError, Error, under_key
 from feedline.terminal import print_table, printable, progress
+from feedline.testing.case import Case, Result, Rules, combination_of
 from feedline.testing.host import HostConfig
-from feedline.testing.matrix import Case, Result, Selection, plan
+from feedline.testing.matrix import Selection, plan
+from feedline.testing.refusals import Combination, write_refusals
 
-_MOST_WORKERS = 8
+_MOST_WORKERS, _MOST_REASONS = 8, 20
 _VERDICTS = ("passed", "refused", "failed")
 
 
@@ -34,6 +37,16 @@ class MatrixOptions(Selection):
     """The JUnit XML file to write. It lists every case, and refused ones as skipped, with their reasons."""
     workers: PositiveInt | None = None
     """How many processes run cases. Unset: one for each core, and 8 at most."""
+    update: bool = False
+    """Write this run's refusals to the file `expect`, in place of comparing them with it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.update and not (self.expect and self.expect.expanduser().parent.is_dir()):
+            raise ConfigError("needs `matrix.expect`, a file in a folder that exists.", "update")
+
+    def rules(self) -> Rules:
+        return Rules(None, self.unchecked) if self.update else super().rules()
 
 
 def main(arguments: list[str]) -> int:
@@ -43,6 +56,8 @@ def main(arguments: list[str]) -> int:
 
 def matrix(config: dict[str, Any], own_config: bool) -> int:
     options = command_options(MatrixOptions, config, "matrix")
+    with under_key("matrix"):
+        allowed = options.rules().allowed
     options.junit.parent.mkdir(parents=True, exist_ok=True)
     options.junit.write_text("")  # a path that cannot be written should not cost a whole run
     results: list[Result] = []
@@ -57,7 +72,14 @@ def matrix(config: dict[str, Any], own_config: bool) -> int:
                 results += each
                 bar.advance()
     _write_junit(results, options.junit)
-    _print(results)
+    _print_plugins(results)
+    _print_refusals(results)
+    if options.update and options.expect:
+        write_refusals(_combinations(results, "refused"), options.expect)
+    _print_stale(results, allowed or ())
+    for result in results:
+        if result.verdict == "failed":
+            print(printable(f"\nFAILED {result.case}\n{textwrap.indent(result.reason, '  ')}"))
     totals = Counter(result.verdict for result in results)
     summary = ", ".join(f"{totals[verdict]} {verdict}" for verdict in _VERDICTS)  # type: ignore[index]
     print(printable(f"\nCases: {summary}. Each is listed in {options.junit}."))
@@ -78,21 +100,49 @@ def _mapper(workers: int) -> Iterator[Callable[..., Any]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _print(results: Sequence[Result]) -> None:
-    by_plugin = defaultdict(list)
-    for result in results:
-        by_plugin["format", result.case.habitat.format].append(result)
-        for placed in result.case.placements or ():
-            by_plugin[placed.kind, placed.name].append(result)
-    rows = []
-    for (kind, name), each in sorted(by_plugin.items()):
-        counts = [sum(result.verdict == verdict for result in each) for verdict in _VERDICTS]
-        refusal = next((f"{r.case.habitat.name}: {r.reason}" for r in each if r.verdict == "refused"), "")
-        rows.append((kind, name, *counts, textwrap.shorten(refusal, 110, placeholder=" ...")))
-    print_table(["kind", "plugin", *_VERDICTS, "first refusal"], rows)
-    for result in results:
-        if result.verdict == "failed":
-            print(printable(f"\nFAILED {result.case}\n{textwrap.indent(result.reason, '  ')}"))
+def _print_plugins(results: Sequence[Result]) -> None:
+    passes: dict[str, Counter[str]] = defaultdict(Counter)
+    for case, verdict, *_ in results:
+        values = [("format", case.habitat.format), *((placed.kind, placed.name) for placed in case.placements or ())]
+        for kind, name in values + [("source", case.source or "")] * bool(case.source):
+            passes[kind][name] += verdict == "passed"
+    rows = [(kind, len(each), len(+each), ", ".join(sorted(each.keys() - +each))) for kind, each in passes.items()]
+    print_table(["kind", "plugins", "passed a case", "passed none"], sorted(rows))
+
+
+def _print_refusals(results: Sequence[Result]) -> None:
+    groups = defaultdict(list)
+    for case, verdict, reason, _ in results:
+        if verdict == "refused":
+            plugins = "+".join(placed.name for placed in case.placements or ())
+            groups[_gist(reason)].append(plugins or case.source or case.habitat.format)
+    ranked = sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+    if rest := ranked[_MOST_REASONS:]:
+        ranked[_MOST_REASONS:] = [(f"({len(rest)} rarer reasons)", [name for _, names in rest for name in names])]
+    if ranked:
+        rows = [(len(names), _short(gist, 60), _short(", ".join(sorted(set(names))), 48)) for gist, names in ranked]
+        print()
+        print_table(["refused", "reason", "plugins"], rows)
+
+
+def _gist(reason: str) -> str:
+    """A reason without its config key, and without what it goes on to say about this one config."""
+    return re.split(r"\.\s|\.$|, but |: ", re.sub(r"^[\w.]+: ", "", reason))[0]
+
+
+def _short(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def _print_stale(results: Sequence[Result], allowed: Iterable[Combination]) -> None:
+    passed, refused = _combinations(results, "passed"), _combinations(results, "refused")
+    for each in sorted(allowed, key=lambda each: (each.experiment, str(each))):
+        if any(map(each.within, passed)) and not any(map(each.within, refused)):
+            print(printable(f"No longer refused, so take it off the list: {each.experiment}: {each}"))
+
+
+def _combinations(results: Sequence[Result], verdict: str) -> set[Combination]:
+    return {combination_of(result.case) for result in results if result.verdict == verdict}
 
 
 def _write_junit(results: Sequence[Result], path: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -17,13 +18,14 @@ from feedline.config.reference import option_docs
 from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.planar import Keypoints
-from feedline.example.raster import Masks
+from feedline.example.raster import Image, Masks, Raster
 from feedline.pipeline import plan_of
 from feedline.plugin.kinds import KINDS, Target
 from feedline.plugin.record import Record
 from feedline.run.eager import EagerRunner
 from feedline.testing import marker
 from feedline.testing.fixture import PluginFixture
+from feedline.testing.following import require, require_kinds_follow, require_step_moves_all
 from feedline.testing.host import GROUPS, decides_rows, finish_eagerly
 
 _STRANGER = np.array([3.5, -1.25, 7.0], np.float32)
@@ -42,11 +44,6 @@ CHECKS: dict[str, Check] = {}
 
 def check(kinds: Collection[str] = GROUPS, graph: bool = False) -> Callable[[Callable[[Any], None]], None]:
     return lambda run: CHECKS.update({run.__name__: Check(run, kinds, graph)})
-
-
-def require(ok: Any, problem: str) -> None:
-    if not ok:
-        raise AssertionError(problem)
 
 
 @check(KINDS)
@@ -144,20 +141,14 @@ def _require_aligned(example: Example) -> None:
 def labels_follow_pixels(fixture: PluginFixture) -> None:
     if marker.photo(fixture.before(fixture.rows[0])) is None:
         raise SkipTest("its examples have no RGB picture")
-    remedy = "Move pixels with `example.warp`, which takes all labels along."
-    for row in fixture.rows:
-        boxes = marker.instance_boxes(fixture.before(row))
-        first, second = (fixture.after(row, marker.painter(inverse)) for inverse in (False, True))
-        name = marker.photo(first)
-        if name is None or not (marked := marker.difference(first[name], second[name])).any():
-            continue  # the object was cut off or painted over
-        share = marker.share_in_mask(marked, first[marker.MASK].numpy())
-        require(share > 0.95, f"only {share:.0%} of an object's pixels lie under its mask. {remedy}")
-        if boxes and boxes in first and marker.OWNER in first:
-            owned = np.reshape(first[boxes], (-1, 4))[np.ravel(first[marker.OWNER]) == 1]
-            if len(owned):
-                share = marker.share_in_boxes(marked, owned)  # a step may jitter, tighten or repeat boxes
-                require(share > 0.6, f"only {share:.0%} of an object's pixels lie in its box in {boxes!r}. {remedy}")
+    rows = fixture.rows
+    require_step_moves_all(fixture.plugin, map(fixture.before, rows), enough=len(rows))
+
+
+@check(["format", "padding"])
+def fields_follow_warps(fixture: PluginFixture) -> None:
+    if not require_kinds_follow([fixture.after(row) for row in fixture.rows]):
+        raise SkipTest("it gives no label that lies on a picture")
 
 
 @check(["target"])
@@ -216,9 +207,24 @@ def graph_mode(fixture: PluginFixture) -> None:
         ):
             for name, value in eager.items():
                 made, wanted = (np.asarray(tf.cast(each, tf.float64)) for each in (side[name][number], value[0]))
-                # Round-off may tip a few pixels or cells over a threshold.
-                agrees = made.shape == wanted.shape and np.isclose(made, wanted, 1e-2, 1e-2).sum() >= 0.98 * made.size
+                require(made.shape == wanted.shape, f"{name!r} has another shape in a dataset than when made eagerly.")
+                agrees = _agree(made, wanted, fixture.pipeline.fields.get(name))
                 require(agrees, f"{name!r} is not the same in a dataset as when made eagerly.")
+
+
+def _agree(made: np.ndarray, wanted: np.ndarray, field: Field | None) -> bool:
+    """Whether round-off explains every difference."""
+    close = np.isclose(made, wanted, 1e-2, 1e-2, equal_nan=True)
+    if close.all() or not isinstance(field, Raster) or wanted.ndim < 2 or close.mean() < 0.98:
+        return bool(close.all())
+    # A few samples may be rounded to the next level, or taken from the next pixel.
+    sides, slack = (0, 1) if isinstance(field, Image) else (-2, -1), np.ptp(wanted) * 2 / 255 + 1e-2
+
+    def among_neighbours(values: np.ndarray, others: np.ndarray) -> bool:
+        near = [np.roll(others, steps, sides) for steps in itertools.product((-1, 0, 1), repeat=2)]
+        return bool(np.all((values >= np.min(near, 0) - slack) & (values <= np.max(near, 0) + slack)))
+
+    return among_neighbours(made, wanted) and among_neighbours(wanted, made)
 
 
 @check(graph=True)

@@ -22,6 +22,7 @@ from feedline.testing.host import (
     Experiment,
     HostConfig,
     Placement,
+    as_handed,
     finish_eagerly,
     host_configs,
     is_refusal,
@@ -91,7 +92,8 @@ class PluginFixture:
 
     def before(self, row: int, edit: Edit | None = None) -> Example:
         """The example that the plugin is handed."""
-        return RowProgram(self._up_to(edit, included=False)).example(row_key(row))
+        example = RowProgram(self._up_to(edit, included=False)).example(row_key(row))
+        return as_handed(example, self.dataset, self._home[0].path, row)
 
     def after(self, row: int, edit: Edit | None = None) -> Example:
         """The rendered example that the plugin hands on. `edit` changes it, and any partner, on the way there."""

@@ -16,7 +16,8 @@ from omegaconf import DictConfig
 from feedline.config.options import build_options
 from feedline.config.overrides import to_plain
 from feedline.config.settings import Settings, pipeline_keys
-from feedline.errors import ConfigError, Error, RecordError, under_key
+from feedline.errors import ConfigError, Error, PluginError, RecordError, under_key
+from feedline.example.example import Example
 from feedline.pipeline import Pipeline
 from feedline.plan.build import build_plan
 from feedline.plan.plan import DatasetPlan, RowGroup
@@ -37,6 +38,8 @@ GROUPS = {"format": "format", "augmentation": "augment", "padding": "padding", "
 """The config key of each kind of plugin that a pipeline is made of."""
 CHAINS = ("augmentation", "target")
 _LEADING = -4  # the rank of the steps that nothing may precede
+_MIXING = -2  # of the steps that draw other rows
+_USES_UP = 1  # of the targets that take features or labels away
 _RECORDS, _BATCH_SIZE = 8, 3  # so that evaluation ends with a filler row
 
 
@@ -49,6 +52,11 @@ class Placement:
     key: str
     node: Config
     rank: int = 0
+
+    @property
+    def exclusive(self) -> bool:
+        """Two steps that mix rows multiply each other's time, and two targets that use fields up mostly clash."""
+        return self.rank == (_USES_UP if self.kind == "target" else _MIXING)
 
     @property
     def path(self) -> str:
@@ -90,7 +98,7 @@ class HostConfig:
     def with_plugins(self, placements: Sequence[Placement] = (), **keys: Any) -> Config:
         config = {**self.config, "target": {}, "omit": [], **keys}
         steps, ranks = dict(config.get("augment") or {}), dict.fromkeys(self._leading, _LEADING)
-        for placed in placements:
+        for placed in sorted(placements, key=lambda placed: placed.rank if placed.kind == "target" else 0):
             if placed.kind == "augmentation":
                 steps[placed.key] = placed.node
                 ranks.setdefault(placed.key, placed.rank)
@@ -109,7 +117,7 @@ class HostConfig:
         refusals = []
         for placed in self._placements(cls, options):
             try:
-                self._try(placed)
+                return self._try(placed)
             except Exception as error:
                 if is_refusal(error):
                     refusals.append(error)
@@ -143,15 +151,15 @@ class HostConfig:
             for rank in _ranks(cls, chosen) if cls.kind == "augmentation" else (0,):
                 yield Placement(cls.kind, cls.name, key, {"name": cls.name, **chosen}, rank)
 
-    def _try(self, placed: Placement) -> None:
+    def _try(self, placed: Placement) -> Placement:
         """A step or a target is tried on one row, eagerly, which takes a small part of the time of a build."""
         if placed.kind not in CHAINS:
             if placed.node != self.config.get(placed.kind):
                 Pipeline(self.with_plugins([placed]))
-            return
+            return placed
         dataset = self.row_group.dataset
         if placed.kind == "augmentation" and placed.rank == 0:
-            return
+            return placed
         with under_key(GROUPS[placed.kind]):
             plugin: Any = build_chain(Target if placed.kind == "target" else Augmentation, {placed.key: placed.node})[
                 placed.key
@@ -169,11 +177,14 @@ class HostConfig:
             }
             if decides_rows(type(plugin)):
                 new[placed.key].rows(RowProgram(before).example(first))
-        if placed.kind == "target":
-            dataset = replace(dataset, targets=new)
-            finish_eagerly(dataset, RowProgram(dataset).outputs(first)[1])
-        else:
+        if placed.kind == "augmentation":
             RowProgram(replace(dataset, steps={**before.steps, **new, **dataset.steps})).example(first)
+            return placed
+        dataset = replace(dataset, targets=new)
+        row = RowProgram(dataset).outputs(first)[1]
+        features, labels = finish_eagerly(dataset, row)
+        names = {name for side in row.values() for name in side if side[name].dtype != tf.string}
+        return placed if names <= {*features, *labels} else replace(placed, rank=_USES_UP)
 
 
 @functools.cache
@@ -219,13 +230,19 @@ def finish_eagerly(dataset: DatasetPlan, row: Mapping[str, Any]) -> tuple[dict[s
     return run_targets(dataset, *batch)
 
 
+def as_handed(example: Example, dataset: DatasetPlan, path: str, row: int) -> Example:
+    """The example with the `part` that the plugin at this config key is told."""
+    part = dataset.rows.parts[path][row] if path in dataset.rows.parts else 0
+    return replace(example, row=replace(example.row, part=int(part)))
+
+
 def decides_rows(cls: Any) -> bool:
     return bool(cls.kind == "augmentation" and cls.rows is not Augmentation.rows)
 
 
 def is_refusal(error: BaseException) -> bool:
-    """A reasoned no to a config. A fault in a sample record is not one."""
-    return isinstance(error, Error) and not isinstance(error, RecordError)
+    """A reasoned no to a config. A plugin's bug is not one, nor is a fault in a sample record."""
+    return isinstance(error, Error) and not isinstance(error, PluginError | RecordError)
 
 
 @contextmanager
@@ -248,7 +265,7 @@ def _ranks(cls: Any, options: Mapping[str, Any]) -> tuple[int, ...]:
     if decides_rows(cls):
         return (_LEADING + 1,)
     with suppress(ConfigError):
-        return -2 if build_options(cls, options).examples_per_row() > 1 else -1, 1
+        return _MIXING if build_options(cls, options).examples_per_row() > 1 else -1, 1
     return -1, 1
 
 

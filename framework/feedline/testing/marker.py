@@ -1,12 +1,14 @@
-"""Where a step takes the pixels of one object, found without knowing what it does to colours.
+"""Marks that show where a step takes a picture, without knowing what it does to colours.
 
-The object is painted with a chequerboard and with the inverse one. Both pictures have the same histogram, so under
-the same draws their results differ only where the object went.
+An object is painted with a chequerboard and with the inverse one. Both pictures have the same histogram, so under
+the same draws their results differ only where the object went. A mask covers the object. Another shows the whole
+picture, with a spot under each of three points that the example also carries as labels.
 """
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -14,13 +16,24 @@ import tensorflow as tf
 
 from feedline.example.example import Example
 from feedline.example.field import Field
-from feedline.example.planar import Boxes
+from feedline.example.planar import Boxes, Keypoints, Planar
 from feedline.example.raster import Image, Masks
-from feedline.testing.fixture import Edit
+from feedline.geometry.transform import Transform
+from feedline.geometry.view import View
 
-MASK, OWNER = "kit_mask", "kit_owner"
+MASK, OWNER, SPOTS, FOREIGN = "kit_mask", "kit_owner", "kit_spots", "kit_foreign"
+SLACK = 2  # pixels that resampling and blur may spread
 _COLORS = np.array([[235, 210, 60], [20, 50, 110]], np.uint8)
-_SLACK = 2  # pixels that resampling and blur may spread
+_POINTS = np.array([[0.2, 0.25], [0.8, 0.25], [0.45, 0.8]], np.float32)  # within the object: a pair, and one more
+_FIRST_SPOT = 2  # 1 is the rest of the picture
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign(Planar):
+    """Points [..., 2], as a kind of field that no step can know."""
+
+    def placed(self, transform: Transform, view: View) -> tf.Tensor:
+        return transform.apply(self.value)
 
 
 def photo(example: Example) -> str | None:
@@ -34,45 +47,68 @@ def instance_boxes(example: Example) -> str | None:
     return next((name for name, boxes in found if boxes.view == example.view and boxes.axes == ("instances",)), None)
 
 
-def painter(inverse: bool) -> Edit:
-    """Marks the first example that it is given: its first box, or else a place off the centre. Others are partners."""
-    turn = itertools.count()
+def keypoints_name(example: Example) -> str:
+    """The usual name where that is free, so that a step which asks for it meets the marker's."""
+    return "kit_keypoints" if "keypoints" in example or "keypoints" in example.axes else "keypoints"
 
-    def paint(example: Example) -> Example:
-        own, example = next(turn) == 0, example.settle().render()
-        name, boxes = str(photo(example)), instance_boxes(example)
-        pixels = example[name].numpy().copy()
-        height, width = pixels.shape[:2]
-        count = int(example.length("instances")) if boxes else 0
-        box = (
-            example[boxes][0] if boxes and count else np.array([0.15, 0.2, 0.4, 0.45]) * [width, height, width, height]
-        )
-        left, top, right, bottom = np.clip(np.round(box), 0, [width, height, width, height]).astype(int)
-        mask = np.zeros((height, width), np.uint8)
-        if own:
-            board = (np.indices((4, 4)).sum(0) + inverse) % 2
-            board = board.repeat((bottom - top) // 4, 0).repeat((right - left) // 4, 1)
-            window = np.s_[top : top + board.shape[0], left : left + board.shape[1]]
-            pixels[window], mask[window] = _COLORS[board], 1
-        marks: dict[str, object] = {name: tf.constant(pixels), MASK: Masks(mask, (), view=example.view)}
-        if boxes:
-            marks[OWNER] = Field(((np.arange(count) == 0) & own).astype(np.int32), ("instances",))
-        return example.set(**marks)
 
-    return paint
+def marked(example: Example, probes: Collection[str], *, own: bool = True, inverse: bool = False) -> Example:
+    """A rendered example with its first box marked, or else a place off the centre.
+
+    `probes` names the point labels to add. A partner, which is not `own`, gets the same fields with nothing in them.
+    """
+    name, boxes, view = str(photo(example)), instance_boxes(example), example.view
+    pixels = example[name].numpy().copy()
+    extent = np.array(pixels.shape[1::-1] * 2)
+    count = int(example.length("instances")) if boxes else 0
+    box = example[boxes][0] if boxes and count else np.array([0.15, 0.2, 0.4, 0.45]) * extent
+    left, top, right, bottom = np.clip(np.round(box), 0, extent).astype(int)
+    points = (_POINTS * [right - left, bottom - top] + [left, top]).astype(np.float32)
+    mask, spots = np.zeros(pixels.shape[:2], np.uint8), np.full(pixels.shape[:2], own, np.uint8)
+    if own:
+        board = (np.indices((4, 4)).sum(0) + inverse) % 2
+        board = board.repeat((bottom - top) // 4, 0).repeat((right - left) // 4, 1)
+        window = np.s_[top : top + board.shape[0], left : left + board.shape[1]]
+        pixels[window], mask[window] = _COLORS[board], 1
+        for number, (x, y) in enumerate(points.astype(int), _FIRST_SPOT):
+            spots[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = number
+    marks: dict[str, object] = {name: tf.constant(pixels), MASK: Masks(mask, (), view=view)}
+    marks[SPOTS] = Masks(spots, (), view=view, binary=False)
+    if boxes:
+        marks[OWNER] = Field(((np.arange(count) == 0) & own).astype(np.int32), ("instances",))
+    parts = np.c_[points, np.full(3, 2 * own)].astype(np.float32)
+    labels = {
+        FOREIGN: Foreign(points, view=view),
+        "kit_keypoints": Keypoints(parts, ("kit_parts",), view=view, pairs=((0, 1),)),
+        "keypoints": Keypoints(np.tile(parts, (count, 1, 1)), view=view, pairs=((0, 1),))
+        if boxes
+        else Keypoints(parts, ("keypoints",), view=view, pairs=((0, 1),)),
+    }
+    return example.set(**marks, **{name: labels[name] for name in probes})
 
 
 def difference(first: tf.Tensor, second: tf.Tensor) -> np.ndarray:
     """bool [H, W]: where two pictures clearly differ."""
-    gap = np.abs(first.numpy().astype(int) - second.numpy()).max(-1)
+    gap = cv2.absdiff(first.numpy(), second.numpy())
+    gap = np.maximum.reduce([gap[..., channel] for channel in range(gap.shape[-1])])
     return gap > max(gap.max(initial=0) / 2, 16)
 
 
 def share_in_mask(marked: np.ndarray, mask: np.ndarray) -> float:
-    grown = cv2.dilate(mask, np.ones((2 * _SLACK + 1,) * 2, np.uint8))
+    grown = cv2.dilate(mask, np.ones((2 * SLACK + 1,) * 2, np.uint8))
     return float(grown[marked].astype(bool).mean()) if grown.shape == marked.shape else 0.0
 
 
 def share_in_boxes(marked: np.ndarray, boxes: np.ndarray) -> float:
-    points = np.argwhere(marked)[:, None, ::-1] + 0.5
-    return float(((points >= boxes[:, :2] - _SLACK) & (points <= boxes[:, 2:] + _SLACK)).all(-1).any(-1).mean())
+    points = _centers(marked)[:, None]
+    return float(((points >= boxes[:, :2] - SLACK) & (points <= boxes[:, 2:] + SLACK)).all(-1).any(-1).mean())
+
+
+def spots_of(example: Example) -> list[np.ndarray]:
+    """For each of the three points, the centres [N, 2] of the pixels that show its spot."""
+    spots = example[SPOTS].numpy()
+    return [_centers(spots == _FIRST_SPOT + number) for number in range(len(_POINTS))]
+
+
+def _centers(chosen: np.ndarray) -> np.ndarray:
+    return np.argwhere(chosen)[:, ::-1] + 0.5

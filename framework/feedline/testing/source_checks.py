@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import io
 import os
 import tempfile
 from collections.abc import Mapping
@@ -15,7 +14,6 @@ from typing import Any
 from unittest import SkipTest
 
 import numpy as np
-import PIL.Image
 import tensorflow as tf
 
 from feedline.config.settings import Data, Settings
@@ -31,9 +29,11 @@ from feedline.sources.layout import features_of
 from feedline.sources.opening import find_splits, open_index
 from feedline.sources.recognition import name_of, named_reader
 from feedline.sources.source import Source
-from feedline.testing.checks import check, require
+from feedline.testing.checks import check
+from feedline.testing.following import require
+from feedline.testing.samples import sample_rows
 
-_ROWS, _MOST_READ = 7, 64
+_MOST_READ = 64
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class SourceFixture:
 
     @functools.cached_property
     def path(self) -> str:
-        return os.fspath(self.files) if self.files else self.written(_sample_rows())
+        return os.fspath(self.files) if self.files else self.written(sample_rows())
 
     @functools.cached_property
     def index(self) -> Index:
@@ -91,7 +91,7 @@ def recognizes_its_files(fixture: SourceFixture) -> None:
 
 @check(["source"])
 def reads_what_was_written(fixture: SourceFixture) -> None:
-    rows = _sample_rows()
+    rows = sample_rows()
     index = fixture.open(fixture.written(rows))
     require(len(index) == len(rows), f"it finds {len(index)} records where {len(rows)} were written.")
     for number, row in enumerate(rows):
@@ -119,7 +119,7 @@ def fingerprint_follows_the_records(fixture: SourceFixture) -> None:
     def fingerprint(rows: list[dict[str, Any]]) -> list[str]:
         return [file.fingerprint for file in fixture.open(fixture.written(rows)).files]
 
-    rows = _sample_rows()
+    rows = sample_rows()
     first = fingerprint(rows)
     require(fingerprint(rows) == first, "the same data in another folder has another fingerprint, so it cannot resume.")
     rows[3]["label"] = rows[2]["label"]
@@ -128,9 +128,9 @@ def fingerprint_follows_the_records(fixture: SourceFixture) -> None:
 
 @check(["source"])
 def notices_a_cut(fixture: SourceFixture) -> None:
-    whole, silent = fixture.open(fixture.written(_sample_rows())), 0
+    whole, silent = fixture.open(fixture.written(sample_rows())), 0
     for more in 0, 5:  # one cut may fall exactly between two records
-        path = fixture.written(_sample_rows())
+        path = fixture.written(sample_rows())
         file = fixture.open(path).files[0].name
         os.truncate(file, os.path.getsize(file) // 2 + more)
         with suppress(DataError):
@@ -163,14 +163,3 @@ def epochs_and_resume(fixture: SourceFixture) -> None:
 
 def _checksum(records: Any) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(records, 2**31)
-
-
-def _sample_rows() -> list[dict[str, Any]]:
-    def png(seed: int) -> bytes:
-        file = io.BytesIO()
-        PIL.Image.fromarray(np.random.default_rng(seed).integers(0, 256, (12 + seed, 20, 3), np.uint8)).save(
-            file, "PNG"
-        )
-        return file.getvalue()
-
-    return [{"image": png(number), "label": number % 3} for number in range(_ROWS)]

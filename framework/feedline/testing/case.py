@@ -1,0 +1,214 @@
+"""One combination of plugins. It gives valid static batches, or is refused at build time with a reason."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import time
+import traceback
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+from unittest import SkipTest
+
+import tensorflow as tf
+
+from feedline.errors import Error
+from feedline.example.example import Example
+from feedline.example.planar import Planar
+from feedline.example.raster import Image
+from feedline.pipeline import Pipeline, plan_of
+from feedline.plan.plan import RowGroup
+from feedline.plan.rows import row_key
+from feedline.run.faults import failure_in
+from feedline.run.program import RowProgram
+from feedline.tensors import specs_of
+from feedline.testing import marker
+from feedline.testing.checks import require_finite
+from feedline.testing.following import require, require_kinds_follow, require_step_moves_all
+from feedline.testing.host import HostConfig, Placement, as_handed, is_refusal, quietly
+from feedline.testing.pairs import Pair
+from feedline.testing.refusals import ANY, Combination
+from feedline.testing.samples import PYTHON, sample_data
+
+Verdict = Literal["passed", "refused", "failed"]
+_STEPS = 3
+
+
+class Result(NamedTuple):
+    case: Case
+    verdict: Verdict
+    reason: str = ""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What all cases of a run are judged by."""
+
+    allowed: frozenset[Combination] | None = None  # the refusals that are no failure. None: all
+    unchecked: Collection[str] = ()  # the steps whose labels need not follow their pixels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    """A config with some plugins put in. `placements` of None leaves it as it is, with its own targets."""
+
+    habitat: HostConfig
+    placements: tuple[Placement, ...] | None = None
+    mode: str = "train"
+    renderer: str = "auto"
+    pairs: frozenset[Pair] = frozenset()  # those that no other case answers for
+    known: tuple[Verdict, str] | None = None  # the outcome, if planning has found it already
+    finish: str = "host"
+    source: str | None = None  # in place of the config's own data
+    _rules: Rules = Rules()
+
+    def __repr__(self) -> str:
+        plugins = "as_is" if self.placements is None else "+".join(placed.name for placed in self.placements)
+        unusual = [None if self.finish == "host" else self.finish, self.source]
+        return "-".join(filter(None, [self.habitat.name, plugins, self.mode, self.renderer, *unusual]))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """What `feedline.Pipeline` is given."""
+        keys: dict[str, Any] = {"mode": self.mode, "renderer": self.renderer, "finish": self.finish}
+        if self.source not in (None, PYTHON):
+            keys["data"] = self.habitat.config["data"] | sample_data(str(self.source))
+        if self.placements is None:
+            return self.habitat.config | keys
+        return self.habitat.with_plugins(self.placements, **keys)
+
+    def check(self) -> None:
+        """Raise AssertionError if the case fails, or skip the test if all of it is refused."""
+        results = self.run()
+        failures = [f"{result.case}: {result.reason}" for result in results if result.verdict == "failed"]
+        require(not failures, "\n".join(failures))
+        if all(result.verdict == "refused" for result in results):
+            raise SkipTest(results[0].reason)
+
+    def run(self) -> list[Result]:
+        """The case's result or, if it does not pass, those of smaller cases that share its pairs among them."""
+        return list(map(self._judged, self._results()))
+
+    def _judged(self, result: Result) -> Result:
+        allowed, refused = self._rules.allowed, combination_of(result.case)
+        if result.verdict != "refused" or allowed is None or any(each.within(refused) for each in allowed):
+            return result
+        return result._replace(verdict="failed", reason=f"It must pass, but is refused: {result.reason}")
+
+    def _results(self) -> list[Result]:
+        if self.known:
+            return [Result(self, *self.known)]
+        start = time.monotonic()
+        with quietly():
+            verdict, reason = attempt(self)
+        if verdict == "refused" and self.placements is None:
+            verdict = "failed"  # an experiment that cannot be built as it stands is broken
+        result = Result(self, verdict, reason, time.monotonic() - start)
+        if verdict == "passed" or len(self.placements or ()) < 2 or not self.pairs:
+            return [result]
+        results = [each for part in self._parts(reason) for each in part._results()]
+        explained = any(each.verdict == verdict for each in results)
+        # A clash that the case does not answer for, as of two targets, would come and go with the plan.
+        answers_for_all = any({(each.kind, each.name) for each in self.placements or ()} == set(p) for p in self.pairs)
+        explained |= verdict == "refused" and not answers_for_all
+        return results if explained else [result, *results]
+
+    def _parts(self, reason: str) -> Iterator[Case]:
+        """The case without the plugin that the reason names, and that plugin with each half of its partners."""
+        placed = {(each.kind, each.name): each for each in self.placements or ()}
+        named = (value for value in placed if reason.startswith((f"{placed[value].path}:", f"{placed[value].path}.")))
+        culprit = next(named, list(placed)[-1])
+        its = {pair for pair in self.pairs if culprit in pair}
+        partners = sorted({value for pair in its for value in pair if value in placed} - {culprit})
+        halves = partners[: len(partners) // 2], partners[len(partners) // 2 :]
+        shares = [{pair for pair in its if set(pair) & set(half)} for half in halves]
+        shares[0] |= its - shares[1]  # with format, mode and renderer
+        for pairs in filter(None, (self.pairs - its, *shares)):
+            needed = tuple(placed[value] for value in placed if any(value in pair for pair in pairs))
+            if len(needed) < len(placed):
+                yield replace(self, placements=needed, pairs=frozenset(pairs))
+
+
+def combination_of(case: Case) -> Combination:
+    """What a refusal is stored as. Settings that merely ride along are left out, so that another plan finds it too."""
+    values = [f"{placed.kind}.{placed.name}" for placed in case.placements or ()]
+    values = values or [f"source.{case.source}" if case.source else f"format.{case.habitat.format}"]
+    experiment = ANY if case.pairs and len(values) > 1 else case.habitat.name  # a pair meets wherever there is room
+    return Combination(experiment, frozenset(values + ["mode.eval"] * (case.mode == "eval")))
+
+
+def attempt(case: Case) -> tuple[Verdict, str]:
+    try:
+        pipe = Pipeline(case.config, source=_own_records(case.habitat) if case.source == PYTHON else None)
+    except Exception as error:
+        return "refused" if is_refusal(error) else "failed", explain(error)
+    try:
+        _read(pipe)
+        _follow_labels(case, plan_of(pipe).groups[0])
+    except Exception as error:
+        return "failed", explain(error)
+    return "passed", ""
+
+
+def _own_records(host: HostConfig) -> list[bytes]:
+    index = host.row_group.dataset.index
+    return [index.read(number) for number in range(len(index))]
+
+
+def _read(pipe: Pipeline) -> None:
+    """Evaluation is read at its end, where the filler rows are."""
+    start = 0 if pipe.settings.training else max(pipe.steps_per_epoch - _STEPS, 0)
+    declared, finished = ([a | b for a, b in specs] for specs in (pipe.element_specs, pipe.finished_specs))
+    for name, spec in itertools.chain.from_iterable(each.items() for each in (*declared, *finished)):
+        require(spec.shape.is_fully_defined(), f"{name!r} has no static shape: it is {spec.shape}.")
+    steps = 0
+    for features, labels in pipe.dataset(start, then=lambda batches: batches.take(_STEPS)):
+        require((made := specs_of(features | labels)) in declared, f"a batch is not as `element_specs` says: {made}")
+        features, labels = pipe.finish(features, labels)
+        require((made := specs_of(features | labels)) in finished, f"a batch is not as `finished_specs` says: {made}")
+        require_finite(features | labels, "in a batch")
+        steps += 1
+    require(steps, "the dataset gives no batch.")
+
+
+def _follow_labels(case: Case, group: RowGroup) -> None:
+    """Each step that the case puts in, or else the config's format and steps, on what the chain really hands them."""
+    dataset, rows = group.dataset, [int(row) for row in group.rows[:4]]
+
+    @functools.cache
+    def stages(row: int) -> list[Example]:
+        seen: list[Example] = []
+        RowProgram(dataset).augmented(row_key(row), watch=lambda _, example, __: seen.append(example))
+        return seen
+
+    placed = {each.key for each in case.placements or () if each.kind == "augmentation"}
+    if case.placements is None:
+        with _blaming(dataset.format_key):
+            require_kinds_follow([stages(row)[0] for row in rows[:2]])
+    for number, (key, step) in enumerate(dataset.steps.items()):
+        wanted = (case.placements is None or key in placed) and step.name not in case._rules.unchecked
+        if wanted and marker.photo(first := stages(rows[0])[number]):
+            labelled = any(not isinstance(each, Image) for each in first.find(Planar).values())
+            examples = (as_handed(stages(row)[number], dataset, f"augment.{key}", row) for row in [rows[0], *rows])
+            with _blaming(f"augment.{key}"):
+                require_step_moves_all(step, examples, enough=1 + (len(placed) < 3), labels=labelled)
+
+
+@contextmanager
+def _blaming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise AssertionError(f"{key}: {explain(error)}") from error
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, tf.errors.OpError):
+        return failure_in(error) or error.message
+    if isinstance(error, Error | AssertionError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"
