@@ -10,6 +10,7 @@ import pytest
 
 import feedline
 from container_support import HEIGHT, WIDTH, boxes_of, classes_of, picture, xywh
+from feedline.config.settings import Settings
 from feedline.sources.protos import serialize_row
 from support import detection, rows, smooth_image, write_records
 
@@ -21,7 +22,9 @@ def prepared(experiment, records, stated=None, **options):
     """The format alone, without a pipeline."""
     source = SimpleNamespace(name="mine", layout=lambda: stated or {}, overrides=list)
     serialized = list(map(serialize_row, records))
-    data = SimpleNamespace(files=["a.data"], source=source, records=lambda count: serialized[:count])
+    data = SimpleNamespace(
+        files=["a.data"], source=source, settings=Settings(), records=lambda count: serialized[:count]
+    )
     config = {key: value for key, value in CONFIGS[experiment].items() if key != "fields"}
     if experiment == "classification":
         declared = CONFIGS[experiment]["fields"].items()
@@ -59,6 +62,12 @@ def test_boxes_may_be_integers_in_some_records(caplog):
         np.testing.assert_allclose(found["boxes"][n, :count], np.reshape(boxes_of(n), (-1, 4)), atol=1e-4)
         assert found["classes"][n, :count].tolist() == classes_of(n)
     assert "'objects/bbox' are read as xywh, in pixels" in caplog.text
+
+
+def test_a_crowd_is_no_positive():
+    source = [{"image": IMAGE, "objects": [{"bbox": BOX[0], "label": 0, "iscrowd": flag}]} for flag in (0, 1)]
+    found = rows(feedline.load("centernet", ["mode=eval", "batch_size=2", "image_size=[32,48]"], source=source))
+    assert found["center_heatmaps"].max((1, 2, 3)).tolist() == [1, 0] and "is_crowd" not in found
 
 
 def test_conventional_and_chosen_keys_stay():

@@ -9,7 +9,10 @@ import feedline
 from feedline_plugins.formats.example.declaration import Declaration
 from feedline_plugins.formats.example.format import Declared
 from feedline_plugins.formats.example.layout import Layout, declare
+from feedline_plugins.formats.od_api.crowds import crowds_for
+from feedline_plugins.formats.od_api.reading import Part, Reading
 from feedline_plugins.formats.od_api.sequence import IMAGE
+from feedline_plugins.usual_keys import named, parent_of
 
 if TYPE_CHECKING:
     from feedline_plugins.formats.od_api.format import OdApi
@@ -20,6 +23,21 @@ _USUAL = {
     "boxes": {"key": "KEY", "kind": "boxes", "order": "xyxy", "units": "pixels"},
     "classes": {"key": "KEY", "kind": "classes", "axis": "instances"},
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class _WithCrowds(Declared):
+    """Lets the part that reads `od_api`'s crowd flags read them from the data's own `key`."""
+
+    name = Declared.name
+    part: Part = feedline.derived()
+    key: str = feedline.derived()
+
+    def __call__(self, record: feedline.Record) -> feedline.Example:
+        example, ((usual, dtype),) = super().__call__(record), self.part.spec().items()
+        return example.set(
+            **self.part.read(example, Reading(record, record.parse({self.key: dtype}), {usual: self.key}))
+        )
 
 
 def for_other_layout(format: OdApi, data: feedline.Survey) -> Declared | None:
@@ -45,4 +63,7 @@ def for_other_layout(format: OdApi, data: feedline.Survey) -> Declared | None:
     declared["classes"] = Declaration(kind="classes", **given).filled_from(fields["classes"])
     for name, key in ("source_id", layout.id_key or "image/source_id"), ("filename", "image/filename"):
         declared[name] = Declaration(key, "text", default="")
+    beside = [key for key in layout.keys if parent_of(key) == parent_of(fields["boxes"]["key"])]
+    if (flags := named(beside, ("is_crowd", "iscrowd"))) and (parts := crowds_for(data.settings.target, ())):
+        return _WithCrowds(declared, layout.id_key, part=parts[0], key=flags[0]).prepare(data)
     return Declared(declared, layout.id_key).prepare(data)
