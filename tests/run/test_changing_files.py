@@ -1,6 +1,7 @@
 """Files that are deleted, replaced or cut after the pipeline was built."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from support import write_records
+from support import encoded, index_of, smooth_image, write_records
 
 
 def write(path, first=0, compression=None):
@@ -100,3 +101,39 @@ def test_ctrl_c_ends_a_command_that_waits_inside_tensorflow(tmp_path):
             assert process.wait(60) == 130
         finally:
             process.kill()
+
+
+def test_an_image_that_is_replaced_in_place_is_a_bad_record_until_the_next_start(tmp_path):
+    (tmp_path / "a.png").write_bytes(encoded(smooth_image()))
+    index = index_of(tmp_path)
+    (tmp_path / "a.png").write_bytes(new := encoded(smooth_image(seed=1)))
+    with pytest.raises(feedline.RecordError, match=r"a\.png, record 0: it has changed"):
+        index.read(0)
+    assert new in index_of(tmp_path).read(0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["array_record", "parquet", "tfds", "webdataset"])
+@pytest.mark.parametrize("change", ["deleted", "cut", "replaced"])
+def test_no_container_changes_its_rows_silently(tmp_path, name, change):
+    def written(folder, label):
+        folder.mkdir()
+        rows = [{"image": encoded(smooth_image(4, 6)), "label": label}] * 200
+        return feedline.build_plugin(feedline.Source, {"name": name}).write_samples(folder, rows)
+
+    path, other = written(tmp_path / "a", 1), written(tmp_path / "b", 2)
+    format = {
+        "name": "example",
+        "fields": {"number": {"key": "cls" if name == "webdataset" else "label", "type": "int64"}},
+    }
+    pipe = numbers(str(path), "auto", format=format)
+    batches, file = pipe.dataset().as_numpy_iterator(), pipe.locate(0).file
+    next(batches)
+    if change == "replaced":
+        os.replace(index_of(other).files[0].name, file)
+    else:
+        CHANGES[change](file, None)
+    try:
+        assert {number for _ in range(60) for number in next(batches)[1]["number"]} == {1}  # from a local copy
+    except tf.errors.InvalidArgumentError as error:
+        assert re.search(rf"{re.escape(file)} (has changed|is gone)", error.message)

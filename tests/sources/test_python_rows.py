@@ -106,7 +106,9 @@ def test_what_is_no_sequence_of_rows_is_refused(source, overrides, message):
 
 @pytest.mark.slow
 def test_the_manuals_source_passes_the_kit_and_trains(own_registry, command, monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docs/examples")
+    page = (Path(__file__).parents[2] / "docs/sources.md").read_text("utf-8")
+    (tmp_path / "json_lines.py").write_text(page.partition('title="json_lines.py"')[2].partition("```")[0])
+    monkeypatch.syspath_prepend(tmp_path)
     from json_lines import JsonLines
 
     assert len(feedline.testing.check_plugin(feedline.register(JsonLines))) == 7

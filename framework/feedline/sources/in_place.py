@@ -21,6 +21,7 @@ from feedline.config.options import option_fields, with_defaults
 from feedline.config.settings import Settings
 from feedline.errors import DataError, Error, RecordError
 from feedline.plugin.kinds import Importer
+from feedline.sources.files import stamp_of
 from feedline.sources.protos import serialize
 from feedline.sources.source import Source
 from feedline.terminal import progress
@@ -41,7 +42,7 @@ class InPlace(Source):
         }
 
     def build_index(self) -> Mapping[str, Any]:
-        """Two entries for each record, one after the other: its labels, and the paths of its files as JSON."""
+        """Two entries for each record, one after the other: its labels, and as JSON its files' paths and stamps."""
         with self._flags_as_options():
             conversion, entries, ends = self.importer(Path(self.path)), bytearray(), [0]
         contents, inputs, faults = hashlib.sha256(), {self.path}, {}
@@ -51,10 +52,11 @@ class InPlace(Source):
                     faults[number], labels, files = self._reworded(record.problem), b"", {"": record.file or self.path}
                 else:
                     labels, files = separate_files(record)
-                for entry in labels, json.dumps(files).encode():
+                stamps = {key: stamp_of(path) for key, path in files.items()}
+                for entry in labels, json.dumps([files, stamps]).encode():
                     entries += entry
                     ends.append(len(entries))
-                sizes = [os.path.getsize(path) for key, path in files.items() if key and os.path.exists(path)]
+                sizes = [stamp[0] for key, stamp in stamps.items() if key and stamp]
                 contents.update(labels + repr(sizes).encode())
                 inputs.update(each for path in files.values() for each in (path, os.path.dirname(path)))
                 bar.advance()
@@ -77,11 +79,14 @@ class InPlace(Source):
 
     def read(self, number: int) -> bytes:
         # Serialised Examples that follow each other are one Example with the keys of all.
-        labels, files = self._entry(2 * number), self._files(number)
-        return b"".join([labels, *(serialize(load_file(self.importer, *file, labels)) for file in files.items())])
+        labels, (files, stamps) = self._entry(2 * number), self._files(number)
+        record = b"".join([labels, *(serialize(load_file(self.importer, *file, labels)) for file in files.items())])
+        if any(list(stamp_of(path) or ()) != stamps[key] for key, path in files.items()):
+            raise RecordError("it has changed since its labels were read. The next run reads it anew.")
+        return record
 
     def place(self, number: int) -> tuple[str, int]:
-        return next(iter(self._files(number).values()), self.path), number
+        return next(iter(self._files(number)[0].values()), self.path), number
 
     def fingerprint(self) -> str:
         return self._facts["fingerprint"]
@@ -131,7 +136,7 @@ class InPlace(Source):
         start, end = self.index["ends"][number : number + 2].tolist()
         return self.index["entries"][start:end].tobytes()
 
-    def _files(self, number: int) -> dict[str, str]:
+    def _files(self, number: int) -> list[dict[str, Any]]:
         return json.loads(self._entry(2 * number + 1))
 
 
