@@ -47,7 +47,7 @@ SPLIT = {
     },
     "voc": photos("V/JPEGImages/a.jpg", "V/JPEGImages/b.jpg")
     | {"V/Annotations/a.xml": xml(SQUARE, name="cat"), "V/Annotations/b.xml": xml(SQUARE, name="dog")}
-    | {f"V/ImageSets/Main/{name}.txt": text for name, text in [("train", "a"), ("val", "b"), ("trainval", "a\nb")]},
+    | {f"V/ImageSets/Main/{name}.txt": text for name, text in [("train", "a"), ("val", "b"), ("test", "c")]},
     "voc by roboflow": photos("train/a.jpg", "valid/a.jpg")
     | {"train/a.xml": xml(SQUARE, name="cat"), "valid/a.xml": xml(SQUARE, name="dog")},
     "yolo": photos("images/train/a.jpg", "images/val/a.jpg")

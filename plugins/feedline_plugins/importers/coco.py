@@ -72,7 +72,9 @@ class Coco(_DetectionImporter):
         names, ids = _classes(categories)
         _note_classes(dataset.categories, ids[split], ledger)
         objects, own_parts = _by_image(dataset, path, ledger), _parts(dataset)
-        parts = {ids[name][each.id]: each.keypoints or [] for name in files for each in categories[name]}
+        parts: dict[int, Sequence[str]] = {
+            ids[name][each.id]: each.keypoints or [] for name in files for each in categories[name]
+        }
         parts |= {ids[split][id]: own for id, own in own_parts.items()}
         part_ids = {name: id for id, name in enumerate(dict.fromkeys(name for own in parts.values() for name in own))}
         has_masks = self.masks and any(each.segmentation for each in dataset.annotations)

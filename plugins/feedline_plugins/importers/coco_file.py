@@ -47,7 +47,7 @@ class Category:
 
 @dataclass(frozen=True, slots=True)
 class Attributes:
-    rotation: pydantic.FiniteFloat | None = None
+    rotation: Annotated[pydantic.FiniteFloat | None, _EMPTY_AS_NONE] = None
 
 
 @dataclass(frozen=True, slots=True)

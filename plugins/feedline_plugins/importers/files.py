@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 import feedline
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".avif")
+_HIDDEN = (".", "__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 _GLIMPSED_FOLDERS, _GLIMPSED_ENTRIES, _GLIMPSED_ALIKE, _GLIMPSED_DEPTH = 100, 1000, 12, 4
 
 
@@ -108,5 +109,5 @@ def _names(folder: Path, limit: int | None) -> tuple[list[str], list[str]]:
     if not folder.is_dir():
         return [], []
     with os.scandir(folder) as listing:
-        visible = [each for each in itertools.islice(listing, limit) if not each.name.startswith((".", "__MACOSX"))]
+        visible = [each for each in itertools.islice(listing, limit) if not each.name.startswith(_HIDDEN)]
     return sorted(e.name for e in visible if e.is_dir()), sorted(e.name for e in visible if not e.is_dir())

@@ -102,8 +102,9 @@ class Kitti(feedline.Importer):
         )
         # The calibration is that of the stored pixels.
         picture = Picture.read(paths["image_2"], ledger, "ignore") if "image_2" in paths else None
+        size = picture.size if picture else None
         points = _read_scan(paths["velodyne"], self.point_values, ledger.notes)
-        features = kitti_features(frame, points, labels, projection, velo_to_camera, picture and picture.size, b"")
+        features = kitti_features(frame, points, labels, projection, velo_to_camera, size, b"")
         del features[_REFLECTANCE]
         if picture and self.images:
             del features[KEY]

@@ -53,7 +53,7 @@ class Picture:
             size = (image.tag_v2[257], image.tag_v2[256]) if kind == "tiff" else (image.height, image.width)
             if image.mode in ("F", "I") and kind == "tiff":
                 raise feedline.DataError(f"{path} holds floats or signed numbers, not an image of 8 or 16 bits.")
-            if image.has_transparency_data:
+            if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
                 ledger.notes["images with transparency, which is lost in RGB"] += 1
             if any(";16" in str(tile[3]) for tile in image.tile[:1]) and kind != "bmp":
                 ledger.notes["images of 16 bits, of which RGB keeps the upper 8"] += 1

@@ -143,7 +143,14 @@ def _lists(source: Path) -> dict[str, Path]:
     if len(folders) > 1:
         raise feedline.DataError(f"{source} holds several datasets, such as {folders[0].parents[1]}. Name one.")
     found = {usual_name(path.stem): path for folder in folders for path in ending(entries(folder)[1], [".txt"])}
-    return {name: found[name] for name in SPLITS if name in found and head(found[name]).strip()}
+    return {name: found[name] for name in SPLITS if name in found and _has_labels(found[name])}
+
+
+def _has_labels(listing: Path) -> bool:
+    """VOC lists its test images, but holds their annotations back."""
+    lines, labels = read_lines(listing), listing.parents[2] / "Annotations"
+    held_back = usual_name(listing.stem) == "test" and labels.is_dir()
+    return any(not held_back or (labels / f"{_entry(line)[0]}.xml").exists() for line in lines)
 
 
 def _entry(line: str) -> tuple[str, str]:
@@ -157,7 +164,7 @@ def _listed(listing: Path, files: list[Path], ledger: Ledger) -> list[Path]:
     for path in files:
         for end in tails(path.with_suffix("").as_posix()):
             known.setdefault(end, []).append(path)
-    chosen = {}
+    chosen: dict[Path, None] = {}
     for line in read_lines(listing):
         name, flag = (line, "") if line in known else _entry(line)
         name = name.replace("\\", "/")

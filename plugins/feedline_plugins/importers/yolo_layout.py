@@ -42,9 +42,10 @@ def yaml_in(folder: Path) -> Path | None:
 
 def names_near(labels: Path, source: Path) -> Path:
     labels, source = normal(labels), normal(source)
-    folders = list(dict.fromkeys([labels, *labels.parents[:2], source, *source.parents[:2]]))
+    folders = list(dict.fromkeys([labels, *labels.parents[:2], source]))
     named = (path for folder in folders for pattern in _NAME_FILES for path in sorted(folder.glob(pattern)))
-    if found := next(named, None) or next(filter(None, map(yaml_in, folders)), None):
+    beside = filter(Path.is_file, [Path(f"{source}.yaml")])  # as coco128.yaml is for coco128
+    if found := next(named, None) or next(beside, None) or next(filter(None, map(yaml_in, folders)), None):
         return found
     raise feedline.DataError(f"there is no {', '.join(_NAME_FILES)} near {labels}. Give the classes with --names.")
 

@@ -25,6 +25,7 @@ from feedline_plugins.formats.od_api.parts import PARTS
 from feedline_plugins.formats.od_api.reading import Part, Reading
 from feedline_plugins.formats.od_api.sequence import ANNOTATED, IMAGE, all_frames, holds_sequences, read_frame
 from feedline_plugins.formats.od_api.writer import BOX_KEYS, detection_features
+from feedline_plugins.formats.skeleton import SKELETONS
 
 _TEXT = tf.io.FixedLenFeature([], tf.string, "")
 
@@ -102,14 +103,17 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         return self.with_final_classes(self.add_keypoints(example, reading.parsed))
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
+        # Where the config says nothing about the keypoints, the records name them.
+        named = self.pairs is None and not (self.stated_count or self.limbs or self.keypoint_weights)
+        skeleton = SKELETONS["coco"] if named else self.demo_skeleton(17)
         for number in range(count):
-            scene = figures(random, self.demo_skeleton(17)) if self.has_keypoints else shapes(random)
+            scene = figures(random, skeleton) if self.has_keypoints else shapes(random)
             texts = [(FIGURE_NAMES if self.has_keypoints else CLASS_NAMES)[id] for id in scene.classes]
             size = scene.pixels.shape[0], scene.pixels.shape[1]
             ids = scene.classes.tolist()
             features = detection_features(encode(scene.pixels), size, scene.boxes, ids, texts, source_id=str(number))
             if isinstance(scene, Figures):
-                features |= keypoint_features(scene.keypoints, size)
+                features |= keypoint_features(scene.keypoints, size, skeleton.names if named else ())
             for part in self._chosen:
                 features |= part.sample(scene, random)
             yield feedline.serialize(features)

@@ -15,7 +15,13 @@ from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.reading import first_found
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
-from feedline_plugins.formats.skeleton import SkeletonOptions, per_instance, pixel_points, refuse_contradiction
+from feedline_plugins.formats.skeleton import (
+    SkeletonOptions,
+    pairs_by_name,
+    per_instance,
+    pixel_points,
+    refuse_contradiction,
+)
 from feedline_plugins.look_up import look_up
 
 _X, _Y, _VISIBILITY, _TEXT, _DEPTH, _DEPTH_WEIGHT = (
@@ -49,10 +55,12 @@ class KeypointOptions(SkeletonOptions):
         names = tuple(listed.get(id, f"keypoint {id}") for id in range(max(listed, default=-1) + 1))
         # Where records name their own keypoints, each finds its place in the skeleton.
         by_place = self.skeleton and self.pairs is None and not self.keypoint_names
-        if by_place and names and not first_found(data, lambda features: len(features[_TEXT].bytes_list.value)):
+        if by_place and names and not first_found(data, _names_in):
             refuse_contradiction(str(self.skeleton), names)
         fits = not (self.skeleton or self.keypoint_names) and self.num_keypoints in (None, len(names))
         prepared = (replace(self, keypoint_names=names) if fits else self).with_skeleton(data, _count_in)
+        if prepared.body.pairs is None and not prepared.body.names and (own := first_found(data, _names_in)):
+            prepared = replace(prepared, body=replace(prepared.body, pairs=pairs_by_name(own[: prepared.body.count])))
         if len(self.keypoint_weights) not in (0, prepared.body.count):
             problem = f"has {len(self.keypoint_weights)} values for {prepared.body.count} keypoints."
             raise feedline.ConfigError(problem, "keypoint_weights")
@@ -94,6 +102,10 @@ def keypoint_features(keypoints: Any, size: tuple[int, int], names: Sequence[str
     x, y, visibility = np.reshape(keypoints, (-1, 3)).T
     features = {_X: x / size[1], _Y: y / size[0], _VISIBILITY: visibility.astype(int)}
     return features | ({_TEXT: list(names) * len(keypoints)} if names else {})
+
+
+def _names_in(features: Any) -> list[str]:
+    return [name.decode(errors="replace") for name in features[_TEXT].bytes_list.value]
 
 
 def _count_in(record: feedline.Record) -> tf.Tensor:
