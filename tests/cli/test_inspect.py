@@ -83,3 +83,9 @@ def test_imagenet_records_get_classification_for_each_side(command, tmp_path):
 def test_a_path_that_the_config_misreads_gets_a_hint(path):
     with pytest.raises(feedline.ConfigError, match="quote it"):
         feedline.load("detection", [f"data.files={path}"])
+
+
+def test_records_of_another_layout_point_to_inspect(tmp_path):
+    path = write_records(tmp_path / "a.tfrecord", numbered(1))
+    with pytest.raises(feedline.RecordError, match=r"field 'image_raw': .*`feedline inspect`"):
+        feedline.load("luminoth", [f"data.files={path}", "padding=fixed", "image_size=[32,32]"])

@@ -165,7 +165,7 @@ def unparsed(error: Exception, format: Format) -> RecordError:
         return RecordError(
             f"it is no tf.train.Example, which the format {format.name!r} needs. See `feedline inspect`."
         )
-    if key := re.search(r"(?:Key|Feature|Feature list)[: ]+'?([^\s,']+?)'?[.,]?\s", message):
+    if key := re.search(r"(?:Key|Feature|Feature list|for feature)[: ]+'?([^\s,']+?)'?[.,:]?\s", message):
         hint = f"The format {format.name!r} expects another layout; `feedline inspect` shows this one."
         return RecordError(f"{message.removeprefix('Name: <unknown>, ').rstrip('.')}. {hint}", key[1])
     return RecordError(message or str(error))
