@@ -99,11 +99,23 @@ def test_convert_needs_a_choice_of_split(command, tmp_path, layout):
     assert "Wrote 1 records" in command("convert", kind, root, "val", "--split", "valid")[1]
 
 
-@pytest.mark.parametrize("kind", ["voc", "kitti"])
-def test_convert_says_when_it_takes_all_listed_splits(command, tmp_path, kind):
-    printed = command("convert", kind, tree(tmp_path / "in", SPLIT[kind]), "all")[1]
+@pytest.mark.parametrize("layout", ["voc", "kitti", "yolo by lists"])
+def test_convert_says_when_it_takes_all_listed_splits(command, tmp_path, layout):
+    kind = layout.split()[0]
+    printed = command("convert", kind, tree(tmp_path / "in", SPLIT[layout]), "all")[1]
     assert "Wrote 2 records" in printed and "states the splits train, val" in printed
     assert "Wrote 1 records" in command("convert", kind, "in", "val", "--split", "val")[1]
+
+
+def test_a_yaml_file_beside_its_folder_as_coco128_has_it(tmp_path):
+    config = "path: ../datasets/mini\ntrain: images/train2017\nval: images/train2017\ntest:\nnames:\n  0: cat\n"
+    files = photos("mini/images/train2017/a.jpg", "mini/images/train2017/b.jpg") | {"mini.yaml": config}
+    with pytest.raises(feedline.DataError, match=r"no image of the split 'train' has a label file, such as .*a\.txt"):
+        index_of(tree(tmp_path, files) / "mini.yaml")
+    tree(tmp_path, {"mini/labels/train2017/a.txt": BOX, "mini/labels/train2017/c.txt": BOX, "mini/README.txt": "Hi"})
+    for source in "mini.yaml", "mini":
+        index = index_of(tmp_path / source)
+        assert [len(found["boxes"]) for found in all_of(index)] == [1, 0] and "c.txt" in str(index.source.notes())
 
 
 def test_a_split_may_be_absent_or_repeat_another(tmp_path):

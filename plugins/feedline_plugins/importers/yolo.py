@@ -83,7 +83,12 @@ class Yolo(_DetectionImporter):
     def __call__(self, source: Path) -> feedline.Conversion:
         ledger = Ledger(source)
         config, stated = self._stated(source)
-        if config and stated:
+        # Without a choice, lists that divide one folder of labels are passed over, as VOC's are.
+        folders = {
+            path.parent for path in ending(ledger.files, [".txt"]) if not self.split and layout.may_be_label(path)
+        }
+        whole = len(folders - {source}) == 1 and len({tuple(each) for each in stated.values() if not _absent(each)}) > 1
+        if config and stated and not whole:
             pairs = self._stated_pairs(config, stated, ledger)
         else:
             pairs = self._found_pairs(source if source.is_dir() else source.parent, ledger)
@@ -146,6 +151,9 @@ class Yolo(_DetectionImporter):
         ledger.leave(filter(layout.may_be_label, ending(files, [".txt"])), "label file without an image of the split")
         texts = {path.with_suffix(".txt"): path for path in ending(files, [".txt"]) if layout.may_be_label(path)}
         pairs = {image: next(filter(None, map(texts.get, own)), None) for image, own in places.items()}
+        if split != "test" and not any(pairs.values()):
+            wanted = places[images[split][0]][0]
+            raise feedline.DataError(f"{config}: no image of the split {split!r} has a label file, such as {wanted}.")
         return _checked(pairs)
 
     def _found_pairs(self, source: Path, ledger: Ledger) -> Pairs:

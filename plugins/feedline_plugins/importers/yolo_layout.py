@@ -82,10 +82,10 @@ def images_of(places: list[Path], config: Path, ledger: Ledger) -> list[Path]:
 
 def label_places(image: Path) -> list[Path]:
     """Where its label file may be: with `labels` for the last `images` in its path, or beside it."""
-    parts, beside = list(image.parent.parts), image.with_suffix(".txt")
+    parts, beside = image.parent.parts, image.with_suffix(".txt")
     if found := [number for number, part in enumerate(parts) if part.lower() in ("images", "jpegimages")]:
-        parts[found[-1]] = "labels"
-        return [Path(*parts, beside.name), beside]
+        before, after = parts[: found[-1]], parts[found[-1] + 1 :]
+        return [*(Path(*before, name, *after, beside.name) for name in ("labels", "Labels", "annotations")), beside]
     return [beside]
 
 
