@@ -186,11 +186,12 @@ def _follow_labels(case: Case, group: RowGroup) -> None:
 
     placed = {each.key for each in case.placements or () if each.kind == "augmentation"}
     if case.placements is None:
+        fresh = [stages(row)[0] for row in rows[:2]]
         with _blaming(dataset.format_key):
-            require_kinds_follow([stages(row)[0] for row in rows[:2]])
+            require_kinds_follow(fresh)
     for number, (key, step) in enumerate(dataset.steps.items()):
         wanted = (case.placements is None or key in placed) and step.name not in case._rules.unchecked
-        if wanted and marker.photo(first := stages(rows[0])[number]):
+        if wanted and step.p and step.only in (None, case.mode) and marker.photo(first := stages(rows[0])[number]):
             labelled = any(not isinstance(each, Image) for each in first.find(Planar).values())
             examples = (as_handed(stages(row)[number], dataset, f"augment.{key}", row) for row in [rows[0], *rows])
             with _blaming(f"augment.{key}"):

@@ -64,7 +64,8 @@ def _judge(step: Augmentation, example: Example, draw: int, labels: bool) -> boo
     if name is None or not labels:
         return marker.SPOTS not in made or bool(made[marker.SPOTS].numpy().any())
     require(marker.MASK in made and marker.SPOTS in made, "it drops a mask that it does not know. Use `example.set`.")
-    if (shown := marker.difference(made[name], run(inverse=True)[1][name])).any():  # else cut off or painted over
+    shown = marker.difference(made[name], run(inverse=True)[1][name])
+    if marker.is_solid(shown):  # else it was cut off or painted over
         share = marker.share_in_mask(shown, made[marker.MASK].numpy())
         require(share > 0.95, f"only {share:.0%} of an object's pixels lie under its mask. {_REMEDY}")
         if boxes and boxes in made and marker.OWNER in made:

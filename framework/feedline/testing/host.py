@@ -212,6 +212,7 @@ def known_options(cls: type[Plugin]) -> list[Config]:
     nodes = [*(host.config.get(group) for host in host_configs()), *_presets(group)]
     used = [_options(node) for each in nodes for node in _nodes_of(cls, each).values()]
     used = [options for options in used if "${" not in repr(options)]
+    used = list(map(_switched_on, used)) if cls.kind == "augmentation" else used
     with suppress(ConfigError):
         build_options(cls, {})
         used.insert(0, {})
@@ -274,6 +275,11 @@ def _nodes_of(cls: type[Plugin], group: Any) -> dict[str, Config]:
     if not isinstance(nodes, Mapping):
         return {}
     return {key: node for key, node in nodes.items() if isinstance(node, dict) and node.get("name", key) == cls.name}
+
+
+def _switched_on(options: Config) -> Config:
+    """A step that never runs would pass anywhere."""
+    return {key: value for key, value in options.items() if key != "only" and (key, value) != ("p", 0)}
 
 
 def _options(node: Config) -> Config:

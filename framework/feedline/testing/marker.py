@@ -94,6 +94,11 @@ def difference(first: tf.Tensor, second: tf.Tensor) -> np.ndarray:
     return gap > max(gap.max(initial=0) / 2, 16)
 
 
+def is_solid(marked: np.ndarray) -> bool:
+    """Not so the sliver that resampling leaves of an object just outside the canvas."""
+    return bool(cv2.erode(marked.astype(np.uint8), np.ones((2, 2), np.uint8), borderValue=(0,)).any())
+
+
 def share_in_mask(marked: np.ndarray, mask: np.ndarray) -> float:
     grown = cv2.dilate(mask, np.ones((2 * SLACK + 1,) * 2, np.uint8))
     return float(grown[marked].astype(bool).mean()) if grown.shape == marked.shape else 0.0

@@ -11,7 +11,7 @@ from feedline.rng import stable_hash
 Value = tuple[str, str]
 Pair = tuple[Value, Value]
 
-ROOM = {"format": 1, "mode": 1, "renderer": 1, "finish": 1, "source": 1, "augmentation": 8, "target": 2, "padding": 1}
+ROOM = {"format": 1, "mode": 1, "renderer": 1, "finish": 1, "source": 1, "augmentation": 10, "target": 2, "padding": 1}
 """How many values of each dimension one case holds. Chains are what keeps the cases few."""
 MEETS = {"finish": ("format", "mode", "renderer", "target", "padding"), "source": ("format", "mode")}
 """The only dimensions that these two can affect."""
