@@ -29,11 +29,13 @@ _MAPPED = 2**20  # bytes from which a file is mapped into memory instead of read
 
 def cache_folder() -> Path:
     """Where that folder cannot be written, a temporary one stands in until the process ends."""
-    return _writable(Path(os.environ.get("FEEDLINE_CACHE") or platformdirs.user_cache_dir("feedline")).absolute())
+    chosen = os.environ.get("FEEDLINE_CACHE")
+    return _writable(chosen and os.path.abspath(chosen))
 
 
 @functools.cache
-def _writable(root: Path) -> Path:
+def _writable(chosen: str | None) -> Path:
+    root = Path(chosen or platformdirs.user_cache_dir("feedline"))
     try:
         (folder := root / f"v{VERSION}").mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -84,7 +86,7 @@ def save_arrays(key: object, values: Mapping[str, Any]) -> Arrays:
 
 
 def _arrays_path(key: object) -> Path:
-    return cache_folder() / "index" / digest(key)
+    return cache_folder() / f"index/{digest(key)}"
 
 
 def cached_file(folder: str, chunks: Callable[[], Iterable[Any]], name: str = "") -> Path:

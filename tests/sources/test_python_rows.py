@@ -1,5 +1,6 @@
 """Lists, arrays and other people's datasets, given as `source=`."""
 
+import datetime
 import io
 from pathlib import Path
 
@@ -31,6 +32,8 @@ def test_values_become_the_records_keys(tmp_path):
             {"box": np.array([3.0, 4.0]), "seen": False, "name": "b"},
         ],
         "meta": {"ragged": [[1], [], [2, 3]], "none": None, "empty": []},
+        "uneven": {"masks": [[[1, 2]], {"counts": "a"}], "areas": [1, None], "names": ["a", None]},
+        "day": datetime.date(2020, 1, 31),
         "words": np.array(["x", "yz"]),
         "tensor": tf.constant([[0.5], [1.5]]),
     }
@@ -43,6 +46,10 @@ def test_values_become_the_records_keys(tmp_path):
         "objects/name": [b"a", b"b"],
         "meta/ragged": [1, 2, 3],
         "meta/empty": [],
+        "uneven/masks": [b'[[[1, 2]], {"counts": "a"}]'],
+        "uneven/areas": [b"[1, null]"],
+        "uneven/names": [b"a", b""],
+        "day": [b"2020-01-31"],
         "words": [b"x", b"yz"],
         "tensor": [0.5, 1.5],
     }

@@ -60,7 +60,11 @@ def large_tensor(chunks: Callable[[], Iterable[Any]], dtype: tf.DType, shape: li
     """The chunks, which are arrays of that type, one after the other."""
     if embedded:
         return tf.constant(np.concatenate(list(chunks())), dtype, shape)
-    return tf.raw_ops.ImmutableConst(dtype=dtype, shape=shape, memory_region_name=str(cached_file("tables", chunks)))
+    mapped = tf.raw_ops.ImmutableConst(dtype=dtype, shape=shape, memory_region_name=str(cached_file("tables", chunks)))
+    if not tf.executing_eagerly():
+        # Constant folding would copy the table only to find it too large. It passes over ops that have this attribute.
+        mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(b=True))
+    return mapped
 
 
 def _lines(rows: Rows) -> Iterator[np.ndarray]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import datetime
 import io
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -72,25 +75,31 @@ def _storable(value: Any) -> list[Any] | np.ndarray:
         return [Path(value).read_bytes()]
     if isinstance(value, PIL.Image.Image):
         return [_image_file(value)]
+    if isinstance(value, datetime.date | datetime.time):
+        return [value.isoformat()]
     if isinstance(value, list | tuple) and not all(isinstance(each, int | float) for each in value):
-        parts = [part for part in map(_storable, value) if len(part)]
-        if len({isinstance(part, list) for part in parts}) > 1:
-            raise TypeError("it mixes text and numbers")
-        return (
-            [text for part in parts for text in part] if not parts or isinstance(parts[0], list) else np.hstack(parts)
-        )
+        return _joined(value)
     array = np.asarray(value)
-    if (
-        array.dtype == np.uint8
-        and array.size
-        and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4)))
-    ):
+    if array.dtype == np.uint8 and array.size and array.ndim > 1 and array.shape[2:] in ((), (1,), (3,), (4,)):
         return [_image_file(PIL.Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))]
     if array.dtype.kind in "biuf":
         return array.ravel() if array.size else []
     if array.dtype.kind not in "SU" and not array.ndim:
         raise TypeError(f"{type(value).__name__} is no number, text, picture or list of them")
     return _storable(array.ravel().tolist())
+
+
+def _joined(entries: Sequence[Any]) -> list[Any] | np.ndarray:
+    """A list of uneven kinds, such as COCO's polygons among RLE, becomes JSON. It then fails only where it is read."""
+    if all(isinstance(each, str | None) for each in entries):
+        return [each or "" for each in entries]
+    with contextlib.suppress(TypeError):
+        parts = [part for part in map(_storable, entries) if len(part)]
+        if all(isinstance(part, list) for part in parts):
+            return [text for part in parts for text in part]
+        if not any(isinstance(part, list) for part in parts):
+            return np.hstack(parts)
+    return [json.dumps(entries)]
 
 
 def _image_file(image: PIL.Image.Image) -> bytes:
