@@ -47,6 +47,7 @@ class RecordError(DataError):
     index: int | None = None
     source_id: str | None = None
     record = -1  # its number in its dataset, for the engine
+    serialized = b""  # the record, if it could be read
 
     def __str__(self) -> str:
         place = [

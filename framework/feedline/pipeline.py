@@ -32,6 +32,7 @@ from feedline.run.devices import landing_device
 from feedline.run.eager import check_layout
 from feedline.run.finish import Batch, Finisher
 from feedline.run.guard import dataset_options
+from feedline.run.layouts import naming_layouts
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import BatchRowGraph
 from feedline.run.shutdown import stop_at_exit
@@ -61,6 +62,7 @@ class Pipeline:
         landing_device(settings.prefetch.device)
         eagerly(lambda: self._build(settings))
 
+    @naming_layouts()
     def _build(self, settings: Settings) -> None:
         self._plan = build_plan(settings, passes, self._source)
         alone = len(self._plan.groups) == 1  # several groups must return the same, so they render row by row

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,6 +43,18 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*map(printable, row))
     _console().print(table)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without the notices that each trial build would log."""
+    log = logging.getLogger("feedline")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 class Bar:

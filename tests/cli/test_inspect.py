@@ -85,7 +85,12 @@ def test_a_path_that_the_config_misreads_gets_a_hint(path):
         feedline.load("detection", [f"data.files={path}"])
 
 
-def test_records_of_another_layout_point_to_inspect(tmp_path):
+def test_records_of_another_layout_get_their_keys_and_the_experiment_that_fits(tmp_path):
     path = write_records(tmp_path / "a.tfrecord", numbered(1))
-    with pytest.raises(feedline.RecordError, match=r"field 'image_raw': .*`feedline inspect`"):
+    with pytest.raises(feedline.RecordError, match=r"'image_raw': .*keys are: image/encoded, .*`experiment=detection`"):
         feedline.load("luminoth", [f"data.files={path}", "padding=fixed", "image_size=[32,32]"])
+
+
+def test_a_path_that_reads_as_a_number_gets_a_hint():
+    with pytest.raises(feedline.DataError, match=r"no file matches 1000\.0 .*needs quotes"):
+        feedline.load("detection", ["data.files=1e3"])

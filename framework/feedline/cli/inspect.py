@@ -7,17 +7,15 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import yaml
 
 from feedline.config.settings import Data, Settings
-from feedline.diagnostics.formats import Match, matches
 from feedline.errors import ConfigError, DataError, RecordError
-from feedline.plugin.configs import config_files
 from feedline.plugin.kinds import Format
 from feedline.plugin.registry import registry
+from feedline.run.layouts import Match, experiments_of, matches
 from feedline.sources.files import find_paths
 from feedline.sources.index import Index
 from feedline.sources.layout import StoredKey, summarize
@@ -64,8 +62,7 @@ def main(arguments: list[str]) -> None:
         # The data's other needs apply by themselves.
         _print_commands([each for each in index.overrides if each.startswith(_CHOSEN_BY_USERS)], data)
         return
-    formats = {name: {"name": name} for name in registry().plugins["format"]} | _configs("format")
-    found = [] if given.draft else [match for match in matches(formats, first, names) if _fits(match, names)]
+    found = [] if given.draft else matches(first, names)
     if found:
         _print_match(found, names, data)
     else:
@@ -115,13 +112,6 @@ def _span(low: float, high: float) -> str:
     return " to ".join(dict.fromkeys(f"{end:.0f}" if float(end).is_integer() else f"{end:.4g}" for end in (low, high)))
 
 
-def _fits(match: Match, names: set[str]) -> bool:
-    """Many layouts share a key or two, such as the image's."""
-    if match.fault:
-        return match.overlap > 0.6
-    return len(match.keys) > 1 and (match.complete or match.overlap > 0.3 or 2 * len(match.keys) > len(names))
-
-
 def _print_match(found: list[Match], names: set[str], data: list[list[str]]) -> None:
     best = found[0]
     print(printable(f"\nThe format {best.name!r} reads {len(best.keys)} of the {len(names)} keys."))
@@ -131,7 +121,7 @@ def _print_match(found: list[Match], names: set[str], data: list[list[str]]) -> 
         print(printable(f"But first, {best.fault.field or 'a record'}: {best.fault.problem}"))
     if others := [match.name for match in found if match is not best]:
         print(printable(f"Also possible: {', '.join(others)}."))
-    experiments = _experiments(best.name)
+    experiments = experiments_of(best.name)
     choice = [f"experiment={experiments[0]}"] if experiments else [f"format={best.name}", *_FORMAT_ALONE]
     _print_commands(choice, data)
     if experiments[1:]:
@@ -180,15 +170,3 @@ def _files_override(files: list[str]) -> str:
     if len(files) == 1:
         return text_override("data.files", files[0])
     return f"data.files=[{','.join(text_override('', file)[1:] for file in files)}]"
-
-
-def _configs(group: str) -> dict[str, Any]:
-    """The config files of a group, from all installed packages."""
-    return {name: yaml.safe_load(file.read_bytes()) or {} for name, file in config_files(group).items()}
-
-
-def _experiments(format: str) -> list[str]:
-    """The experiments that choose this format, with the default one first."""
-    choice = {"override /format": format}
-    found = [name for name, config in _configs("experiment").items() if choice in config.get("defaults", [])]
-    return sorted(found, key=lambda name: (name != "detection", name))

@@ -199,6 +199,8 @@ class RowProgram:
                 fault.record = self.record_number(key)
                 fault.file, fault.index = self.dataset.index.locate(fault.record)
                 fault.source_id = self.source_id(fault.record)
+                with suppress(RecordError):
+                    fault.serialized = self.dataset.index.read(fault.record)
             raise fault from None
 
 

@@ -23,6 +23,7 @@ from feedline.errors import DataError
 log = logging.getLogger("feedline")
 _SHARD_SPEC = re.compile(r"(?P<name>.+)@(?P<count>[1-9]\d{0,4})(?P<suffix>\.\w+)?")
 _SHARD_NAME = re.compile(r"(?P<name>.+)-\d+-of-(?P<count>\d+)(?P<suffix>\..+)?")
+_NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")
 _HEAD = 4096
 
 
@@ -153,7 +154,8 @@ def _expand(pattern: str) -> list[str]:
         return matches
     if "," in pattern:
         return [path for part in pattern.split(",") if part.strip() for path in _expand(part.strip())]
-    raise DataError(f"data.files: no file matches {pattern} (from {os.getcwd()}). Check the path.")
+    quote = " A name that reads as a number needs quotes: 'data.files=\"1e3\"'." * bool(_NUMBER.fullmatch(pattern))
+    raise DataError(f"data.files: no file matches {pattern} (from {os.getcwd()}). Check the path.{quote}")
 
 
 def _glob(pattern: str) -> list[str]:

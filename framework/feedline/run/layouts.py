@@ -1,13 +1,15 @@
-"""Which formats can read some records."""
+"""Which formats and experiments can read some records: for `feedline inspect`, and for a format that cannot."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import yaml
 
 from feedline.config.settings import Settings
 from feedline.errors import Error, RecordError
@@ -16,12 +18,18 @@ from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey, Rows, row_key
 from feedline.plan.survey import Survey
 from feedline.plugin.build import build_plugin
+from feedline.plugin.configs import config_files
 from feedline.plugin.kinds import Format
+from feedline.plugin.registry import registry
 from feedline.run import passes
 from feedline.run.eager import common_fault
 from feedline.run.program import RowProgram
+from feedline.sources.layout import summarize
 from feedline.sources.memory import memory_splits
 from feedline.sources.opening import open_index
+from feedline.terminal import quietly
+
+_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -34,13 +42,31 @@ class Match:
     labelled: bool  # it reads all of them, and no axis, such as `instances`, stays empty throughout
 
 
-def matches(formats: Mapping[str, object], records: list[bytes], keys: set[str]) -> list[Match]:
-    """Of some format configs by name, those that read any of the records' keys. The best comes first."""
+@contextmanager
+def naming_layouts() -> Iterator[None]:
+    """Where a record lacks a key that the format needs, say which keys it has, and which experiment reads those."""
+    try:
+        yield
+    except RecordError as fault:
+        keys = {key.name for key in summarize([fault.serialized])[0]}
+        if keys and fault.field and fault.field not in keys:
+            fault.problem += f" Its keys are: {', '.join(sorted(keys)[:_SHOWN])}{', ...' * (len(keys) > _SHOWN)}."
+            if "experiment=" not in fault.problem and (found := matches([fault.serialized], keys)):
+                fitting = [f"experiment={name}" for name in experiments_of(found[0].name)] or [
+                    f"format={found[0].name}"
+                ]
+                fault.problem += f" `{fitting[0]}` reads them."
+        raise
+
+
+def matches(records: list[bytes], keys: set[str]) -> list[Match]:
+    """The installed formats and format configs that fit the records' keys. The best comes first."""
+    formats = {name: {"name": name} for name in registry().plugins["format"]} | _configs("format")
     settings, found = Settings(mode="eval", on_bad_record="skip"), []
     # A format may read all the data while it prepares, so it gets these few records alone.
     rows = Rows.of(open_index(memory_splits(records), settings))
     for name, options in formats.items():
-        with suppress(Error):  # it needs more options, or cannot make sense of the records
+        with quietly(), suppress(Error):  # it needs more options, or cannot make sense of the records
             dataset = DatasetPlan(settings, OpenCvRenderer(settings.pixels), rows, build_plugin(Format, options))
             dataset = replace(dataset, format=dataset.format.prepare(Survey(dataset, passes)))
             wanted = passes.trace(dataset, _parsed_keys)
@@ -48,9 +74,29 @@ def matches(formats: Mapping[str, object], records: list[bytes], keys: set[str])
                 fault = common_fault(dataset, range(len(rows)))
                 overlap, labelled = len(shared) / len(keys | wanted), not fault and _finds_labels(dataset)
                 found.append(Match(name, shared, overlap, wanted <= keys, fault, labelled))
+    found = [match for match in found if _fits(match, keys)]
     return sorted(
         found, key=lambda match: (not (match.labelled and (match.complete or match.overlap > 0.5)), -match.overlap)
     )
+
+
+def _configs(group: str) -> dict[str, Any]:
+    """The config files of a group, from all installed packages."""
+    return {name: yaml.safe_load(file.read_bytes()) or {} for name, file in config_files(group).items()}
+
+
+def experiments_of(format: str) -> list[str]:
+    """The experiments that choose this format, with the default one first."""
+    choice = {"override /format": format}
+    found = [name for name, config in _configs("experiment").items() if choice in config.get("defaults", [])]
+    return sorted(found, key=lambda name: (name != "detection", name))
+
+
+def _fits(match: Match, names: set[str]) -> bool:
+    """Many layouts share a key or two, such as the image's."""
+    if match.fault:
+        return match.overlap > 0.6
+    return len(match.keys) > 1 and (match.complete or match.overlap > 0.3 or 2 * len(match.keys) > len(names))
 
 
 def _finds_labels(dataset: DatasetPlan) -> bool:
