@@ -6,16 +6,16 @@ from feedline.plugin.hooks import Hooks
 
 NAMES = """
 Augmentation Boxes Boxes3D Camera Classes ConfigError Conversion Counts DataError Error Example Field Format Fraction
-Frames Image Importer Keypoints Length Masks Model Padding Panels Pipeline Planar PluginError Points3D Record
+Frames Image Importer Keypoints Length Masks Metric Model Padding Panels Pipeline Planar PluginError Points3D Record
 RecordError Rng Size Source Steps StoredKey Survey Target Tensors Text Transform View Waveform boxes_to_source check
 compose derived hookimpl install_configs keras load pad_or_clip plugins_in points_to_source register serialize testing
 to_uint8 unknown build_plugin under_key
 """
 PIPELINE = """
 dataset device element_spec element_specs example fields finish finished_specs input_fn locate position resume rows
-settings shard state steps_per_epoch survey targets
+score settings shard state steps_per_epoch survey targets
 """
-HOOKS = "augmentations configs formats importers models paddings sources targets"
+HOOKS = "augmentations configs formats importers metrics models paddings sources targets"
 
 
 def public(thing):

@@ -27,6 +27,7 @@ HEADINGS = {
         "`feedline convert NAME SOURCE OUT_DIR`, where an option `a_b` is the flag `--a-b`.",
     ),
     "model": ("Models", "Chosen with `model=NAME` for `feedline train`; options are set as `model.OPTION`."),
+    "metric": ("Metrics", "Added with `train.metrics.NAME={}`; options are set as `train.metrics.NAME.OPTION`."),
 }
 
 

@@ -20,7 +20,7 @@ from feedline.plugin.build import Steps, build_plugin
 from feedline.plugin.configs import compose, install_configs
 from feedline.plugin.conversion import Conversion
 from feedline.plugin.hooks import hookimpl, plugins_in
-from feedline.plugin.kinds import Augmentation, Format, Importer, Model, Padding, Target, Tensors
+from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Target, Tensors
 from feedline.plugin.record import Record
 from feedline.plugin.registry import register
 from feedline.rng import Rng
@@ -51,6 +51,7 @@ __all__ = [
     "Keypoints",
     "Length",
     "Masks",
+    "Metric",
     "Model",
     "Padding",
     "Panels",

@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 
 from feedline.config.options import build_options
 from feedline.config.overrides import to_plain
-from feedline.config.settings import Settings, Shard, pipeline_keys
+from feedline.config.settings import Service, Settings, Shard, pipeline_keys
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.field import Field
@@ -24,12 +24,14 @@ from feedline.plan.plan import Plan
 from feedline.plan.rows import row_key
 from feedline.plan.survey import MixSurvey, Survey
 from feedline.plugin.configs import compose
-from feedline.plugin.kinds import Target, Tensors
+from feedline.plugin.kinds import Model, Target, Tensors
+from feedline.results.scoring import Predict, scorer_for
 from feedline.run import passes
 from feedline.run.batches import count_names, unfinished_batches
 from feedline.run.counts import COUNT, with_counts
 from feedline.run.devices import landing_device
 from feedline.run.eager import check_layout
+from feedline.run.faults import raising_faults
 from feedline.run.finish import Batch, Finisher
 from feedline.run.guard import dataset_options
 from feedline.run.layouts import naming_layouts
@@ -185,6 +187,14 @@ class Pipeline:
                 return RowProgram(group.dataset).outputs(row_key(own, epoch=epoch))[0]
         raise ValueError(f"there is no row {row}; the pipeline has {self.rows}")
 
+    def score(self, predict: Predict, metrics: Mapping[str, Any]) -> dict[str, float]:
+        """The figures of metrics, such as `{"coco": {}}`, over all rows of an evaluation pipeline.
+
+        `predict(features, labels)` gives a model's outputs for one finished batch, named like the labels. They pass
+        through the targets' decoders, and back to source pixels.
+        """
+        return scoring(self, metrics)(predict)
+
     def locate(self, record: int) -> Location:
         """Where the record with this value of `features["record"]` is."""
         for dataset in self._plan.datasets:
@@ -278,6 +288,26 @@ def load(experiment: str = "detection", overrides: Sequence[str] = (), *, source
 
 def plan_of(pipe: Pipeline) -> Plan:
     return pipe._plan
+
+
+def scoring(
+    pipe: Pipeline, metrics: Mapping[str, Any] | None, key: str = "metrics", model: Model | None = None
+) -> Callable[[Predict], dict[str, float]]:
+    """`pipe.score`, checked and prepared once for many passes. `key` is the place of `metrics` in the config.
+
+    With a `model`, outputs pass through its `decode`, and its default metrics stand in where none are named.
+    """
+    on_host = replace(pipe.settings.prefetch, device=None)
+    whole = with_settings(pipe, replace(pipe.settings, shard=Shard(), service=Service(), prefetch=on_host))
+    scorer = scorer_for(whole._plan, metrics, key, model)
+
+    def score(predict: Predict) -> dict[str, float]:
+        if scorer is None:
+            return {}
+        with raising_faults():
+            return scorer.score((whole.finish(*batch) for batch in whole.dataset(0)), predict)
+
+    return score
 
 
 def with_settings(pipe: Pipeline, settings: Settings) -> Pipeline:

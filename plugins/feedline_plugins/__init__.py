@@ -36,3 +36,8 @@ def feedline_importers() -> list[type[feedline.Importer]]:
 @feedline.hookimpl
 def feedline_models() -> list[type[feedline.Model]]:
     return feedline.plugins_in(f"{__name__}.models", feedline.Model)
+
+
+@feedline.hookimpl
+def feedline_metrics() -> list[type[feedline.Metric]]:
+    return feedline.plugins_in(f"{__name__}.metrics", feedline.Metric)

@@ -8,7 +8,12 @@ from feedline.plugin.registry import registry
 pytestmark = pytest.mark.slow
 
 BUILT_IN = [cls for cls, package in registry().packages.items() if package == "feedline"]
-NEVER_SKIPPED = {"importer": set(), "model": set(), "source": {"recognizes_its_files", "epochs_and_resume"}}
+NEVER_SKIPPED = {
+    "importer": set(),
+    "metric": set(),
+    "model": set(),
+    "source": {"recognizes_its_files", "epochs_and_resume"},
+}
 LOSSY = {"mars_heatmaps": {"tolerance": 2.01}}  # its centres are rounded to cells of 4 pixels
 
 

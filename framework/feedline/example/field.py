@@ -109,6 +109,11 @@ class Field:
         """What the resolved, padded field adds to the batch."""
         return {name: self.value}
 
+    def from_outputs(self, name: str, row: Mapping[str, tf.Tensor]) -> Self:
+        """The reverse of `outputs`: a field like this one that holds a row's labels or predictions."""
+        same_sort = row[name].dtype.is_floating == self.value.dtype.is_floating
+        return self.with_value(tf.cast(row[name], self.value.dtype) if same_sort else row[name])
+
     def draw(self, name: str, example: Example, panels: Panels) -> None:
         """Show the resolved field in a preview."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -167,6 +168,10 @@ class Keypoints(Planar):
         visibility = self.value[..., 2]
         weights = {f"{name}_weights": tf.sign(visibility) * self.weights} if self.weights else {}
         return {name: self.value[..., :2], f"{name}_visibility": tf.cast(visibility, tf.int32), **weights}
+
+    def from_outputs(self, name: str, row: Mapping[str, tf.Tensor]) -> Self:
+        visibility = row.get(f"{name}_visibility", 2 * tf.ones_like(row[name][..., 0]))
+        return self.with_value(tf.concat([row[name], tf.cast(visibility, row[name].dtype)[..., None]], -1))
 
     def draw(self, name: str, example: Example, panels: Panels) -> None:
         if self.view is None or self.view not in example.views:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pluggy
 
-from feedline.plugin.kinds import Augmentation, Format, Importer, Model, Padding, Plugin, Target
+from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Plugin, Target
 
 if TYPE_CHECKING:
     from feedline.sources.source import Source
@@ -48,6 +48,10 @@ class Hooks:
     @hookspec
     def feedline_models(self) -> Iterable[type[Model]] | None:
         """Models for `feedline train`."""
+
+    @hookspec
+    def feedline_metrics(self) -> Iterable[type[Metric]] | None:
+        """Scores of predictions."""
 
     @hookspec
     def feedline_configs(self) -> Iterable[str] | None:

@@ -6,7 +6,7 @@ The kind `Source` stands with the rest of its subject, in `feedline.sources.sour
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -76,6 +76,10 @@ class Format(Plugin):
         """How many rows the record gives, if not always one. `record.part` then says which is wanted."""
         return None
 
+    def with_labels(self, names: Collection[str]) -> Self:
+        """For metrics: the prepared format, reading too those of these labels that it reads only on request."""
+        return self
+
     def samples(self, count: int, random: np.random.Generator) -> Iterable[bytes]:
         """Serialised records that a model can learn from, for the demo, the test kit and the matrix."""
         raise ConfigError(f"must be set, since the format {self.name!r} makes no demo records.", "data.files")
@@ -91,6 +95,8 @@ class Augmentation(Plugin):
     """Changes an example. A step that draws from its `rng` is random, and evaluation runs `evaluate` in its place."""
 
     kind: ClassVar[str] = "augmentation"
+    relabels: ClassVar[bool] = False
+    """True if it changes which classes there are, and moves nothing. The labels for metrics pass through it too."""
 
     p: Fraction = 1.0
     """The probability that the step is applied."""
@@ -220,6 +226,8 @@ class Model(Plugin):
     """A network and its loss, for `feedline train`."""
 
     kind: ClassVar[str] = "model"
+    default_metrics: ClassVar[Mapping[str, Any]] = {}
+    """What it is scored by where the config names no metrics, written like `train.metrics`."""
 
     def build(self, pipe: Pipeline) -> keras.Model:
         """A Keras model from a dict of features to a dict of predictions."""
@@ -227,6 +235,34 @@ class Model(Plugin):
 
     def loss(self, labels: Tensors, predictions: Tensors) -> tf.Tensor:
         """float32 [B]: each row's loss. It must be finite on filler rows, which are all zeros."""
+        raise NotImplementedError
+
+    def decode(self, outputs: Tensors) -> Tensors:
+        """A batch of the network's outputs, named and shaped like labels: a target's, for its decoder, or plain ones.
+
+        Class ids may be given as a score for each id, on one more axis. Only what is written in ops can be exported.
+        """
+        return outputs
+
+
+@dataclass(frozen=True)
+class Metric(Plugin):
+    """Scores predictions. Its `prepare` sees the data as the format gives it."""
+
+    kind: ClassVar[str] = "metric"
+    extra_labels: ClassVar[tuple[str, ...]] = ()
+    """Labels that it heeds where the records have them, but that a format may read only on request."""
+
+    def __call__(self, predictions: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray]) -> Any:
+        """What to keep of one real row. Both are in source pixels, without a batch axis and without padding.
+
+        `predictions` are decoded. `labels` are those of the row's whole record, with its `record` number, the `part`
+        of it that the format made this row of, and `source_size` (height, width).
+        """
+        raise NotImplementedError
+
+    def result(self, rows: Sequence[Any]) -> Mapping[str, float]:
+        """Figures by name, from what was kept of every row."""
         raise NotImplementedError
 
 
@@ -237,4 +273,4 @@ def require_example(result: object) -> Example:
     return result
 
 
-KINDS = ("source", "format", "augmentation", "padding", "target", "importer", "model")
+KINDS = ("source", "format", "augmentation", "padding", "target", "importer", "model", "metric")

@@ -47,6 +47,7 @@ class FilterClasses(feedline.Augmentation):
     field: str = "classes"
     """The class ids."""
 
+    relabels = True
     example_options = {"drop": [1]}  # noqa: RUF012
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
@@ -68,6 +69,7 @@ class RemapClasses(feedline.Augmentation):
     field: str = "classes"
     """The class ids."""
 
+    relabels = True
     example_options = {"mapping": {"2": 1}}  # noqa: RUF012
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:

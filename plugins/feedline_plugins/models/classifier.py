@@ -20,6 +20,8 @@ class Classifier(feedline.Model):
     label: str = "classes"
     """What it learns."""
 
+    default_metrics = {"accuracy": {}}  # noqa: RUF012
+
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
         given = picture = model_input(pipe, self.feature)
         if len(given.shape) not in (3, 4):
@@ -36,6 +38,9 @@ class Classifier(feedline.Model):
         if wanted.shape.rank == 1:
             return tf.nn.sparse_softmax_cross_entropy_with_logits(wanted, logits)
         return tf.nn.softmax_cross_entropy_with_logits(wanted, logits)
+
+    def decode(self, outputs: feedline.Tensors) -> feedline.Tensors:
+        return {self.label: tf.nn.softmax(outputs["logits"])}
 
     def _outputs(self, pipe: feedline.Pipeline) -> int:
         labels = pipe.finished_specs[0][1]

@@ -21,6 +21,8 @@ _MASK_STRIDE = 4
 class Retinanet(feedline.Model):
     """Classes and boxes for the target `anchors`, under a focal and a Huber loss. Its predictions suit the decoder."""
 
+    default_metrics = {"coco": {}}  # noqa: RUF012
+
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
         target, image = find_target(pipe, Anchors), model_input(pipe, "image")
         features, outputs = backbone(image, 2 ** target.levels[0]), {}
@@ -50,6 +52,8 @@ class Retinanet(feedline.Model):
 @dataclass(frozen=True)
 class Centernet(feedline.Model):
     """Heatmaps, offsets and sizes for the target `centernet`. Its predictions suit the decoder."""
+
+    default_metrics = {"coco": {}}  # noqa: RUF012
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
         target, image = find_target(pipe, CenternetTarget), model_input(pipe, "image")

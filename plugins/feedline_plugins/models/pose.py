@@ -20,6 +20,8 @@ class Pose(feedline.Model):
     Its predictions go to that target's `decode` as they are.
     """
 
+    default_metrics = {"coco": {}}  # noqa: RUF012
+
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
         labels = pipe.finished_specs[0][1]
         shapes = {name: tuple(labels[name].shape[1:]) for name in _TARGETS if name in labels}

@@ -57,10 +57,14 @@ class OneHot(feedline.Target):
         return features, {**labels, self.into: tf.where(columns[..., None] > 0, vectors, 0.0)}
 
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
-        """The best class id of each vector, under the name of `field`, and its value as `scores`. Zeros give id 0."""
+        """The best class id of each vector, under the name of `field`, and its value as `scores`. Zeros give id 0.
+
+        `<field>_scores` has a column for each id from 0.
+        """
         vectors = np.asarray(predictions[self.into])
         ids = np.where(vectors.any(-1), vectors.argmax(-1) + self.ids[0], 0)
-        return {self.field: ids.astype(np.int32), "scores": vectors.max(-1)}
+        by_id = np.pad(vectors, [(0, 0)] * (vectors.ndim - 1) + [(self.ids[0], 0)], constant_values=-np.inf)
+        return {self.field: ids.astype(np.int32), "scores": vectors.max(-1), f"{self.field}_scores": by_id}
 
     def draw(
         self, features: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], panels: feedline.Panels

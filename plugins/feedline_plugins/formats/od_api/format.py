@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import tensorflow as tf
@@ -19,7 +19,7 @@ from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
 from feedline_plugins.formats.od_api.crowds import crowds_for
 from feedline_plugins.formats.od_api.keypoints import KeypointOptions, keypoint_features
-from feedline_plugins.formats.od_api.labels import ID_KEYS
+from feedline_plugins.formats.od_api.labels import ID_KEYS, Column
 from feedline_plugins.formats.od_api.other_layout import for_other_layout
 from feedline_plugins.formats.od_api.parts import PARTS
 from feedline_plugins.formats.od_api.reading import Part, Reading
@@ -72,6 +72,11 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         parts = tuple(part.prepare(data, prepared) for part in self._chosen)
         parts += crowds_for(data.settings.target, parts)
         return replace(prepared, parts=parts).with_keypoints(data, labels)
+
+    def with_labels(self, names: Collection[str]) -> Self:
+        columns = [part for name, part in PARTS.items() if name in names and isinstance(part, Column)]
+        keys = {part.key for part in columns}
+        return replace(self, parts=(*(part for part in self.parts if not keys & part.spec().keys()), *columns))
 
     def rows(self, record: feedline.Record) -> tf.Tensor | None:
         if not (self.sequences and self._takes_all_frames(record)):
