@@ -210,13 +210,14 @@ class Pipeline:
         """What `resume` needs to go on after `step` steps. It is small, versioned, and plain enough for JSON."""
         return state.state_of(self._plan, int(step), self.position(step))
 
-    def resume(self, saved: Mapping[str, Any]) -> Pipeline:
+    def resume(self, saved: Mapping[str, Any], *, accept_changes: bool = False) -> Pipeline:
         """A pipeline whose dataset starts at the saved step, with the first row that the saved run did not get.
 
         Batch size and shards may differ from that run's. A change to the data or to what shapes rows is refused.
+        With `accept_changes`, steps, sizes, padding and targets may differ too, as long as the rows keep their order.
         """
         other = copy.copy(self)
-        other._plan = state.resumed_plan(saved, self._plan)
+        other._plan = state.resumed_plan(saved, self._plan, accept_changes)
         other._first_step, other._first_position = saved["step"], saved["position"]
         return other
 

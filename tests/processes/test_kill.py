@@ -17,9 +17,9 @@ VICTIM = """
 import os, signal, sys
 import numpy as np
 from feedline.cli import main
-from feedline.trainers.keras_adapter import KerasAdapter
+from keras.callbacks import CallbackList
 
-save, consumed = np.savez, KerasAdapter.consumed
+save, consumed = np.savez, CallbackList.on_train_batch_end
 
 def half_written(file, **arrays):
     save(file, **arrays)
@@ -27,15 +27,15 @@ def half_written(file, **arrays):
         file.truncate(file.tell() // 2)
         os.kill(os.getpid(), signal.SIGKILL)
 
-def interrupted(self, step):
-    consumed(self, step)
-    if step == 8:
+def interrupted(self, *arguments):
+    consumed(self, *arguments)
+    if self.step == 8:
         os.kill(os.getpid(), signal.SIGKILL)
 
 if sys.argv[1] == "writing":
     np.savez = half_written
 else:
-    KerasAdapter.consumed = interrupted
+    CallbackList.on_train_batch_end = interrupted
 main(sys.argv[2:])
 """
 

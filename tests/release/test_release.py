@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import feedline
+from feedline.trainers.run_folder import open_run
 from release_support import CONFIGS, RUN, SAVED_STEP, STEPS, Pinned, observed, pipeline, promised
 
 RELEASES = [path.parent for path in Path(__file__).parent.glob("*/promised.json")]
@@ -61,6 +62,15 @@ def test_a_run_folder_resumes_to_the_same_weights(release, command, own_registry
             np.testing.assert_allclose(found[name], expected[name], rtol=0.02, atol=1e-4)
     losses = (json.loads(Path(folder, "metrics.json").read_text())["loss"] for folder in ("run", "resumed"))
     np.testing.assert_allclose(*losses, rtol=0.02)
+
+
+def test_a_run_folder_opens_with_its_weights(release, own_registry):
+    feedline.register(Pinned)
+    run = open_run("run", ["batch_size=4", "augment=null", "augment.resize={}"])
+    assert (run.pipe.settings.mode, run.pipe.settings.batch_size, run.pipe.rows) == ("eval", 4, 6)
+    assert list(run.config["augment"]) == ["resize"]
+    with np.load("run/checkpoint.npz") as stored:
+        np.testing.assert_array_equal(run.model.network.get_weights()[0], stored["variable_0"])
 
 
 def test_a_run_folders_config_still_builds_the_pipeline_of_its_checkpoint(release):

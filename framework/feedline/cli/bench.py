@@ -18,7 +18,7 @@ from feedline.pipeline import Pipeline
 from feedline.plugin.build import build_plugin
 from feedline.plugin.kinds import Model
 from feedline.terminal import print_table, progress
-from feedline.trainers.keras_job import ModelWithLoss
+from feedline.trainers.plugin_model import ModelWithLoss
 
 _LIMIT = "limit"
 
@@ -118,14 +118,15 @@ def _advice(stage: str, pipe: Pipeline) -> str:
 
 def _waiting_share(pipe: Pipeline, seconds: float) -> float:
     with under_key("model"):
-        model = ModelWithLoss(build_plugin(Model, pipe.config.get("model") or {}), pipe)
+        plugin = build_plugin(Model, pipe.config.get("model") or {})
+    model = ModelWithLoss(plugin, pipe)
     optimizer = keras.optimizers.Adam()
 
     @tf.function(autograph=False)
     def step(features: Any, labels: Any) -> tf.Tensor:
         features, labels = pipe.finish(features, labels)
         with tf.GradientTape() as tape:
-            predictions = model({name: features[name] for name in model.network.input}, training=True)
+            predictions = model({name: features[name] for name in model.feature_names}, training=True)
             loss = model.compute_loss(None, labels, predictions)
         weights = model.trainable_variables
         optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))

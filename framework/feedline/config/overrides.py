@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +16,9 @@ from omegaconf.errors import GrammarParseError, InterpolationResolutionError, Om
 
 from feedline.errors import ConfigError, unknown
 
-_GROUPS = ("experiment", "format", "augment", "target", "padding", "model")
+GROUPS = ("experiment", "format", "augment", "target", "padding", "model")
+STORED = "_stored"
+"""The experiment that stands for the config of a run folder."""
 _MISREAD = (OverrideParseException, GrammarParseError, InterpolationResolutionError)
 _QUOTE_IT = (
     "\nIf the value is plain text, such as a path, quote it for the shell and again for the config, and write `${` as "
@@ -36,13 +39,20 @@ def plain_override(override: str, sweep: bool = False) -> str:
     name = key.lstrip("+")
     if "/" in name or "@" in name or name == "hydra.searchpath":  # Hydra passes over that key with a `+`
         return override
-    if name in _GROUPS and not value.startswith("{"):
-        return f"~{name}" if value == "null" else f"{name}={value}"
+    if chosen_group(override):
+        # Hydra takes no null for a group, so there is an empty choice of that name.
+        return f"{name}=" + re.sub(r"(?<![^,(\s])null(?![^,)\s])", "'null'", value)
     try:
         literal = OverridesParser.create().parse_override(override).is_sweep_override() and not sweep
     except (OverrideParseException, HydraException):
         literal = not value.startswith(("{", "'", '"')) and not (value.startswith("[") and value.endswith("]"))
     return f"++{name}={QuotedString(value, Quote.single).with_quotes() if literal else value}"
+
+
+def chosen_group(override: str) -> str | None:
+    """The config group that an override chooses from, if it does."""
+    key, _, value = override.partition("=")
+    return key.lstrip("+") if key.lstrip("+") in GROUPS and not value.startswith("{") else None
 
 
 def to_plain(config: Mapping[str, Any] | DictConfig) -> dict[str, Any]:
@@ -64,7 +74,7 @@ def config_errors() -> Iterator[None]:
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         if group and error.options:
-            raise ConfigError(unknown("config", name, error.options), group) from None
+            raise ConfigError(unknown("config", name, set(error.options) - {"null", STORED}), group) from None
         raise ConfigError(str(error).split("\n\nConfig search path")[0]) from None
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         cause = f": {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""

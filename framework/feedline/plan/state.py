@@ -27,6 +27,7 @@ from feedline.plugin.kinds import Plugin
 log = logging.getLogger("feedline")
 VERSION = 2
 _REPAIR = "data.repair_boxes"
+_CONTENTS = re.compile(r"(image_size|pixels|augment|the order of augment|padding|target)\b")
 
 
 def state_of(plan: Plan, step: int, position: int) -> dict[str, Any]:
@@ -70,8 +71,11 @@ def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
     return json.loads(json.dumps(pairs, default=str))
 
 
-def resumed_plan(state: Mapping[str, Any], plan: Plan) -> Plan:
-    """The plan that gives the saved run's rows. Any change that would give other rows is refused."""
+def resumed_plan(state: Mapping[str, Any], plan: Plan, accept_changes: bool = False) -> Plan:
+    """The plan that gives the saved run's rows. Any change that would give other rows is refused.
+
+    `accept_changes` lets pass those that change what a row holds, but not which row stands at a position.
+    """
     if not (isinstance(state, Mapping) and {"version", "step", "position", "fingerprint"} <= set(state)):
         raise DataError("this is not a state that `Pipeline.state` made.")
     if state["version"] > VERSION:
@@ -81,15 +85,21 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan) -> Plan:
         as_then = fingerprint(plan, any_text_is_a_path=True)
         then = {key: now.get(key) if as_then.get(key) == value else value for key, value in then.items()}
         del now[_REPAIR]
-    changes = [
-        f"{key} was {then.get(key, 'at its default')} and is {now.get(key, 'at its default')}"
+    changes = {
+        key: f"{key} was {then.get(key, 'at its default')} and is {now.get(key, 'at its default')}"
         for key in dict.fromkeys([*then, *now])
         if then.get(key) != now.get(key)
-    ]
+    }
+    keeps_order = all(map(_CONTENTS.match, changes))
+    if changes and not (accept_changes and keeps_order):
+        remedy = "Undo that, or start afresh."
+        if keeps_order:
+            remedy = "Undo that, or go on from the same place with `accept_changes` (`train.accept_changes=true`)."
+        elif state["version"] == 1 and any(dataset.index.split.name != "all" for dataset in plan.datasets):
+            remedy = "The Feedline that saved it did not know this data's splits. Resume with `data.source=tfrecord`."
+        raise ConfigError(f"cannot resume, since the rows would differ: {'; '.join(changes.values())}. {remedy}")
     if changes:
-        raise ConfigError(
-            f"cannot resume, since the rows would differ: {'; '.join(changes)}. Undo that, or start afresh."
-        )
+        log.info(f"Going on from the same place in the data, though {'; '.join(changes.values())}.")
     shrunk = plan.bucket_factor > 1 and (state["version"] == 1 or state.get("shrunk_buckets", False))
     if shrunk:
         log.warning(

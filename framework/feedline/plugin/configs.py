@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import resources
 from importlib.resources.abc import Traversable
+from typing import Any
 
 from hydra import compose as hydra_compose
 from hydra import initialize_config_module
@@ -18,7 +20,7 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig
 
-from feedline.config.overrides import config_errors, plain_override
+from feedline.config.overrides import GROUPS, STORED, chosen_group, config_errors, plain_override
 from feedline.config.settings import Settings
 from feedline.plugin.registry import registry
 
@@ -37,6 +39,8 @@ def install_configs() -> None:
     Plugins.instance().register(FeedlineSearchPath)
     store = ConfigStore.instance()
     store.store("feedline_defaults", dataclasses.asdict(Settings()), provider="feedline")
+    for group in GROUPS:
+        store.store("null", {}, group=group, package="_global_", provider="feedline")
     # A plugin needs no YAML file to be chosen as `padding=NAME`. A file of its name comes first.
     for group in ("format", "padding", "model"):
         for name in registry().plugins[group].keys() - config_files(group).keys():
@@ -49,6 +53,23 @@ def config_files(group: str) -> dict[str, Traversable]:
     files = [file for folder in reversed(folders) if folder.is_dir() for file in folder.iterdir()]
     named = {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
     return {name: named[name] for name in sorted(named)}
+
+
+def stored_experiment(config: Mapping[str, Any], overrides: Sequence[str]) -> str:
+    """The name of an experiment that holds a whole config, apart from the groups that `overrides` choose anew."""
+    chosen = {chosen_group(override) for override in overrides}
+    node = {key: _as_text(value) for key, value in config.items() if key not in chosen}
+    ConfigStore.instance().store(STORED, node, group="experiment", package="_global_", provider="feedline")
+    return STORED
+
+
+def _as_text(value: Any) -> Any:
+    """A stored config is resolved already, so what looks like an interpolation in it is none."""
+    if isinstance(value, dict):
+        return {key: _as_text(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def compose(experiment: str | None = None, overrides: Sequence[str] = ()) -> DictConfig:

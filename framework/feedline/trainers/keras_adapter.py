@@ -2,89 +2,94 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from feedline.errors import ConfigError
-from feedline.pipeline import Pipeline, with_settings
-from feedline.run.counts import Counts, bookkeeping
-from feedline.tensors import zeros_of
+from feedline.pipeline import Pipeline, plan_of, with_settings
+from feedline.plugin.kinds import Tensors
+from feedline.run.counts import COUNT, Counts
+from feedline.tensors import specs_of, zeros_of
 from feedline.trainers.keys import Keys
 
-log = logging.getLogger("feedline")
+Dataset: TypeAlias = tf.data.Dataset
+Then: TypeAlias = Callable[[Dataset], Dataset] | None
 
 
-class KerasAdapter:
-    """Keras gives a callback no sight of the batch. So the dataset notes each step's counts as it makes them,
+class _Adapter:
+    def __init__(self, model: Any, pipe: Pipeline, inputs: Any = None, outputs: Any = None, then: Then = None) -> None:
+        self._on_tensorflow = hasattr(model, "distribute_strategy")
+        self._distributed = self._on_tensorflow and model.distribute_strategy is not tf.distribute.get_strategy()
+        if self._distributed or tf.distribute.has_strategy() or not self._on_tensorflow:  # these move batches
+            pipe = with_settings(pipe, replace(pipe.settings, prefetch=replace(pipe.settings.prefetch, device=None)))
+        self.pipe, self._model, self._then = pipe, model, then or (lambda batches: batches)
+        self._specs = pipe.finished_specs[0] if then is None else _specs_after(then, pipe)
+        self._keys = Keys.of(model, self._specs, inputs, outputs)
+        self.steps_per_execution = int((model.get_compile_config() or {}).get("steps_per_execution") or 1)
+
+
+class TrainingAdapter(_Adapter):
+    """Keras gives a callback no sight of the batch. So the dataset notes each step's counts in a table, with stock ops,
     and `consumed` adds up those of the steps that were really taken."""
 
-    def __init__(self, model: Any, pipe: Pipeline, inputs: Any = None, outputs: Any = None) -> None:
-        on_tensorflow = keras.backend.backend() == "tensorflow"
-        if pipe.settings.finish == "device" and not on_tensorflow:
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if self.pipe.settings.finish == "device" and not self._on_tensorflow:
             raise ConfigError("`device` needs Keras's TensorFlow backend. Set `finish=host`.", "finish")
-        self._distributed = on_tensorflow and model.distribute_strategy is not tf.distribute.get_strategy()
-        if self._distributed or tf.distribute.has_strategy() or not on_tensorflow:  # these move batches themselves
-            pipe = with_settings(pipe, replace(pipe.settings, prefetch=replace(pipe.settings.prefetch, device=None)))
-        self.pipe, self.counts = pipe, Counts()
-        self._keys = Keys.of(model, pipe, inputs, outputs)
-        self._weight = _row_weight(pipe)
-        if self._weight not in (None, 1) and (model.get_compile_config() or {}).get("metrics"):
-            log.warning("Keras counts filler rows in `metrics`. Compile with `weighted_metrics` to leave them out.")
-        self._noted: dict[int, dict[str, np.ndarray]] = {}
+        self.counts = Counts()
+        self._counted = [name for name in self.pipe.element_spec[0] if name.startswith(COUNT)]
+        with tf.device("CPU:0"):
+            self._noted = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, [0] * (1 + len(self._counted)))
 
-    def dataset(self, start_step: int = 0) -> tf.data.Dataset:
-        def note(names: list[str], step: np.ndarray, *values: np.ndarray) -> np.ndarray:
-            self._noted[int(step)] = dict(zip(names, map(np.copy, values), strict=True))
-            return step
+    def dataset(self, first: int, count: int) -> Dataset:
+        settings = self.pipe.settings
 
-        def hand_over(step: tf.Tensor, batch: Any) -> Any:
-            features, labels = batch
-            kept = bookkeeping(features)
-            tf.numpy_function(lambda *values: note(list(kept), *values), [step, *kept.values()], tf.int64)
-            if self.pipe.settings.finish == "host":
-                return self._keys.select(features, labels, self._weight)
+        def note(step: tf.Tensor, batch: Any) -> Any:
+            features = batch[0]
+            counts = [features["record"] >= 0, *(features[name] for name in self._counted)]
+            self._noted.insert(step, tf.stack([tf.reduce_sum(tf.cast(each, tf.int64)) for each in counts]))
+            return _repeating_a_real_row(batch) if settings.on_bad_record == "skip" else batch
+
+        def hand_over(*batch: Tensors) -> Any:
+            if settings.finish == "host":
+                return self._select(*batch)
             return tuple({k: v for k, v in side.items() if v.dtype != tf.string} for side in batch)
 
-        return self.pipe.dataset(start_step, then=lambda batches: batches.enumerate(start_step).map(hand_over))
+        def steps(batches: Dataset) -> Dataset:
+            return self._then(batches.take(count).enumerate(first).map(_plain(note))).map(_plain(hand_over))
 
-    def consumed(self, end_step: int) -> None:
-        """Count the steps before this one."""
-        for step in [step for step in list(self._noted) if step < end_step]:
-            self.counts.add(self._noted.pop(step))
+        return self.pipe.dataset(first, then=steps)
 
-    @contextmanager
-    def finishing_in(self, model: Any, step_name: str) -> Iterator[None]:
-        """With `finish=device`, have the model's `train_step` or `test_step` finish each batch first."""
+    def consumed(self, first: int, end: int) -> None:
+        steps = np.arange(first, end, dtype=np.int64)
+        names = ["rows", *(name.removeprefix(COUNT) for name in self._counted)]
+        for name, total in zip(names, self._noted.lookup(steps).numpy().sum(0), strict=True):
+            self.counts[name] += int(total)
+        self._noted.remove(steps)
+
+    def installed(self) -> AbstractContextManager[None]:
+        """With `finish=device`, the model's `train_step` finishes each batch first."""
         if self.pipe.settings.finish == "host":
-            yield
-            return
-        inner, function_name = getattr(model, step_name), step_name.replace("step", "function")
-        own = vars(model).get(step_name)
+            return nullcontext()
+        inner = self._model.train_step
+        if self._distributed and isinstance(self._model, keras.Model) and not keras.__version__.startswith("2."):
+            self._build()
+        step = _plain(lambda batch: inner(self._select(*self.pipe.finish(*batch))))
+        return _replacing(self._model, train_step=step, train_function=None)
 
-        def step(batch: Any) -> Any:
-            return inner(self._keys.select(*self.pipe.finish(*batch), self._weight))
+    def _select(self, features: Tensors, labels: Tensors) -> tuple[Any, ...]:
+        return self._keys.select(features, labels, weighted=self.pipe.settings.on_bad_record == "skip")
 
-        if self._distributed and not keras.__version__.startswith("2."):
-            self._build(model)
-        vars(model).update({step_name: tf.autograph.experimental.do_not_convert(step), function_name: None})
-        try:
-            yield
-        finally:
-            vars(model).update({step_name: own, function_name: None})
-            if own is None:
-                del vars(model)[step_name]
-
-    def _build(self, model: Any) -> None:
+    def _build(self) -> None:
         """Under a strategy, Keras 3 builds whatever is unbuilt from the dataset's first batch, which is unfinished."""
-        features, labels = zeros_of(self.pipe.finished_specs[0])
-        x, y, weight = keras.utils.unpack_x_y_sample_weight(self._keys.select(features, labels, self._weight))
+        model = self._model
+        x, y, weight = keras.utils.unpack_x_y_sample_weight(self._select(*zeros_of(self._specs)))
         with model.distribute_strategy.scope():
             predictions = model(x)
             model.compute_loss(x, y, predictions, weight)
@@ -94,8 +99,84 @@ class KerasAdapter:
                 model.optimizer.build(model.trainable_variables)
 
 
-def _row_weight(pipe: Pipeline) -> float | None:
-    """None where there are no fillers. Keras averages the loss over them too, which the weight makes up for."""
-    if pipe.settings.training:
-        return 1.0 if pipe.settings.on_bad_record == "skip" else None
-    return pipe.steps_per_epoch * pipe.settings.global_batch / pipe.rows
+class EvaluationAdapter(_Adapter):
+    """Filler rows are taken out, which leaves short batches. Weights could not do that: their right shape depends on
+    the loss, and many losses and metrics ignore them."""
+
+    def __init__(self, model: Any, pipe: Pipeline, *arguments: Any) -> None:
+        if pipe.settings.training:
+            raise ConfigError("must be `eval` for a pipeline to evaluate on.", "mode")
+        super().__init__(model, pipe, *arguments)
+        skips, spare = pipe.settings.on_bad_record == "skip", pipe.steps_per_epoch * pipe.settings.global_batch
+        self._has_fillers = skips or spare > pipe.rows
+        self._may_be_empty = skips or pipe.settings.shard.count > 1 or plan_of(pipe).bucketed
+
+    def dataset(self) -> Dataset:
+        def hand_over(*batch: Tensors) -> Any:
+            selected = self._keys.select(*self.pipe.finish(*batch), weighted=True)
+            if not self._has_fillers:
+                return selected
+            real = tf.where(batch[0]["record"] >= 0)[:, 0]
+            return tf.nest.map_structure(lambda tensor: tf.gather(tensor, real), selected)
+
+        def steps(batches: Dataset) -> Dataset:
+            if self._may_be_empty:
+                batches = batches.filter(_plain(lambda features, _: tf.reduce_any(features["record"] >= 0)))
+            return self._then(batches).map(_plain(hand_over))
+
+        return self.pipe.dataset(then=steps)
+
+    def installed(self) -> AbstractContextManager[None]:
+        """A `test_function` that is traced for each batch size. Keras's own would leave the size open after the second,
+        and then take a short batch for a whole one in the loss of each output."""
+        model = self._model
+        if not (self._has_fillers and self._on_tensorflow) or model.run_eagerly:
+            return nullcontext()
+        strategy = model.distribute_strategy
+        step = tf.function(lambda batch: model.test_step(batch), jit_compile=bool(model.jit_compile))
+
+        @tf.function(autograph=False)
+        def run(batch: Any) -> Any:
+            return strategy.experimental_local_results(strategy.run(step, (batch,)))[0]
+
+        def test_function(batches: Any) -> Any:
+            logs = run(next(batches))
+            for _, batch in zip(range(self.steps_per_execution - 1), batches, strict=False):
+                logs = run(batch)
+            return logs
+
+        return _replacing(model, test_function=test_function)
+
+
+def _specs_after(then: Callable[[Dataset], Dataset], pipe: Pipeline) -> Any:
+    host = with_settings(pipe, replace(pipe.settings, prefetch=replace(pipe.settings.prefetch, device=None)))
+    specs = getattr(then(host.dataset()), "element_spec", None)
+    if not (isinstance(specs, tuple) and [type(side) for side in specs] == [dict, dict] and "record" in specs[0]):
+        raise ConfigError("must return a dataset of (features, labels): two dicts, with `record` in the first.", "then")
+    return specs_of(tf.function(pipe.finish, autograph=False).get_concrete_function(*specs).structured_outputs)
+
+
+def _repeating_a_real_row(batch: Any) -> Any:
+    """In place of each filler. Training has one only where no substitute for a bad record could be made either."""
+    real = batch[0]["record"] >= 0
+    rows = tf.where(real, tf.range(real.shape[0]), tf.argmax(real, output_type=tf.int32))
+    return tf.cond(
+        tf.reduce_all(real), lambda: batch, lambda: tf.nest.map_structure(lambda x: tf.gather(x, rows), batch)
+    )
+
+
+def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    return tf.autograph.experimental.do_not_convert(function)
+
+
+@contextmanager
+def _replacing(model: Any, **attributes: Any) -> Iterator[None]:
+    """Keras's points for overriding, for a while. They are set past its tracking of attributes."""
+    own = {name: vars(model)[name] for name in attributes if name in vars(model)}
+    vars(model).update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes:
+            del vars(model)[name]
+        vars(model).update(own)

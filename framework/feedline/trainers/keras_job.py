@@ -8,44 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from feedline.cache import whole_file
-from feedline.errors import ConfigError, under_key
 from feedline.keras import fit
-from feedline.pipeline import Pipeline
-from feedline.plugin.kinds import Model, Tensors
 from feedline.trainers.job import Job
-
-
-class ModelWithLoss(keras.Model):
-    """A model plugin's network under that plugin's loss."""
-
-    def __init__(self, plugin: Model, pipe: Pipeline) -> None:
-        super().__init__()
-        if keras.backend.backend() != "tensorflow":
-            raise ConfigError("the reference models need Keras's TensorFlow backend. Unset KERAS_BACKEND.")
-        with under_key("model"):
-            self.network = plugin.build(pipe)
-        self._row_losses = plugin.loss
-        # Keras 2 reports only a loss that it was compiled with.
-        self._mean_loss = keras.metrics.Mean("loss") if keras.__version__.startswith("2.") else None
-        self.built = True
-
-    def call(self, features: Tensors, training: bool = False) -> Tensors:
-        return self.network(features, training=training)
-
-    def compute_loss(
-        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, **_: Any
-    ) -> Any:
-        loss = tf.reduce_mean(self._row_losses(y, y_pred) * (1.0 if sample_weight is None else sample_weight))
-        if self._mean_loss is not None:
-            self._mean_loss.update_state(loss)
-        return loss
-
-    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        """Keras 2 would pair labels with predictions, whose names differ."""
-        return self.get_metrics_result()
+from feedline.trainers.plugin_model import ModelWithLoss
 
 
 def train_keras(job: Job) -> dict[str, Any]:

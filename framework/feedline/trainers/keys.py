@@ -9,9 +9,17 @@ from typing import Any
 import tensorflow as tf
 
 from feedline.errors import ConfigError, unknown
-from feedline.pipeline import Pipeline
 from feedline.plugin.kinds import Tensors
 from feedline.run.counts import is_bookkeeping
+from feedline.run.finish import Batch
+
+_REMEDIES = {
+    "feature": 'Say which it takes, as in `inputs="image"`, or give its inputs these names.',
+    "label": (
+        'Say which it takes, as in `outputs={"boxes": "boxes", "labels": "classes"}` for a detector of keras-hub, or '
+        "give its outputs these names. If it counts classes from 0, add `target.contiguous_classes={}`."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -20,10 +28,11 @@ class Keys:
 
     inputs: Any
     outputs: Any
+    own_loss: bool
 
     @staticmethod
-    def of(model: Any, pipe: Pipeline, inputs: Any = None, outputs: Any = None) -> Keys:
-        features, labels = pipe.finished_specs[0]
+    def of(model: Any, specs: Batch, inputs: Any = None, outputs: Any = None) -> Keys:
+        features, labels = specs
         data = [name for name, spec in features.items() if not is_bookkeeping(name) and spec.dtype != tf.string]
         if inputs is None:
             inputs = _by_name(_declared(model, "input"), features, data)
@@ -32,16 +41,16 @@ class Keys:
         for what, names, present in ("feature", inputs, features), ("label", outputs, labels):
             for name in tf.nest.flatten(names):
                 if name not in present:
-                    remedy = f"Give the model's {'inputs' if what == 'feature' else 'outputs'} these names."
-                    raise ConfigError(f"the model names an {unknown(what, name, present)} {remedy}")
+                    raise ConfigError(f"the model names an {unknown(what, name, present)} {_REMEDIES[what]}")
         # tf.data would stack a list into one tensor.
-        return Keys(*(tuple(names) if isinstance(names, list) else names for names in (inputs, outputs)))
+        inputs, outputs = (tuple(names) if isinstance(names, list) else names for names in (inputs, outputs))
+        return Keys(inputs, outputs, own_loss=not getattr(model, "loss", None))
 
-    def select(self, features: Tensors, labels: Tensors, weight: float | None) -> tuple[Any, ...]:
-        """(x, y), and if real rows have a `weight`, that of each row: 0 for fillers."""
+    def select(self, features: Tensors, labels: Tensors, weighted: bool) -> tuple[Any, ...]:
+        """(x, y). A model that computes its own loss may count on a weight for each row; with `weighted`, it gets 1."""
         x = tf.nest.map_structure(features.__getitem__, self.inputs)
         y = tf.nest.map_structure(labels.__getitem__, self.outputs)
-        return (x, y) if weight is None else (x, y, tf.where(features["record"] >= 0, weight, 0.0))
+        return (x, y, tf.ones_like(features["record"], tf.float32)) if weighted and self.own_loss else (x, y)
 
 
 def _declared(model: Any, side: str) -> Any:
