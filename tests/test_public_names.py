@@ -9,13 +9,14 @@ Augmentation Boxes Boxes3D Camera Classes ConfigError Conversion Counts DataErro
 Frames Image Importer Keypoints Length Masks Metric Model Padding Panels Pipeline Planar PluginError Points3D Record
 RecordError Rng Size Source Steps StoredKey Survey Target Tensors Text Transform View Waveform boxes_to_source check
 compose derived hookimpl install_configs keras load pad_or_clip plugins_in points_to_source register serialize testing
+Raster field_kinds
 to_uint8 unknown build_plugin under_key
 """
 PIPELINE = """
 dataset device element_spec element_specs example fields finish finished_specs input_fn locate position resume rows
 score settings shard state steps_per_epoch survey targets
 """
-HOOKS = "augmentations configs formats importers metrics models paddings sources targets"
+HOOKS = "augmentations configs fields formats importers metrics models paddings sources targets"
 
 
 def public(thing):

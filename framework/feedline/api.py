@@ -5,8 +5,9 @@ from feedline.config.settings import Fraction, Size
 from feedline.errors import ConfigError, DataError, Error, PluginError, RecordError, under_key, unknown
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field, Length, Text
+from feedline.example.image import Image, Masks
 from feedline.example.planar import Boxes, Keypoints, Planar
-from feedline.example.raster import Image, Masks
+from feedline.example.raster import Raster
 from feedline.example.spatial import Boxes3D, Camera, Points3D
 from feedline.example.temporal import Frames, Waveform
 from feedline.geometry.source import boxes_to_source, points_to_source
@@ -22,7 +23,7 @@ from feedline.plugin.conversion import Conversion
 from feedline.plugin.hooks import hookimpl, plugins_in
 from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Target, Tensors
 from feedline.plugin.record import Record
-from feedline.plugin.registry import register
+from feedline.plugin.registry import field_kinds, register
 from feedline.rng import Rng
 from feedline.run.counts import Counts
 from feedline.sources.layout import StoredKey
@@ -59,6 +60,7 @@ __all__ = [
     "Planar",
     "PluginError",
     "Points3D",
+    "Raster",
     "Record",
     "RecordError",
     "Rng",
@@ -78,6 +80,7 @@ __all__ = [
     "check",
     "compose",
     "derived",
+    "field_kinds",
     "hookimpl",
     "install_configs",
     "load",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ class Panels:
         self._figure = figure
         self.axes: dict[str, Axes] = {}
         self.notes: list[str] = []
+        self.uncropped: set[str] = set()  # the panels whose fill is worth seeing
 
     def __getitem__(self, name: str) -> Axes:
         if name not in self.axes:
@@ -28,6 +30,22 @@ class Panels:
         """Show an image, or a map that is stretched to the (height, width) `size`."""
         height, width = size or pixels.shape[:2]
         self[name].imshow(pixels, extent=(0, float(width), float(height), 0), **style)
+
+    def ids(self, name: str, ids: np.ndarray, ignored: int, names: Mapping[int, str] | None = None) -> None:
+        """Lay a map of class ids over a panel: a colour and a label for each, and stripes where it is `ignored`."""
+        from matplotlib import colormaps
+
+        overlay = np.zeros((*ids.shape, 4))
+        for id in np.setdiff1d(ids, [ignored]).tolist():
+            color = colormaps["hsv"](id * 0.618 % 1)[:3] if id >= 10 else self.color(id)
+            overlay[ids == id] = (*color, 0.55)
+            places = np.argwhere(ids == id)
+            y, x = places[np.abs(places - np.median(places, 0)).sum(1).argmin()]
+            self.tag(name, x, y, self.legible((names or {}).get(id, id), id), color)
+        if ignored:
+            overlay[(ids == ignored) & (np.indices(ids.shape).sum(0) * 40 // max(ids.shape) % 2 == 0)] = (1, 1, 1, 0.6)
+            self.uncropped.add(name)
+        self.picture(name, overlay, interpolation="nearest")
 
     def tag(self, name: str, x: float, y: float, text: str, color: Any) -> None:
         """Write a small label."""

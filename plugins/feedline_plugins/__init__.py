@@ -14,6 +14,14 @@ def feedline_formats() -> list[type[feedline.Format]]:
 
 
 @feedline.hookimpl
+def feedline_fields() -> list[type[feedline.Field]]:
+    plain = [feedline.Field, feedline.Text, feedline.Classes, feedline.Waveform, feedline.Frames]
+    planar = [feedline.Raster, feedline.Image, feedline.Masks, feedline.Boxes, feedline.Keypoints]
+    spatial = [feedline.Points3D, feedline.Boxes3D]
+    return [*plain, *planar, *spatial, *feedline.plugins_in(f"{__name__}.fields", feedline.Field)]
+
+
+@feedline.hookimpl
 def feedline_augmentations() -> list[type[feedline.Augmentation]]:
     return feedline.plugins_in(f"{__name__}.augmentations", feedline.Augmentation)
 

@@ -12,7 +12,11 @@ from feedline.trainers.run_folder import open_run
 from release_support import CONFIGS, RUN, SAVED_STEP, STEPS, Pinned, observed, pipeline, promised
 
 RELEASES = [path.parent for path in Path(__file__).parent.glob("*/promised.json")]
-CHANGED_DEFAULTS = {"key data.split": "auto"}  # which is still `all` for data that states no splits
+CHANGED_DEFAULTS = {
+    "key data.split": "auto",  # which is still `all` for data that states no splits
+    "key format example.fields.NAME.channels": "null",  # by kind, and still 3 for an image
+    "key format example.fields.NAME.pad_value": "null",  # by kind, and still 0 for all that the release had
+}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)

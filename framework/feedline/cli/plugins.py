@@ -32,4 +32,5 @@ def main(arguments: list[str]) -> None:
     ]
     print_table(["kind", "name", "package", "what it does"], rows)
     if name is None:
+        print(printable(f"\nKinds of field: {', '.join(sorted(found.fields))}"))
         print(printable(f"\nExperiments: {', '.join(config_files('experiment'))}"))

@@ -23,7 +23,6 @@ from feedline.config.settings import Settings, pipeline_keys
 from feedline.diagnostics.shapes import shapes
 from feedline.errors import ConfigError, RecordError
 from feedline.example.example import Example
-from feedline.example.raster import Image
 from feedline.geometry.region import window
 from feedline.geometry.transform import Form
 from feedline.panels import Panels
@@ -154,8 +153,12 @@ def _save_originals(runner: EagerRunner, key: RowKey, path: Path) -> None:
     if example is None:
         return
     views = {name: view for name, view in example.views.items() if name in panels.axes and name in stages[0].views}
-    if not views or any(view.transform.form == Form.PROJECTIVE for view in views.values()):
-        raise ConfigError("needs images, and no step with a perspective warp.", "preview.original_size")
+    if not views or any(
+        view.transform.form == Form.PROJECTIVE or np.isnan(view.from_source()).any() for view in views.values()
+    ):
+        raise ConfigError(
+            "needs images, and no step that bends them or has a perspective warp.", "preview.original_size"
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     for name, view in views.items():
         axes, (height, width) = panels[name], map(int, stages[0].views[name].size)
@@ -176,13 +179,13 @@ def _save_originals(runner: EagerRunner, key: RowKey, path: Path) -> None:
 
 def draw_example(example: Example, panels: Panels) -> None:
     """Draw a rendered example, pictures first."""
-    for name, field in sorted(example.fields.items(), key=lambda pair: not isinstance(pair[1], Image)):
+    for name, field in sorted(example.fields.items(), key=lambda pair: pair[1].layer):
         field.draw(name, example, panels)
 
 
 def _crop_to_picture(example: Example, panels: Panels) -> None:
     for name, view in example.views.items():
-        if name in panels.axes:
+        if name in panels.axes.keys() - panels.uncropped:
             left, top, right, bottom = window(view).numpy()
             if right > left and bottom > top:
                 panels[name].set(xlim=(left, right), ylim=(bottom, top))

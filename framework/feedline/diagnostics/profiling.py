@@ -8,7 +8,8 @@ from dataclasses import replace
 import tensorflow as tf
 
 from feedline.example.example import Example
-from feedline.example.raster import Image, Raster
+from feedline.example.image import Image
+from feedline.example.raster import Raster
 from feedline.geometry.transform import IDENTITY
 from feedline.pipeline import Pipeline, plan_of, with_settings
 from feedline.plan.plan import DatasetPlan

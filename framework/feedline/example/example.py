@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -10,14 +11,15 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import ConfigError, PluginError, RecordError, unknown
+from feedline.example import mixing
 from feedline.example.field import Field
-from feedline.example.planar import Keypoints, Planar
-from feedline.example.raster import Image, Raster
+from feedline.example.image import Image
+from feedline.example.planar import Join, Planar
+from feedline.example.raster import Raster
 from feedline.example.row import Row
 from feedline.geometry import region
 from feedline.geometry.mirrors import Mirrors, mirror_count
-from feedline.geometry.source import swap_order
-from feedline.geometry.transform import IDENTITY, Transform, float_matrix
+from feedline.geometry.transform import IDENTITY, Curved, Transform, float_matrix
 from feedline.geometry.view import View
 from feedline.pixels.color import Color, Linear, Lookup, to_uint8
 from feedline.rng import Rng
@@ -31,7 +33,7 @@ _CANVAS_AXES = ("height", "width")
 class Example:
     """Named fields. Every method returns a new example, in which all fields still agree with each other.
 
-    Each image's view has a canvas of its own; geometry and colour act on the one called `view`.
+    Each view has a canvas of its own; geometry and colour act on the one called `view`.
     """
 
     fields: Mapping[str, Field]
@@ -44,9 +46,9 @@ class Example:
 
     def __post_init__(self) -> None:
         views = dict(self.views)
-        for image in self.find(Image).values():
-            if image.view is not None and image.view not in views:
-                views[image.view] = View.of(image.upright_size)
+        for raster in sorted(self.find(Raster).values(), key=lambda raster: raster.layer):
+            if raster.view is not None and raster.view not in views:
+                views[raster.view] = View.of(raster.upright_size)
         object.__setattr__(self, "views", views)
         if len(views) == 1:
             object.__setattr__(self, "view", next(iter(views)))
@@ -114,7 +116,7 @@ class Example:
 
     def take(self, axis: str, indices: Any) -> Example:
         """Reorder or choose entries in every field on an axis. A single index removes the axis."""
-        reordered = [found for found in self.find(Keypoints).values() if found.axes[-1:] == (axis,)]
+        reordered = [found for found in self.find(Planar).values() if found.parts_axis == axis]
         return self._taken(axis, indices)._arranged(reordered)
 
     def keep(self, axis: str, mask: tf.Tensor) -> Example:
@@ -168,9 +170,7 @@ class Example:
 
     def shown(self) -> tf.Tensor:
         """bool [H, W]: the pixels of the canvas that show picture and not fill."""
-        first, end = tf.unstack(region.row_spans(self.canvas.edges(), self.size)[..., None], 2)
-        columns = tf.range(self.size[1])
-        return (columns >= first) & (columns < end)
+        return region.shown(self.canvas.edges(), self.size)
 
     def warp(self, matrix: Any, size: Sequence[Any] | None = None, *, cut: bool = True) -> Example:
         """Move everything by a 2×3 or 3×3 matrix, onto a canvas of (height, width) `size` or of the present size.
@@ -184,9 +184,30 @@ class Example:
         views = {**self.views, self.view: self.canvas.warp(step, (height, width), cut)}
         moved = {name: found.warp(step) for name, found in self._in_view(Planar).items()}
         warped = replace(self, fields={**self.fields, **moved}, views=views)
+        if any(found.twin for found in moved.values()):
+            warped = warped._twins_put_right(step.matrix[0, 0] < 0 if tf.is_tensor(matrix) else matrix[0][0] < 0)
         if not any(map(_has_sides, moved.values())):
             return warped
         return warped._with_mirrors(self.view, self.canvas._mirrors.add(mirror_count(matrix, step)))
+
+    def remap(self, forward: Callable[[tf.Tensor], Any], inverse: Callable[[tf.Tensor], Any]) -> Example:
+        """Bend the canvas by a warp that is no matrix and no mirror. This costs a render, and makes `transform` NaN.
+
+        Both functions take float32 points [N, 2] in pixels. `forward` says where they go, and `inverse` where they
+        came from. Labels move through the first, and pixels are sampled through the second.
+        """
+        example, bend = self.settle(), Curved(forward, inverse)
+        bent = replace(example, views={**example.views, self.view: replace(example.canvas.uncut(), _bent=1)})
+
+        def moved(name: str) -> Field:
+            with mixing.naming(name, self.fields[name]):
+                return example.field(name, Planar).warp(bend).resolve(bent)
+
+        fields = {
+            name: mixing.if_wanted(example, found, functools.partial(moved, name)) if found.waits else moved(name)
+            for name, found in example._in_view(Planar).items()
+        }
+        return bent.set(**fields)._without_the_gone(fields)
 
     def mirror(self) -> Example:
         """Swap left and right parts, as a warp that mirrors the picture requires. It may come before or after that."""
@@ -215,18 +236,26 @@ class Example:
         return self._with_color(Lookup(tf.broadcast_to(to_uint8(tf.cast(table, tf.float32)), [3, 256])))
 
     def pixels(self) -> tf.Tensor:
-        """The RGB picture as uint8 [H, W, 3]. This costs a render."""
-        name = next(iter(self._photos()))
-        return self._if_wanted(lambda: self[name])
+        """The RGB picture as uint8 [H, W, 3]; of a clip, its first frame. This costs a render."""
+        name, photo = next(iter(self._photos().items()))
+        for axis in photo.axes:
+            photo = photo.take(axis, 0)
+        return self._if_wanted(lambda: self.set(**{name: photo})[name])
 
     def map_pixels(self, function: Callable[[tf.Tensor], tf.Tensor]) -> Example:
-        """Render, and pass the picture through a function from uint8 [H, W, 3] to the same. Fill stays fill."""
+        """Render, and pass the picture through a function from uint8 [H, W, 3] to the same. Fill stays fill.
 
-        def mapped(name: str) -> Image:
-            pixels = self._if_wanted(lambda: function(self[name]))
-            return replace(self._photos()[name], value=pixels, size=self.size, pending=IDENTITY, colors=())
+        The function gets each RGB picture of the view, and each frame of a clip, in turn.
+        """
 
-        return self.set(**{name: mapped(name) for name in self._photos()})
+        def mapped(name: str, photo: Image) -> Image:
+            def make() -> tf.Tensor:
+                return self.field(name, Image).each(lambda frame: _in_bytes(function(frame)), tf.uint8)
+
+            pixels = self._if_wanted(make, *map(photo.length, photo.axes))
+            return replace(photo, value=pixels, size=self.size, pending=IDENTITY, colors=())
+
+        return self.set(**{name: mapped(name, photo) for name, photo in self._photos().items()})
 
     # Control
 
@@ -251,55 +280,114 @@ class Example:
             raise PluginError("calls `example.partner`, but only an augmentation in a pipeline can draw other rows.")
         return replace(self.row.partner(rng, self.gate), view=self.view)
 
-    def combine(self, others: Sequence[Example], pixels: tf.Tensor, axis: str = "instances") -> Example:
-        """One example with the instances of all, and `pixels` as its picture. All need the same canvas size."""
-        parts = [example.settle() for example in (self, *others)]
-        joined: dict[str, Field] = {
-            name: parts[0].field(name).concat(axis, [part.field(name) for part in parts[1:]])
-            for name, found in self.fields.items()
-            if axis in found.axes
+    def combine(
+        self,
+        others: Sequence[Example],
+        pixels: tf.Tensor | Join,
+        axis: str = "instances",
+        sources: Sequence[Example] | None = None,
+    ) -> Example:
+        """One example with the instances of all, which need the same canvas size.
+
+        `pixels` is a function that joins a list of arrays [H, W, K], one for each example, into one. Every raster
+        goes through it, and a kind that cannot is refused. With `sources` it gets the rasters of those examples.
+        A tensor in its place becomes the RGB picture, and leaves all other rasters to the caller.
+        """
+        if callable(pixels):
+            return self._mixed(others, axis, sources, mixing.joining(pixels, self.size))
+        photos = self._photos()
+        if any(photo.axes for photo in photos.values()):
+            raise ConfigError("gives one picture, which cannot stand for a clip. Pass `combine` a function.")
+        return self._mixed(others, axis, None, None).set(**dict.fromkeys(photos, pixels))
+
+    def paste(self, other: Example, where: tf.Tensor) -> Example:
+        """Cover the pixels `where` (bool [H, W]) with those of an example of the same size, and add its instances.
+
+        What lies under them is hidden. Dropping instances, of either example, is the caller's business.
+        """
+        example = self.settle()
+
+        def hidden(name: str) -> Field:
+            return example.field(name, Planar).hidden(where)
+
+        under = {
+            name: hidden(name)
+            for name, found in example._in_view(Planar).items()
+            if "instances" in found.axes or not found.waits
         }
-        # The other fields are cut to this example's visible region before that region is given up.
-        rest: dict[str, Field] = {
-            name: parts[0].field(name) for name in self._in_view(Planar) if name not in joined | self._photos()
-        }
-        combined = parts[0].set(**joined, **rest, **dict.fromkeys(self._photos(), pixels))
-        for part in parts[1:]:
-            for name, amount in part.counts.items():
-                combined = combined.count(name, amount)
-        return replace(combined, views={**parts[0].views, self.view: parts[0].canvas.uncut()})
+        return example.set(**under).combine([other], lambda planes: tf.where(where[..., None], planes[1], planes[0]))
+
+    def blend(self, other: Example, share: Any) -> Example:
+        """Lay an example of the same size over this one, which keeps `share` of each pixel, and add its instances."""
+        return self._mixed([other], "instances", None, lambda fields: fields[1].blended(fields[2], share))
 
     def settle(self) -> Example:
         """Place the labels on the canvas, and drop the instances that have left it. Pixels keep waiting."""
         example = self
         for view in self.views:
             example = example._sides_put_right(view)
-        moved = [
-            name for name, found in example.find(Planar).items() if found.pending and not isinstance(found, Raster)
-        ]
-        example = example.set(**{name: example.field(name) for name in moved})
+        moved = [name for name, found in example.find(Planar).items() if found.pending and not found.waits]
+        return example.set(**{name: example.field(name) for name in moved})._without_the_gone(moved)
+
+    def render(self) -> Example:
+        """Carry out everything that waits."""
+        return self.set(**{name: self.field(name) for name in self.fields})
+
+    def _without_the_gone(self, moved: Iterable[str]) -> Example:
+        example = self
         for name in moved:
             if (survivors := example.fields[name].survivors()) is not None:
                 example = example.keep(example.fields[name].axes[0], survivors)
         return example
 
-    def render(self) -> Example:
-        """Carry out everything that waits."""
-        return self.set(**{name: self.field(name) for name in self.fields})
+    def _mixed(
+        self, others: Sequence[Example], axis: str, sources: Sequence[Example] | None, mix: mixing.Mix | None
+    ) -> Example:
+        first, *rest = parts = [example.settle() for example in (self, *others)]
+        fields: dict[str, Field] = {
+            name: first.field(name).concat(axis, [part.field(name) for part in rest])
+            for name, found in self.fields.items()
+            if axis in found.axes
+        }
+        for name in self._in_view(Planar):
+            if name not in fields and mix:
+                fields[name] = mixing.mixed(first, name, sources or parts, mix)
+            elif name not in fields | self._photos():  # cut to the visible region before that is given up
+                fields[name] = first.field(name)
+        combined = first.set(**fields)
+        for part in rest:
+            for name, amount in part.counts.items():
+                combined = combined.count(name, amount)
+        return replace(combined, views={**first.views, self.view: first.canvas.uncut()})
+
+    def _twins_put_right(self, reversed_: Any) -> Example:
+        """Where a warp has turned left into right, the left camera's picture shows what a right one would see."""
+        fields = self._in_view(Planar)
+        twins = {name: found.twin for name, found in fields.items() if found.twin}
+        twins |= {twin: name for name, twin in twins.items()}
+        for twin in twins.keys() - fields.keys():
+            raise ConfigError(f"the `twin` of {twins[twin]!r} is an {unknown('field', twin, fields)}")
+        if single := [name for name in fields if name not in twins]:
+            problem = f"swaps the cameras of a stereo pair, but {single[0]!r} belongs to one and has no `twin`."
+            if tf.is_tensor(reversed_):  # most such warps never do
+                check(~reversed_, None, f"a step {problem}")
+            elif reversed_:
+                raise ConfigError(problem)
+            return self
+
+        def swapped(example: Example) -> Example:
+            kept = {name: {"role": found.role, "twin": found.twin} for name, found in fields.items()}
+            return example.set(**{name: replace(fields[twin], **kept[name]) for name, twin in twins.items()})  # type: ignore[arg-type]
+
+        return self.when(reversed_, swapped)
 
     def _taken(self, axis: str, indices: Any) -> Example:
         return self.set(**{name: found.take(axis, indices) for name, found in self._on(axis).items()})
 
     def _swapped(self) -> Example:
         example = self.set(**{name: found.mirror() for name, found in self._in_view(Planar).items()})
-        orders = {}
-        for name, points in self._in_view(Keypoints).items():
-            if points.pairs is None:
-                raise ConfigError(
-                    f"mirrors {name!r}, but which keypoints are left and right is not stated. Set `format.skeleton` "
-                    "or `format.pairs`; `format.pairs=[]` says that there are none."
-                )
-            orders[points.axes[-1]] = swap_order(points.pairs, points.length(points.axes[-1]))
+        named = self._in_view(Planar).items()
+        orders = {found.parts_axis: found.mirrored_order(name) for name, found in named if found.parts_axis}
         frozen = {name: found for name, found in self.find(Planar).items() if found.view != self.view}
         for axis, order in orders.items():
             example = example._taken(axis, order)
@@ -348,21 +436,20 @@ class Example:
     def _with_color(self, step: Color) -> Example:
         return self.set(**{name: replace(old, colors=(*old.colors, step)) for name, old in self._photos().items()})
 
-    def _if_wanted(self, make: Callable[[], tf.Tensor]) -> tf.Tensor:
-        def blank() -> tf.Tensor:
-            return tf.zeros([*self.size, 3], np.uint8)
+    def _if_wanted(self, make: Callable[[], tf.Tensor], *lengths: Any) -> tf.Tensor:
+        shape = [*lengths, *self.size, 3]
+        pixels = make() if self.gate is None else tf.cond(self.gate, make, lambda: tf.zeros(shape, np.uint8))
+        return tf.ensure_shape(_in_bytes(pixels), [side if isinstance(side, int) else None for side in shape])
 
-        pixels = make() if self.gate is None else tf.cond(self.gate, make, blank)
-        if pixels.dtype != tf.uint8:
-            raise PluginError(f"must return uint8 pixels, not {pixels.dtype.name}. `feedline.to_uint8` rounds them.")
-        return tf.ensure_shape(pixels, [*(side if isinstance(side, int) else None for side in self.size), 3])
+
+def _in_bytes(pixels: tf.Tensor) -> tf.Tensor:
+    if pixels.dtype != tf.uint8:
+        raise PluginError(f"must return uint8 pixels, not {pixels.dtype.name}. `feedline.to_uint8` rounds them.")
+    return pixels
 
 
 def _has_sides(found: Field) -> bool:
-    """Whether `Example.mirror` does anything with the field."""
-    if isinstance(found, Keypoints) and (found.pairs is None or len(found.pairs)):
-        return True
-    return isinstance(found, Planar) and type(found).mirror is not Field.mirror
+    return getattr(found, "has_sides", False)
 
 
 def _outline(example: Example) -> dict[str, object]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+import numpy as np
 import tensorflow as tf
 
 from feedline.tensors import dimension, pad_or_clip, select
@@ -13,6 +14,7 @@ from feedline.tensors import dimension, pad_or_clip, select
 if TYPE_CHECKING:
     from feedline.example.example import Example
     from feedline.panels import Panels
+    from feedline.plugin.record import Record
 
 Role = Literal["feature", "label"]
 
@@ -25,6 +27,15 @@ class Field:
     two dicts it goes to.
     """
 
+    kind: ClassVar[str] = "tensor"
+    """What the format `example` calls a registered kind. Unless the class says otherwise, its name in snake case."""
+    stored: ClassVar[Mapping[str, Any]] = {}
+    """What the format `example` assumes unless told: the `type`, `axis` and `shape`, and an array's `channels`."""
+    waits: ClassVar[bool] = False
+    """Whether resolving it is pixel work, which `settle` leaves for the render."""
+    layer: ClassVar[int] = 2
+    """A preview draws lower layers first."""
+
     value: Any
     axes: tuple[str, ...] = ()
     _: KW_ONLY
@@ -34,6 +45,20 @@ class Field:
     def __post_init__(self) -> None:
         if not isinstance(self.value, tf.TensorSpec):
             object.__setattr__(self, "value", tf.convert_to_tensor(self.value))
+
+    @classmethod
+    def read(cls, value: tf.Tensor, axes: tuple[str, ...], record: Record, key: str, size: Any, **options: Any) -> Self:
+        """For the format `example`: the field from what a record holds under `key`, in the declared shape.
+
+        `size` is the (height, width) of the field's view, or None. `options` are those of the declaration that the
+        class, or this method, takes by keyword.
+        """
+        return cls(value, axes, **options)
+
+    @classmethod
+    def sample(cls, masks: np.ndarray, classes: np.ndarray, **options: Any) -> np.ndarray | None:
+        """For demo records and the matrix: a value for `read`, of objects with masks [N, H, W] and classes from 1."""
+        return None
 
     def with_value(self, value: Any) -> Self:
         """The same field with other contents, given as `example[name]` would return them."""
@@ -126,6 +151,8 @@ class Field:
 class Text(Field):
     """Strings, such as ids and file names. They reach the batch only with `keep_strings`."""
 
+    kind: ClassVar[str] = "text"
+
     _: KW_ONLY
     role: Role = "feature"
 
@@ -136,6 +163,8 @@ class Classes(Field):
 
     Where rows were mixed, the value is `soft`: float32 [..., count], each class's share.
     """
+
+    kind: ClassVar[str] = "classes"
 
     _: KW_ONLY
     names: Mapping[int, str] = field(default_factory=dict)

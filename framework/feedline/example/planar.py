@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 import tensorflow as tf
 
+from feedline.errors import ConfigError
 from feedline.example.field import Classes, Field
 from feedline.geometry import region, tight
+from feedline.geometry.source import swap_order
 from feedline.geometry.transform import IDENTITY, Form, Transform
 from feedline.geometry.view import View
 
@@ -17,20 +21,88 @@ if TYPE_CHECKING:
     from feedline.example.example import Example
     from feedline.panels import Panels
 
+Join = Callable[[list[tf.Tensor]], tf.Tensor]
+"""Makes one array [H, W, K] of any type from that of each of several pictures, by choosing among their pixels."""
+_MOST_COORDINATES = 8
+_INNER = (np.indices((16, 16), np.float32).reshape(2, -1).T + 0.5) / 16  # points that stand for a shape's area
+
 
 @dataclass(frozen=True, eq=False)
 class Planar(Field):
     """A field on the canvas of a view. With `view=None` it is frozen in the frame that it has.
 
     Warps only add to `pending`. A subclass says in `placed` what the composed transform does to its value.
+    `twin` names the same field of the other camera in a stereo pair. The two change places when left and right do.
     """
 
     _: KW_ONLY
     view: str | None = "image"
     pending: Transform | None = None
+    twin: str | None = None
 
     def placed(self, transform: Transform, view: View) -> tf.Tensor:
         """The value after `transform`, cut to what is visible in `view`."""
+        raise NotImplementedError
+
+    def corners(self) -> tf.Tensor:
+        """Of a kind that outlines objects: [..., 4, 2], each one's corners in turn. Filters and crops judge by them."""
+        raise NotImplementedError
+
+    @property
+    def has_outline(self) -> bool:
+        return type(self).corners is not Planar.corners
+
+    def bounds(self) -> tf.Tensor:
+        """[..., 4]: the upright boxes around `corners`."""
+        corners = self.corners()
+        return tf.concat([tf.reduce_min(corners, -2), tf.reduce_max(corners, -2)], -1)
+
+    def sides(self) -> tf.Tensor:
+        """[..., 2]: the width and height of each outline."""
+        corners = self.corners()
+        return tf.norm(corners[..., 1:3, :] - corners[..., :2, :], axis=-1)
+
+    def share_in(self, box: tf.Tensor) -> tf.Tensor:
+        """How much of each outline lies in an upright box [4]."""
+        points = self._inner_points()
+        return tf.reduce_mean(tf.cast(tf.reduce_all((points >= box[:2]) & (points < box[2:]), -1), tf.float32), -1)
+
+    def visible_share(self, example: Example) -> tf.Tensor:
+        """Of an unresolved field: how much of each outline the waiting geometry leaves on the picture."""
+        points = (self.pending or IDENTITY).apply(self._inner_points())
+        return tf.reduce_mean(tf.cast(example.views[self.view or example.view].contains(points), tf.float32), -1)
+
+    def hidden(self, where: tf.Tensor) -> Self:
+        """The resolved field once the pixels `where` (bool [H, W]) are covered by another picture."""
+        return self
+
+    def combined(self, sources: Sequence[Self], join: Join) -> Self:
+        """The field when pictures are joined, if it is not on the axis `instances`, whose entries are all kept.
+
+        `sources` holds the resolved field of each picture. One that marks a single thing stays the row's own.
+        """
+        if self.axes:
+            raise ConfigError(f"it lies on the axis {self.axes[0]!r}, and only `instances` are joined.")
+        if any(_fills_a_canvas(each.value.shape) for each in sources):
+            raise ConfigError("it seems to be made of pixels. Derive its kind from `feedline.Raster`.")
+        return self
+
+    def blended(self, other: Self, share: tf.Tensor) -> Self:
+        """As `combined`, when this picture gets `share` of each pixel and the other one the rest."""
+        return self.combined([self, other], lambda planes: planes[0])
+
+    @property
+    def has_sides(self) -> bool:
+        """Whether a mirror changes more than its coordinates."""
+        return type(self).mirror is not Field.mirror
+
+    @property
+    def parts_axis(self) -> str | None:
+        """The axis on which the field names parts, some of which are left and right."""
+        return None
+
+    def mirrored_order(self, name: str) -> list[int]:
+        """The order of `parts_axis` in a mirror. All fields on that axis take it."""
         raise NotImplementedError
 
     def warp(self, step: Transform) -> Self:
@@ -53,6 +125,10 @@ class Planar(Field):
     def describe(self) -> Self:
         return replace(super().describe(), pending=None)
 
+    def _inner_points(self) -> tf.Tensor:
+        first, second, _, fourth = tf.split(self.corners(), 4, -2)
+        return first + _INNER[:, :1] * (second - first) + _INNER[:, 1:] * (fourth - first)
+
 
 @dataclass(frozen=True, eq=False)
 class Boxes(Planar):
@@ -61,6 +137,9 @@ class Boxes(Planar):
     An instance whose box has left the picture is dropped from every field, unless `drops` is false.
     A slanted box is drawn around its corners, around the `ellipse` inside it, or around its entry in the field `masks`.
     """
+
+    kind: ClassVar[str] = "boxes"
+    stored: ClassVar[Mapping[str, Any]] = {"axis": "instances", "shape": (4,)}
 
     axes: tuple[str, ...] = ("instances",)
     _: KW_ONLY
@@ -79,7 +158,12 @@ class Boxes(Planar):
 
     def resolve(self, example: Example) -> Self:
         placed, name = super().resolve(example), self.masks or ""
-        if placed is self or not self.pending or self.pending.form == Form.ALIGNED or name not in example:
+        if (
+            placed is self
+            or not self.pending
+            or self.pending.form in (Form.ALIGNED, Form.CURVED)
+            or name not in example
+        ):
             return placed
         masks: Any = example.fields[name]
 
@@ -95,6 +179,26 @@ class Boxes(Planar):
 
         boxes = tf.cond(tight.slants(self.pending), tightened, lambda: placed.value)
         return placed.with_value(tf.ensure_shape(boxes, placed.value.shape))
+
+    def corners(self) -> tf.Tensor:
+        return tf.gather(self.value, [[0, 1], [2, 1], [2, 3], [0, 3]], axis=-1)
+
+    def bounds(self) -> tf.Tensor:
+        return self.value
+
+    def sides(self) -> tf.Tensor:
+        return self.value[..., 2:] - self.value[..., :2]
+
+    def share_in(self, box: tf.Tensor) -> tf.Tensor:
+        return tf.math.divide_no_nan(_area(tight.within(self.value, box)), _area(self.value))
+
+    def visible_share(self, example: Example) -> tf.Tensor:
+        plain = replace(self, ellipse=False, masks=None)
+        return tf.math.divide_no_nan(_area(plain.resolve(example).value), _area(self.uncut()))
+
+    @classmethod
+    def sample(cls, masks: np.ndarray, classes: np.ndarray, **options: Any) -> np.ndarray:
+        return np.asarray(tight.around_masks(tf.constant(masks))[0])
 
     def mended(self, size: tuple[Any, Any]) -> tf.Tensor:
         """The boxes with inverted sides swapped, cut to an image of (height, width) `size`. NaN gives an empty box."""
@@ -149,6 +253,8 @@ class Keypoints(Planar):
     gets `<name>_weights` [..., K], which is 0 wherever the visibility is.
     """
 
+    kind: ClassVar[str] = "keypoints"
+
     axes: tuple[str, ...] = ("instances", "keypoints")
     _: KW_ONLY
     pairs: tuple[tuple[int, int], ...] | None = None
@@ -163,6 +269,30 @@ class Keypoints(Planar):
         points = transform.apply(self.value[..., :2])
         visibility = tf.where(view.contains(points), self.value[..., 2], 0.0)
         return tf.concat([points, visibility[..., None]], -1)
+
+    def hidden(self, where: tf.Tensor) -> Self:
+        points = self.value[..., :2]
+        covered = region.covers(where, points)[..., None]
+        return self.with_value(tf.concat([points, tf.where(covered, 0.0, self.value[..., 2:])], -1))
+
+    def combined(self, sources: Sequence[Self], join: Join) -> Self:
+        return self if len(self.axes) < 2 else super().combined(sources, join)
+
+    @property
+    def has_sides(self) -> bool:
+        return self.pairs is None or len(self.pairs) > 0 or super().has_sides
+
+    @property
+    def parts_axis(self) -> str | None:
+        return self.axes[-1] if self.axes else None
+
+    def mirrored_order(self, name: str) -> list[int]:
+        if self.pairs is None:
+            raise ConfigError(
+                f"mirrors {name!r}, but which keypoints are left and right is not stated. Set `format.skeleton` "
+                "or `format.pairs`; `format.pairs=[]` says that there are none."
+            )
+        return swap_order(self.pairs, self.length(self.axes[-1]))
 
     def outputs(self, name: str) -> dict[str, tf.Tensor]:
         visibility = self.value[..., 2]
@@ -184,3 +314,13 @@ class Keypoints(Planar):
             for part, (x, y, visibility) in enumerate(points):
                 if visibility:
                     panels[self.view].plot(x, y, "o", markersize=3, color="lime" if part in left_parts else "red")
+
+
+def _area(boxes: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_prod(tf.maximum(boxes[..., 2:] - boxes[..., :2], 0), -1)
+
+
+def _fills_a_canvas(shape: tf.TensorShape) -> bool:
+    """Whether two neighbouring dimensions are too long to be coordinates, or unknown."""
+    long = [side is None or side > _MOST_COORDINATES for side in shape or ()]
+    return any(first and second for first, second in itertools.pairwise(long))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
 
+from feedline.errors import ConfigError
 from feedline.example.field import Classes, Field, Role
-from feedline.example.planar import Planar
+from feedline.example.planar import Join, Planar
 from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
 from feedline.tensors import select
@@ -61,6 +63,8 @@ class Spatial(Field):
 class Points3D(Spatial):
     """float32 [P, 3]: x, y, z. What else is known of each point goes into other fields on the same axis."""
 
+    kind: ClassVar[str] = "points_3d"
+
     axes: tuple[str, ...] = ("points",)
     _: KW_ONLY
     role: Role = "feature"
@@ -88,6 +92,8 @@ class Boxes3D(Spatial):
     Boxes stay upright, so they are exact under turns about z, mirrors, shifts and even scaling. A move leaves the
     yaw between -pi and pi. A row with a negative size stands for an object that has no 3D box, and never moves.
     """
+
+    kind: ClassVar[str] = "boxes_3d"
 
     axes: tuple[str, ...] = ("instances",)
 
@@ -151,6 +157,12 @@ class Camera(Planar):
 
     def move(self, matrix: tf.Tensor) -> Self:
         return replace(self, value=tf.matmul(self.value, tf.linalg.inv(matrix)))
+
+    def combined(self, sources: Sequence[Self], join: Join) -> Self:
+        raise ConfigError("no one camera sees a picture that is made of several.")
+
+    def blended(self, other: Self, share: tf.Tensor) -> Self:
+        raise ConfigError("no one camera sees a picture that is made of several.")
 
     def project(self, points: Any) -> tuple[tf.Tensor, tf.Tensor]:
         """The pixels [..., P, 2] of points [..., P, 3], and which lie in front of the camera. The rest get (0, 0)."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Waveform(Field):
     """float32 [samples]: one channel of sound, with full scale at -1 and 1."""
+
+    kind: ClassVar[str] = "waveform"
 
     axes: tuple[str, ...] = ("time",)
     _: KW_ONLY
@@ -46,6 +48,8 @@ class Frames(Field):
     plain spectrogram, and 0 for centred ones. With None it exists where its place lies inside the sound.
     In an example, the waveform comes before its frames.
     """
+
+    kind: ClassVar[str] = "frames"
 
     axes: tuple[str, ...] = ("time",)
     _: KW_ONLY

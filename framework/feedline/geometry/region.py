@@ -11,6 +11,8 @@ from feedline.geometry.transform import Form, Transform
 from feedline.geometry.view import SLACK, View
 
 _FAR = 1e30
+_ALONG = np.linspace(0, 1, 33)
+_OUTLINE = np.array([point for t in _ALONG for point in ((t, 0), (t, 1), (0, t), (1, t))], np.float32)
 
 
 def row_spans(edges: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
@@ -22,6 +24,20 @@ def row_spans(edges: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
     first, last = tf.reduce_max(tf.minimum(crossing, bound), -2), tf.reduce_min(tf.maximum(crossing, bound), -2)
     columns = tf.floor(tf.stack([first, last], -2) + 0.5)
     return tf.cast(tf.clip_by_value(columns, 0.0, tf.cast(width, tf.float32)), tf.int32)
+
+
+def shown(edges: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
+    """bool [height, width]: the pixels inside."""
+    first, end = tf.unstack(row_spans(edges, size)[..., None], 2)
+    columns = tf.range(size[1])
+    return (columns >= first) & (columns < end)
+
+
+def covers(where: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
+    """Whether each of the points [..., 2] lies on a true pixel of `where` [H, W]."""
+    cells, last = tf.cast(tf.floor(points[..., ::-1]), tf.int32), tf.shape(where) - 1
+    within = tf.clip_by_value(cells, 0, last)
+    return tf.gather_nd(where, within) & tf.reduce_all(within == cells, -1)
 
 
 def window(view: View) -> tf.Tensor:
@@ -41,14 +57,17 @@ def upright_box(edges: tf.Tensor) -> tf.Tensor:
 
 def moved_boxes(boxes: tf.Tensor, transform: Transform) -> tf.Tensor:
     """The boxes around the moved corners of boxes [..., 4]."""
-    pattern = [[0, 1], [2, 3]] if transform.form == Form.ALIGNED else [[0, 1], [2, 1], [2, 3], [0, 3]]
-    corners = transform.apply(tf.gather(boxes, pattern, axis=-1))
+    if transform.form == Form.CURVED:  # sides bend, so points along them stand in
+        corners = transform.apply(boxes[..., None, :2] + _OUTLINE * (boxes[..., None, 2:] - boxes[..., None, :2]))
+    else:
+        pattern = [[0, 1], [2, 3]] if transform.form == Form.ALIGNED else [[0, 1], [2, 1], [2, 3], [0, 3]]
+        corners = transform.apply(tf.gather(boxes, pattern, axis=-1))
     return tf.concat([tf.reduce_min(corners, -2), tf.reduce_max(corners, -2)], -1)
 
 
 def visible_boxes(boxes: tf.Tensor, transform: Transform, view: View) -> tf.Tensor:
     """The box around the visible part of each moved box. It has no area where nothing is visible."""
-    if max(transform.form, view.transform.form) == Form.ALIGNED:
+    if max(transform.form, view.transform.form) in (Form.ALIGNED, Form.CURVED):
         limits = window(view)
         low, high = tf.gather(limits, [0, 1, 0, 1]), tf.gather(limits, [2, 3, 2, 3])
         return tf.minimum(tf.maximum(moved_boxes(boxes, transform), low), high)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.errors import ConfigError
+
 
 def points_to_source(points: Any, transform: Any, pairs: Sequence[tuple[int, int]] = ()) -> np.ndarray:
     """Map points [B, ..., 2] back through `features["transform"]` [B, 3, 3].
@@ -15,6 +17,8 @@ def points_to_source(points: Any, transform: Any, pairs: Sequence[tuple[int, int
     With `pairs`, the last axis but one holds keypoints, and mirrored rows get left and right swapped back.
     """
     points, transform = np.asarray(points, np.float64), np.asarray(transform, np.float64)
+    if np.isnan(transform).any():
+        raise ConfigError("a step bends the picture, so no matrix leads back to its source. Give it `only: train`.")
     determinant = np.linalg.det(transform)
     inverse = np.linalg.inv(np.where(determinant[:, None, None] == 0, np.eye(3), transform))  # filler rows
     moved = np.einsum("bij,b...j->b...i", inverse, np.concatenate([points, np.ones_like(points[..., :1])], -1))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -20,6 +20,7 @@ class Form(IntEnum):
     ALIGNED = 0  # scales, mirrors and shifts: a box stays a box
     AFFINE = 1
     PROJECTIVE = 2
+    CURVED = 3  # no matrix at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,26 @@ class Transform:
         if self is otherwise:
             return self
         return Transform(select(condition, self.matrix, otherwise.matrix), max(self.form, otherwise.form))
+
+
+class Curved(Transform):
+    """A warp that is two functions on points [N, 2]. A kind that asks for its matrix is refused."""
+
+    form = Form.CURVED
+
+    def __init__(self, forward: Callable[[tf.Tensor], Any], inverse: Callable[[tf.Tensor], Any]) -> None:
+        self._forward, self._inverse = forward, inverse
+
+    @property
+    def matrix(self) -> Any:
+        raise ConfigError("it needs a matrix, and the step bends the picture.")
+
+    def inverse(self) -> Transform:
+        return Curved(self._inverse, self._forward)
+
+    def apply(self, points: tf.Tensor) -> tf.Tensor:
+        moved = tf.reshape(tf.cast(self._forward(tf.reshape(points, [-1, 2])), tf.float32), tf.shape(points))
+        return tf.ensure_shape(moved, points.shape)
 
 
 IDENTITY = Transform(np.eye(3, dtype=np.float32), Form.ALIGNED)

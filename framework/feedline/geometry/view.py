@@ -29,6 +29,7 @@ class View:
     cuts: tuple[tf.Tensor, ...]
     just_cut: bool = False  # the last cut is this very canvas
     _mirrors: Mirrors = field(default_factory=Mirrors)  # kept by Example, and only for fields with left and right
+    _bent: Any = 0  # 1 after a remap, which `transform` leaves out
 
     @staticmethod
     def of(size: tuple[Any, Any]) -> View:
@@ -42,6 +43,11 @@ class View:
     def uncut(self) -> View:
         """The same canvas, with all of it showing picture."""
         return replace(self, cuts=(tf.matmul(_canvas_edges(self.size), self.transform.matrix),), just_cut=False)
+
+    def from_source(self) -> tf.Tensor:
+        """The matrix from the source image to this canvas. It is NaN after a remap, when there is none."""
+        matrix = tf.convert_to_tensor(self.transform.matrix)
+        return tf.where(tf.equal(self._bent, 1), np.nan, matrix) if tf.is_tensor(self._bent) or self._bent else matrix
 
     def edges(self) -> tf.Tensor:
         """[M, 3]: the edges of the visible region, on this canvas."""
@@ -64,7 +70,11 @@ class View:
         )
         height, width = (select(condition, *pair) for pair in zip(self.size, otherwise.size, strict=True))
         mirrors = self._mirrors.merge(condition, otherwise._mirrors)
-        return View((height, width), self.transform.merge(condition, otherwise.transform), cuts, False, mirrors)
+        transform, bent = (
+            self.transform.merge(condition, otherwise.transform),
+            select(condition, self._bent, otherwise._bent),
+        )
+        return View((height, width), transform, cuts, False, mirrors, bent)
 
 
 def _canvas_edges(size: tuple[Any, Any]) -> tf.Tensor:

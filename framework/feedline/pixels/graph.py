@@ -10,9 +10,11 @@ from feedline.errors import RecordError
 from feedline.geometry.region import row_spans
 from feedline.geometry.transform import Form, Transform
 from feedline.pixels.color import Color, may_go_first, to_uint8
-from feedline.pixels.renderer import NEAREST_BIAS, Rendered, Renderer, Warp
+from feedline.pixels.renderer import Rendered, Renderer, Warp
+from feedline.pixels.sampling import NEAREST_BIAS, pixel_centers
 from feedline.pixels.stock_decoders import decode_image, decode_mask
-from feedline.tensors import traced_once
+from feedline.pixels.values import decode_png, is_tiff
+from feedline.tensors import check, traced_once
 
 
 class GraphRenderer(Renderer):
@@ -44,19 +46,23 @@ class GraphRenderer(Renderer):
         canvas = _filled(canvas, warp.edges, tf.constant(self.fill(channels)))
         return tf.ensure_shape(canvas, [*warp.shape(), channels]), None
 
-    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
+    def values(self, file: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
+        problem = "it is a TIFF file, which no stock op decodes. Set `renderer=opencv`, or store it as PNG."
+        with tf.control_dependencies(check(~is_tiff(file), None, problem)):
+            return decode_png(tf.identity(file), dtype, channels)
+
+    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True, fill: int = 0) -> tf.Tensor:
         height, width = warp.size
-        columns, rows = tf.meshgrid(tf.range(width, dtype=tf.float32), tf.range(height, dtype=tf.float32))
-        samples = warp.to_source.apply(tf.stack([columns, rows], -1) + 0.5) + NEAREST_BIAS
+        samples = warp.to_source.apply(pixel_centers(warp.size)) + NEAREST_BIAS
         x, y = tf.unstack(tf.cast(samples, tf.int32), axis=-1)
-        inside = tf.cast(_inside(warp.edges, warp.size, 1), tf.uint8)
+        inside = _inside(warp.edges, warp.size, 1)
 
         def render(mask: tf.Tensor) -> tf.Tensor:
             if mask.dtype == tf.string:
                 mask = tf.minimum(decode_mask(mask), 1) if binary else decode_mask(mask)
             last_row, last_column = tf.unstack(tf.shape(mask) - 1)
             index = tf.clip_by_value(y, 0, last_row) * (last_column + 1) + tf.clip_by_value(x, 0, last_column)
-            return tf.gather(tf.reshape(mask, [-1]), index) * inside
+            return tf.where(inside, tf.gather(tf.reshape(mask, [-1]), index), tf.constant(fill, tf.uint8))
 
         def render_all() -> tf.Tensor:
             return tf.map_fn(render, sources, fn_output_signature=tf.uint8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,7 +21,9 @@ from feedline.pixels.cache import DECODED
 from feedline.pixels.color import Color, Linear, Lookup, may_go_first
 from feedline.pixels.deferred import RenderPlan
 from feedline.pixels.paint import Recolor, average, bands, paint
-from feedline.pixels.renderer import NEAREST_BIAS, Rendered, Renderer, Warp
+from feedline.pixels.renderer import MOST_CHANNELS, Rendered, Renderer, Warp
+from feedline.pixels.sampling import NEAREST_BIAS
+from feedline.pixels.values import decode_png, decode_tiff, is_tiff
 from feedline.tensors import in_python
 
 
@@ -73,13 +76,31 @@ class OpenCvRenderer(Renderer):
             return pixels, None
         return pixels, RenderPlan(pixels, tuple(map(tf.convert_to_tensor, inputs)), prepare, painter)
 
-    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
+    def values(self, file: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
+        def tiff() -> tf.Tensor:
+            decode = functools.partial(decode_tiff, dtype=dtype.as_numpy_dtype, channels=channels)
+            return _call(decode, [file], [None, None, channels], dtype)
+
+        return tf.cond(is_tiff(file), tiff, lambda: decode_png(file, dtype, channels))
+
+    def bilinear(self, planes: tf.Tensor, points: tf.Tensor, no_data: float | None) -> tf.Tensor:
+        channels = planes.shape[-1]
+        if planes.dtype != tf.uint8 or no_data is not None or not channels or channels > MOST_CHANNELS:
+            return super().bilinear(planes, points, no_data)
+
+        def run(planes: np.ndarray, points: np.ndarray) -> np.ndarray:
+            sampled = cv2.remap(planes, points - 0.5, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            return sampled.reshape(*points.shape[:2], channels)
+
+        return _call(run, [planes, points], [*points.shape[:2], channels])
+
+    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True, fill: int = 0) -> tf.Tensor:
         def run(sources: Any, matrix: Any, region: Any, size: Any) -> np.ndarray:
             matrix = np.array([[1, 0, NEAREST_BIAS], [0, 1, NEAREST_BIAS], [0, 0, 1]]) @ matrix
             canvases = new_buffer(len(sources), *size.tolist(), 1)
             for canvas, source in zip(canvases, sources, strict=True):
                 mask = _decode_mask(source, binary) if isinstance(source, bytes) else source[..., None]
-                paint(canvas, mask, matrix, region, (0,), cv2.INTER_NEAREST)
+                paint(canvas, mask, matrix, region, (fill,), cv2.INTER_NEAREST)
             return canvases[..., 0]
 
         inputs = [sources, warp.to_source.matrix, _region(warp), tf.stack(warp.size)]
@@ -106,10 +127,12 @@ def _region(warp: Warp) -> tf.Tensor:
     return upright_box(warp.edges) if warp.upright else row_spans(warp.edges, warp.size)
 
 
-def _call(function: Callable[..., np.ndarray], inputs: list[Any], shape: list[int | None]) -> tf.Tensor:
+def _call(
+    function: Callable[..., np.ndarray], inputs: list[Any], shape: list[int | None], dtype: tf.DType = tf.uint8
+) -> tf.Tensor:
     if tf.executing_eagerly():  # a direct call lets errors through as they are
         return tf.convert_to_tensor(function(*(tf.convert_to_tensor(value).numpy() for value in inputs)))
-    return in_python(function, inputs, tf.uint8, shape)
+    return in_python(function, inputs, dtype, shape)
 
 
 def _decode(encoded: bytes, channels: int) -> np.ndarray:

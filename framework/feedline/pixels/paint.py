@@ -55,7 +55,9 @@ def paint(
     recolor: Sequence[Recolor] = (),
 ) -> None:
     """Sample and recolour the pixels inside the region, and fill the rest."""
-    height, width, _ = canvas.shape
+    height, width, channels = canvas.shape
+    if pixels.dtype != canvas.dtype or pixels.shape[2:] != (channels,):  # OpenCV would paint a buffer of its own
+        raise ValueError(f"cannot paint {pixels.dtype} {pixels.shape} onto {canvas.dtype} {canvas.shape}")
     (a, b, c), (d, e, f), (g, h, i) = to_source.tolist()
     flags, areas = interpolation | cv2.WARP_INVERSE_MAP, bands(region)
     for left, top, right, bottom in areas:

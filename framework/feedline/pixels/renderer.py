@@ -12,10 +12,11 @@ import tensorflow as tf
 from feedline.config.settings import Pixels
 from feedline.geometry.transform import Form, Transform, float_matrix
 from feedline.geometry.view import View
+from feedline.pixels import sampling
 from feedline.pixels.color import Color
 from feedline.pixels.deferred import RenderPlan
 
-NEAREST_BIAS = 2.0**-8  # settles which pixel is nearest when a sample falls exactly between two
+MOST_CHANNELS = 4  # that `Renderer.image` takes
 Rendered = tuple[tf.Tensor, RenderPlan | None]
 """Pixels, and how to make them for a whole batch instead, if the renderer can."""
 
@@ -70,8 +71,16 @@ class Renderer(ABC):
         """[h, w, channels], sampled bilinearly and then recoloured, from an image file or from pixels."""
 
     @abstractmethod
-    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True) -> tf.Tensor:
+    def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True, fill: int = 0) -> tf.Tensor:
         """[N, h, w] with nearest sampling, from pixels [N, H, W] or from N PNG files (if `binary`, 1 where not 0)."""
+
+    @abstractmethod
+    def values(self, file: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
+        """[H, W, channels]: the numbers in a PNG or TIFF file, as they are stored."""
+
+    def bilinear(self, planes: tf.Tensor, points: tf.Tensor, no_data: float | None) -> tf.Tensor:
+        """As `sampling.bilinear`."""
+        return sampling.bilinear(planes, points, no_data)
 
     def fill(self, channels: int) -> np.ndarray:
         return np.array(self.options.fill if channels == 3 else [0] * channels, np.uint8)

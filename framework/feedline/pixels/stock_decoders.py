@@ -39,7 +39,7 @@ def decode_mask(png: tf.Tensor) -> tf.Tensor:
 def _with_index_palette(png: tf.Tensor) -> tf.Tensor:
     """The op cannot return indices, so the file gets a palette in which colour i is the grey level i."""
     before = tf.strings.length(tf.raw_ops.StringSplitV2(input=[png], sep=b"PLTE", maxsplit=1).values[0]) - 4
-    length = tf.reduce_sum(_octets(png, before + 2, 2) * [256, 1])
+    length = tf.reduce_sum(octets(png, before + 2, 2) * [256, 1])
     after = tf.strings.substr(png, before + length + 12, tf.strings.length(png))
     return tf.strings.join([tf.strings.substr(png, 0, before), _INDEX_PALETTE, after])
 
@@ -55,9 +55,9 @@ def _rarer_format(encoded: tf.Tensor, channels: int) -> tf.Tensor:
 
 def _bmp_colors(bmp: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     """The op ignores the palette of an 8-bit BMP, which follows the header."""
-    palette = _octets(bmp + bytes(1024), 14 + _octets(bmp, 14, 1)[0], 1024)
+    palette = octets(bmp + bytes(1024), 14 + octets(bmp, 14, 1)[0], 1024)
     return tf.gather(tf.cast(tf.reshape(palette, [256, 4])[:, 2::-1], tf.uint8), tf.cast(indices, tf.int32))
 
 
-def _octets(data: tf.Tensor, start: object, count: int) -> tf.Tensor:
+def octets(data: tf.Tensor, start: object, count: int) -> tf.Tensor:
     return tf.cast(tf.io.decode_raw(tf.strings.substr(data, start, count), tf.uint8), tf.int32)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pluggy
 
+from feedline.example.field import Field
 from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Plugin, Target
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 hookimpl = pluggy.HookimplMarker("feedline")
 hookspec = pluggy.HookspecMarker("feedline")
-Kind = TypeVar("Kind", bound=Plugin)
+Kind = TypeVar("Kind", bound=Plugin | Field)
 
 
 class Hooks:
@@ -28,6 +29,10 @@ class Hooks:
     @hookspec
     def feedline_formats(self) -> Iterable[type[Format]] | None:
         """Record formats."""
+
+    @hookspec
+    def feedline_fields(self) -> Iterable[type[Field]] | None:
+        """Kinds of field, which the format `example` then knows by name."""
 
     @hookspec
     def feedline_augmentations(self) -> Iterable[type[Augmentation]] | None:

@@ -33,6 +33,10 @@ if TYPE_CHECKING:
 Tensors = dict[str, tf.Tensor]
 
 
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", name).lower()
+
+
 @dataclass(frozen=True)
 class Plugin:
     """Holds plain Python and NumPy values, never tensors."""
@@ -45,7 +49,7 @@ class Plugin:
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
-            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", cls.__name__).lower()
+            cls.name = snake_case(cls.__name__)
 
     def prepare(self, data: Survey) -> Self:
         """The plugin with whatever it must learn from the data or from files filled in. Called once, at build time."""

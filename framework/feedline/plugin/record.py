@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from feedline.config.settings import Settings
 from feedline.errors import RecordError
-from feedline.example.raster import Image
+from feedline.example.image import Image
 from feedline.pixels.exif import orientation, upright
 from feedline.pixels.header import encoded_size
 from feedline.rng import Rng
@@ -64,10 +64,7 @@ class Record:
         if filename is not None:
             encoded = self._stored_or_named(encoded, key, filename)
         height, width = encoded_size(encoded, key)
-        limit = self.settings.limits.pixels
-        area = tf.cast(height, tf.int64) * tf.cast(width, tf.int64)
-        problem = f"it is {{}} × {{}} pixels, which is empty or above `limits.pixels` ({limit})."
-        with tf.control_dependencies(check((area > 0) & (area <= limit), key, problem, height, width)):
+        with tf.control_dependencies(self.check_size((height, width), key)):
             encoded, height, width = tf.identity_n([encoded, height, width])
         image = self._oriented(Image(encoded, size=(height, width), **options), key)
         if stated_size is not None and self.settings.pixels.check_size:
@@ -78,6 +75,13 @@ class Record:
             )
             check(tf.reduce_all((stated == found) | (stated == 0)), key, problem, stated, found)
         return image
+
+    def check_size(self, size: tuple[Any, Any], key: str) -> list[tf.Operation]:
+        """As `feedline.check`, that a (height, width) is within `limits.pixels`."""
+        (height, width), limit = size, self.settings.limits.pixels
+        area = tf.cast(height, tf.int64) * tf.cast(width, tf.int64)
+        problem = f"it is {{}} × {{}} pixels, which is empty or above `limits.pixels` ({limit})."
+        return check((area > 0) & (area <= limit), key, problem, height, width)
 
     def _oriented(self, image: Image, key: str) -> Image:
         if self.settings.pixels.exif == "ignore":

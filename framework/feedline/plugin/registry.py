@@ -14,11 +14,12 @@ from typing import Any, TypeVar
 import pluggy
 
 from feedline.errors import ConfigError, unknown
+from feedline.example.field import Field
 from feedline.plugin.hooks import Hooks
-from feedline.plugin.kinds import KINDS, Augmentation, Plugin, Target
+from feedline.plugin.kinds import KINDS, Augmentation, Plugin, Target, snake_case
 
 log = logging.getLogger("feedline")
-Class = TypeVar("Class", bound=type[Plugin])
+Class = TypeVar("Class", bound=type[Plugin] | type[Field])
 _HOOKS = [name for name in vars(Hooks) if name.startswith("feedline_")]
 _READ_FROM_ALL = ("kind", "precedence", "recognizes", "recognizes_folder", "suffixes")  # also of classes not in use
 
@@ -29,6 +30,7 @@ class Registry:
     def __init__(self) -> None:
         self.plugins: dict[str, dict[str, type[Plugin]]] = {kind: {} for kind in KINDS}
         self.packages: dict[type[Plugin], str] = {}
+        self.fields: dict[str, type[Field]] = {}
         self.config_packages: list[str] = []
         self.problems: list[str] = []
 
@@ -47,7 +49,9 @@ class Registry:
                     self._report(package, unknown("hook", hook, _HOOKS))
             configs = [name for names in host.hook.feedline_configs() for name in names]
             self.config_packages += [importlib.import_module(name).__name__ for name in configs]
-            offered = [(kind, list(each)) for kind in KINDS for each in getattr(host.hook, f"feedline_{kind}s")()]
+            offered = [
+                (kind, list(each)) for kind in (*KINDS, "field") for each in getattr(host.hook, f"feedline_{kind}s")()
+            ]
         except (Exception, SystemExit) as error:
             self._report(package, f"failed to load: {type(error).__name__}: {error}")
             return
@@ -58,7 +62,9 @@ class Registry:
                 except ConfigError as error:
                     self._report(package, str(error))
 
-    def add(self, cls: Any, package: str, kinds: Sequence[str] = KINDS) -> None:
+    def add(self, cls: Any, package: str, kinds: Sequence[str] = (*KINDS, "field")) -> None:
+        if "field" in kinds and isinstance(cls, type) and issubclass(cls, Field):
+            return self._add_field(cls)
         is_plugin = isinstance(cls, type) and issubclass(cls, Plugin)
         for option in _clashes(cls) if is_plugin else ():
             problem = f"{cls.__name__} has an option called `{option}`, which Feedline uses itself. Rename the option"
@@ -99,6 +105,17 @@ class Registry:
             raise ConfigError(" ".join([unknown(kind, name, self.plugins[kind]), *self.problems]))
         return self.plugins[kind][name]
 
+    def _add_field(self, cls: type[Field]) -> None:
+        name = vars(cls).get("kind") or snake_case(cls.__name__)
+        if not isinstance(name, str):
+            raise ConfigError(f"the `kind` of {cls.__name__} must be text, not {name!r}.")
+        if "__dataclass_fields__" not in vars(cls) and vars(cls).get("__annotations__"):
+            raise ConfigError(f"{cls.__name__} lacks the decorator @dataclass(frozen=True, eq=False).")
+        taken = self.fields.get(name)
+        if taken and (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise ConfigError(f"the field kind {name!r} is taken by {taken.__module__}. Give the class another `kind`.")
+        self.fields[name] = cls
+
     def _report(self, package: str, problem: str) -> None:
         self.problems.append(f"Plugin package {package}: {problem}")
         log.warning(self.problems[-1])
@@ -122,7 +139,12 @@ def registry() -> Registry:
     return found
 
 
+def field_kinds() -> dict[str, type[Field]]:
+    """The registered kinds of field, by name."""
+    return dict(registry().fields)
+
+
 def register(cls: Class) -> Class:
-    """Make a plugin class known without packaging it. It also works as a decorator."""
+    """Make a plugin class, or a kind of field, known without packaging it. It also works as a decorator."""
     registry().add(cls, cls.__module__)
     return cls

@@ -80,7 +80,7 @@ class RowProgram:
         if self._settings.keep_transform or not self._settings.training:
             for name, view in example.views.items():
                 label = "transform" if name == example.view else f"transform_{name}"
-                features[label] = tf.convert_to_tensor(view.transform.matrix)
+                features[label] = view.from_source()
         row = {"features": features, "labels": labels}
         return example, tf.nest.map_structure(lambda x: tf.cast(x, tf.int32) if x.dtype == tf.bool else x, row)
 

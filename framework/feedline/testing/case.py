@@ -16,8 +16,8 @@ import tensorflow as tf
 
 from feedline.errors import Error
 from feedline.example.example import Example
+from feedline.example.image import Image
 from feedline.example.planar import Planar
-from feedline.example.raster import Image
 from feedline.pipeline import Pipeline, plan_of
 from feedline.plan.plan import RowGroup
 from feedline.plan.rows import row_key

@@ -17,11 +17,13 @@ from feedline.config.options import option_fields
 from feedline.config.reference import option_docs
 from feedline.example.example import Example
 from feedline.example.field import Field
+from feedline.example.image import Masks
 from feedline.example.planar import Keypoints
-from feedline.example.raster import Image, Masks, Raster
+from feedline.example.raster import Raster
 from feedline.pipeline import plan_of
 from feedline.plugin.kinds import KINDS, Target
 from feedline.plugin.record import Record
+from feedline.run.counts import is_bookkeeping
 from feedline.run.eager import EagerRunner
 from feedline.testing import marker
 from feedline.testing.fixture import PluginFixture
@@ -218,7 +220,7 @@ def _agree(made: np.ndarray, wanted: np.ndarray, field: Field | None) -> bool:
     if close.all() or not isinstance(field, Raster) or wanted.ndim < 2 or close.mean() < 0.98:
         return bool(close.all())
     # A few samples may be rounded to the next level, or taken from the next pixel.
-    sides, slack = (0, 1) if isinstance(field, Image) else (-2, -1), np.ptp(wanted) * 2 / 255 + 1e-2
+    sides, slack = (len(field.axes), len(field.axes) + 1), np.ptp(wanted) * 2 / 255 + 1e-2
 
     def among_neighbours(values: np.ndarray, others: np.ndarray) -> bool:
         near = [np.roll(others, steps, sides) for steps in itertools.product((-1, 0, 1), repeat=2)]
@@ -241,5 +243,5 @@ def serialisable(fixture: PluginFixture) -> None:
 
 def require_finite(tensors: dict[str, Any], where: str) -> None:
     for name, tensor in tensors.items():
-        if tensor.dtype.is_floating:
+        if tensor.dtype.is_floating and not is_bookkeeping(name):  # a remap makes `transform` NaN
             require(tf.reduce_all(tf.math.is_finite(tensor)), f"{name!r} holds NaN or infinity {where}.")

@@ -16,8 +16,8 @@ import tensorflow as tf
 
 from feedline.example.example import Example
 from feedline.example.field import Field
+from feedline.example.image import Image, Masks
 from feedline.example.planar import Boxes, Keypoints, Planar
-from feedline.example.raster import Image, Masks
 from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
 

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 import feedline
 from feedline_plugins.augmentations.ranges import FractionRange, PositiveRange
 from feedline_plugins.augmentations.resize import place
-from feedline_plugins.boxes import area, intersection
+from feedline_plugins.boxes import area, intersection, outlines
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class IouCrop(feedline.Augmentation):
         sides, corners = tf.concat([sides, extent[None]], 0), tf.concat([corners, [[0.0, 0.0]]], 0)
         windows = tf.gather(tf.concat([corners, corners + sides], 1), [1, 0, 3, 2], axis=1)[:, None]
 
-        found = example.field(self.field, feedline.Boxes)
-        boxes = tf.reshape(found.value, [-1, 4])
+        found = outlines(example, self.field)
+        boxes = tf.reshape(found.bounds(), [-1, 4])
         shared, areas = intersection(windows, boxes), area(boxes)
         if self.keep == "center":
             centers = (boxes[:, :2] + boxes[:, 2:]) / 2

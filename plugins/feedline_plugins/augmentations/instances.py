@@ -10,7 +10,7 @@ import tensorflow as tf
 from pydantic import NonNegativeFloat, NonNegativeInt
 
 import feedline
-from feedline_plugins.boxes import area, visible_share
+from feedline_plugins.boxes import outlines
 from feedline_plugins.class_lists import class_id, of_classes
 
 
@@ -28,9 +28,10 @@ class FilterBoxes(feedline.Augmentation):
     """The boxes to judge by."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        found = example.field(self.field, feedline.Boxes)
-        boxes, visible = found.value, visible_share(example, self.field) >= self.min_visible - 1e-5
-        large = tf.reduce_all(boxes[..., 2:] - boxes[..., :2] >= self.min_side, -1) & (area(boxes) >= self.min_area)
+        found = outlines(example, self.field)
+        visible = example.find(feedline.Planar)[self.field].visible_share(example) >= self.min_visible - 1e-5
+        sides = found.sides()
+        large = tf.reduce_all(sides >= self.min_side, -1) & (tf.reduce_prod(sides, -1) >= self.min_area)
         return example.keep(_axis(found, self.field), large & visible)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -15,10 +15,7 @@ from feedline_plugins.augmentations.crop import window
 from feedline_plugins.augmentations.filters import covered
 from feedline_plugins.augmentations.ranges import FractionRange, PositiveRange
 from feedline_plugins.augmentations.resize import fitted, place
-from feedline_plugins.boxes import area, intersection, visible_share
-
-Join = Callable[[list[tf.Tensor]], tf.Tensor]
-"""Makes one raster [H, W, channels] from that of each part."""
+from feedline_plugins.boxes import area, instance_outlines
 
 
 @dataclass(frozen=True)
@@ -77,7 +74,7 @@ class Mosaic(_Mixing):
             tile = _keep_visible(tile, self.min_visible)
             tiles.append(tile)
             parts.append(window(tile, center * (before - 1), size))
-        mosaic = _combined(parts, tiles, lambda each: tf.concat([tf.concat(each[:2], 1), tf.concat(each[2:], 1)], 0))
+        mosaic = parts[0].combine(parts[1:], _two_by_two, sources=tiles)
         if not self.class_counts:
             return mosaic
         areas = tf.stack([area(tile.window()) for tile in tiles])
@@ -93,7 +90,7 @@ class Mixup(_Mixing):
     """Blend the picture with another, which is stretched to its size. The row gets the instances of both.
 
     A class for the whole row becomes soft labels, float32 [classes], in evaluation too. The row's own
-    picture gets the larger share, and a mask of class ids stays that picture's.
+    picture gets the larger share, and a class map stays that picture's. Depth and flow labels are refused.
     """
 
     alpha: PositiveFloat = 0.2
@@ -102,12 +99,8 @@ class Mixup(_Mixing):
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         share = _beta(self.alpha, rng)
         share = tf.maximum(share, 1 - share)
-
-        def blend(each: list[tf.Tensor]) -> tf.Tensor:
-            return feedline.to_uint8(tf.cast(each[0], tf.float32) * share + tf.cast(each[1], tf.float32) * (1 - share))
-
-        parts = [example, _partner_of_same_size(example, rng)]
-        return self.with_shares(_combined(parts, parts, blend, join_ids=False), parts, [share, 1 - share])
+        other = _partner_of_same_size(example, rng)
+        return self.with_shares(example.blend(other, share), [example, other], [share, 1 - share])
 
 
 @dataclass(frozen=True)
@@ -128,26 +121,18 @@ class Cutmix(_Mixing):
         start = tf.clip_by_value(tf.round(center - half), 0, extent - 1)
         end = tf.clip_by_value(tf.round(center + half), start + 1, extent)
         box = tf.concat([start[::-1], end[::-1]], 0)
-        hidden = covered(box[None], example.size)
         patch = window(_partner_of_same_size(example, rng), start, tf.unstack(end - start))
         patch = _keep_visible(patch, self.min_visible)
-        parts = [self._under(example, box, hidden), window(patch, -start, example.size)]
-        mixed = _combined(parts, parts, lambda each: tf.where(hidden[..., None], each[1], each[0]))
+        parts = [self._without_covered(example, box), window(patch, -start, example.size)]
+        mixed = parts[0].paste(parts[1], covered(box[None], example.size))
         share = area(box) / tf.reduce_prod(extent)
         return self.with_shares(mixed, parts, [1 - share, share])
 
-    def _under(self, example: feedline.Example, box: tf.Tensor, hidden: tf.Tensor) -> feedline.Example:
+    def _without_covered(self, example: feedline.Example, box: tf.Tensor) -> feedline.Example:
         example = example.settle()
-        for name, boxes in _instance_boxes(example).items():
-            left = 1 - tf.math.divide_no_nan(intersection(example[name], box), area(example[name]))
-            example = example.keep(boxes.axes[0], left >= max(self.min_visible, 1e-5))
-        for name, found in example.find(feedline.Planar).items():
-            if isinstance(found, feedline.Masks) and found.view == example.view:
-                example = example.set(**{name: example[name] * tf.cast(~hidden, tf.uint8)})
-            elif isinstance(found, feedline.Keypoints) and found.view == example.view:
-                points = example[name][..., :2]
-                under = tf.reduce_all((points >= box[:2]) & (points < box[2:]), -1, keepdims=True)
-                example = example.set(**{name: tf.concat([points, tf.where(under, 0.0, example[name][..., 2:])], -1)})
+        for name in instance_outlines(example):
+            found = example.field(name, feedline.Planar)
+            example = example.keep(found.axes[0], 1 - found.share_in(box) >= max(self.min_visible, 1e-5))
         return example
 
 
@@ -166,37 +151,17 @@ class SelfConcat(feedline.Augmentation):
         (height, width), axis = example.size, int(self.direction == "horizontal")
         size, offset = ((height, 2 * width), (0, -width)) if axis else ((2 * height, width), (-height, 0))
         parts = [window(example, (0, 0), size), window(replace(example, counts={}), offset, size)]
-        return _combined(parts, [example], lambda each: tf.concat(each * 2, axis))
+        return parts[0].combine(parts[1:], lambda each: tf.concat(each * 2, axis), sources=[example])
 
 
-def _combined(
-    parts: list[feedline.Example], sources: list[feedline.Example], join: Join, join_ids: bool = True
-) -> feedline.Example:
-    """The instances of `parts`, which lie on the new canvas, over rasters joined from those of `sources`."""
-    first = parts[0]
-    shape = [side if isinstance(side, int) else None for side in first.size]
-
-    def joined(rasters: list[tf.Tensor]) -> tf.Tensor:
-        return tf.ensure_shape(join(rasters), [*shape, rasters[0].shape[-1]])
-
-    combined = first.combine(parts[1:], joined([source.pixels() for source in sources]))
-    for name, found in first.find(feedline.Planar).items():
-        if found.view == first.view and not found.axes:
-            if isinstance(found, feedline.Masks) and join_ids:
-                combined = combined.set(**{name: joined([source[name][..., None] for source in sources])[..., 0]})
-            elif isinstance(found, feedline.Image) and found.channels != 3:
-                combined = combined.set(**{name: joined([source[name] for source in sources])})
-    return combined
-
-
-def _instance_boxes(example: feedline.Example) -> dict[str, feedline.Boxes]:
-    found = example.find(feedline.Boxes).items()
-    return {name: each for name, each in found if each.drops and each.view == example.view and len(each.axes) == 1}
+def _two_by_two(tiles: list[tf.Tensor]) -> tf.Tensor:
+    return tf.concat([tf.concat(tiles[:2], 1), tf.concat(tiles[2:], 1)], 0)
 
 
 def _keep_visible(example: feedline.Example, least: float) -> feedline.Example:
-    for name, boxes in _instance_boxes(example).items():
-        example = example.keep(boxes.axes[0], visible_share(example, name) >= least - 1e-5)
+    for name in instance_outlines(example):
+        found = example.find(feedline.Planar)[name]
+        example = example.keep(found.axes[0], found.visible_share(example) >= least - 1e-5)
     return example
 
 

@@ -37,7 +37,11 @@ class PerInstance(feedline.Augmentation):
             example = example.count("dropped_instances", tf.where(example.row.part == 0, left_out, 0))
         single = example.take("instances", index)
         if self.keep_source:
-            labels = {**single.find(feedline.Boxes), **single.find(feedline.Keypoints)}
+            labels = {
+                name: found
+                for name, found in single.find(feedline.Planar).items()
+                if found.has_outline or found.parts_axis
+            }
             frozen = {f"source_{name}": replace(found, view=None) for name, found in labels.items()}
             single = single.set(**frozen, source_size=tf.stack(single.extent))
         return single.set(**_others(example, index)) if self.others else single
@@ -56,5 +60,5 @@ def _others(example: feedline.Example, index: tf.Tensor) -> dict[str, feedline.F
         f"other_{name}": replace(found.take("instances", rest), axes=("others", *found.axes[1:]))
         for name, found in example.fields.items()
         if found.axes[:1] == ("instances",)
-        if isinstance(found, feedline.Keypoints) or not isinstance(found, feedline.Planar)
+        if name in example.find(feedline.Keypoints) or name not in example.find(feedline.Planar)
     }

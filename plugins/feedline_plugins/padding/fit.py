@@ -49,7 +49,7 @@ class Fit(_Sized):
 
 
 def has_one_view(data: feedline.Survey) -> bool:
-    return len({found.view for found in data.fields.values() if isinstance(found, feedline.Image)} - {None}) == 1
+    return len({getattr(found, "view", None) for found in data.fields.values() if found.waits} - {None}) == 1
 
 
 def lengths(data: feedline.Survey, axes: Sequence[str]) -> np.ndarray:

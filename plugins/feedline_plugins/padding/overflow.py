@@ -9,7 +9,6 @@ import tensorflow as tf
 from pydantic import PositiveInt
 
 import feedline
-from feedline_plugins.boxes import area
 
 CANVAS_AXES = ("height", "width")
 Keep = Literal["first", "largest", "random"]
@@ -56,7 +55,7 @@ class _Sized(feedline.Padding):
 
 
 def _areas(example: feedline.Example, axis: str) -> tf.Tensor:
-    for name, found in example.find(feedline.Boxes).items():
-        if found.axes == (axis,):
-            return area(example.field(name).value)
+    for name, found in example.find(feedline.Planar).items():
+        if found.has_outline and found.axes == (axis,):
+            return tf.reduce_prod(example.field(name, feedline.Planar).sides(), -1)
     raise feedline.ConfigError(f"`largest` needs boxes on the axis {axis!r}. Choose `first` or `random`.", "keep")

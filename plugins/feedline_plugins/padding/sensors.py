@@ -22,7 +22,7 @@ class Sensors(Fixed):
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         active = example.view
-        for view in dict.fromkeys(image.view for image in example.find(feedline.Image).values() if image.view):
+        for view in dict.fromkeys(image.view for image in example.find(feedline.Raster).values() if image.view):
             if self.canvas and not all(isinstance(side, int) for side in example.views[view].size):
                 policy = _Sized(sizes=dict(zip(CANVAS_AXES, self.canvas, strict=True)), overflow=self.overflow)
                 example = policy(replace(example, view=view), rng)

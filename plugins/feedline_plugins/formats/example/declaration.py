@@ -5,34 +5,17 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import feedline
+from feedline_plugins.formats.class_ids import ClassIds
+from feedline_plugins.formats.example.kinds import FORWARDED, OWN, checked_options, class_of, keywords, kind_of
 from feedline_plugins.formats.skeleton import Pairs, Skeleton, SkeletonOptions
 
-
-class _Kind(NamedTuple):
-    type: str
-    options: tuple[str, ...] = ()  # those that other kinds do not take
-    axis: str | None = None
-    shape: tuple[int, ...] = ()
-
-
-_KINDS = {
-    "tensor": _Kind("float"),
-    "text": _Kind("bytes"),
-    "classes": _Kind("int64", ("label_map", "names", "first_class", "num_classes")),
-    "image": _Kind("bytes", ("view", "channels")),
-    "masks": _Kind("bytes", ("view",), "instances"),
-    "boxes": _Kind("float", ("view", "units", "order"), "instances", (4,)),
-    "keypoints": _Kind("float", ("view", "units", "skeleton", "pairs")),
-    "points_3d": _Kind("float", (), "points", (3,)),
-    "boxes_3d": _Kind("float", (), "instances", (7,)),
-    "waveform": _Kind("float", ("sample_rate",), "time"),
-    "frames": _Kind("float", ("hop",), "time"),
-}
+_OF_SOME_KINDS = {option for kind in OWN.values() for option in kind.options}
+_RASTER_TYPES = ("uint8", "uint16", "int32", "float32")
 
 
 @dataclass(frozen=True)
@@ -41,25 +24,14 @@ class Declaration:
 
     key: str | list[str] | None = None
     """Its key in the record. Unset: the field's name. Several keys become the columns of one more, last dimension."""
-    kind: Literal[
-        "tensor",
-        "text",
-        "classes",
-        "image",
-        "masks",
-        "boxes",
-        "keypoints",
-        "points_3d",
-        "boxes_3d",
-        "waveform",
-        "frames",
-    ] = "tensor"
-    """What the values mean, and so how augmentations treat them."""
+    kind: str = "tensor"
+    """What the values mean, and so how augmentations treat them. `feedline plugins` lists the kinds."""
     type: Literal["float", "int64", "number", "bytes", "raw", "serialized"] | None = None
     """The stored list's type. `number` is floats in some records and integers in others, as JSON gives them. `raw` is
     `array.tobytes()`, `serialized` is `tf.io.serialize_tensor`. Unset: by kind."""
-    dtype: Literal["uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"] | None = None
-    """The type of the numbers inside `raw` and `serialized` bytes. Other numbers are cast to it."""
+    dtype: Literal["uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"] | None = None
+    """The type of the numbers inside `raw` and `serialized` bytes. Other numbers are cast to it, as are
+    those in the files of a raster."""
     shape: tuple[PositiveInt, ...] | None = None
     """The fixed shape; with an `axis`, that of each entry. Unset: one value, or what the kind has."""
     axis: str | tuple[str, str] | None = None
@@ -70,8 +42,8 @@ class Declaration:
     """The value of every entry where the key is missing or empty. Unset: a field of fixed shape is required."""
     role: Literal["feature", "label"] | None = None
     """Which of the batch's dicts it goes to. Unset: `feature` for images, points, waveforms and text."""
-    pad_value: float = 0
-    """What padding fills in."""
+    pad_value: float | None = None
+    """What padding, and the canvas around a raster, is filled with. Unset: 0, but 255 for a `class_map`."""
     label_map: str | None = None
     """`classes`: a `.pbtxt` file with the names of the ids."""
     first_class: NonNegativeInt | None = None
@@ -80,8 +52,8 @@ class Declaration:
     """`classes`: how many there are. Unset: as the label map says, or else as the data does."""
     view: str = "image"
     """`image` and what lies on one: fields of one view share a canvas and move together."""
-    channels: Literal[1, 3] = 3
-    """`image`: what a file is decoded to."""
+    channels: PositiveInt | None = None
+    """`image`: whether a file is decoded to 3 or to 1. Other rasters: how many are stored. Unset: by kind."""
     units: Literal["normalized", "pixels"] = "normalized"
     """`boxes` and `keypoints`: whether coordinates are stored as shares of the image's sides."""
     order: Literal["xyxy", "yxyx", "xywh"] = "xyxy"
@@ -97,11 +69,21 @@ class Declaration:
     names: tuple[str, ...] = ()
     """`classes`: the names of the ids in order, in place of a `label_map`."""
 
+    twin: str | None = None
+    """What lies on a stereo pair: the same field of the other camera. The two change places under a flip."""
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Further options of the kind, such as `colors` for a `class_map`."""
+
     def __post_init__(self) -> None:
+        own = kind_of(self.kind)
+        if self.kind in OWN:  # a resume state leaves out what is unset, and these were once the defaults
+            for name, usual in ("pad_value", 0), ("channels", 3):
+                object.__setattr__(self, name, None if getattr(self, name) == usual else getattr(self, name))
         for option in dataclasses.fields(self):
-            owners = [name for name, kind in _KINDS.items() if option.name in kind.options]
-            if owners and self.kind not in owners and getattr(self, option.name) != option.default:
+            if option.name in _OF_SOME_KINDS - set(own.options) and getattr(self, option.name) != option.default:
+                owners = [name for name in feedline.field_kinds() if option.name in kind_of(name).options]
                 raise feedline.ConfigError(f"needs the `kind` {' or '.join(owners)}, not {self.kind}.", option.name)
+        checked_options(self.kind, self.options)
         for key, fault, problem in self._rules():
             if fault:
                 raise feedline.ConfigError(problem, key)
@@ -122,7 +104,7 @@ class Declaration:
 
     @property
     def stored(self) -> str:
-        return self.type or _KINDS[self.kind].type
+        return self.type or kind_of(self.kind).type
 
     @property
     def packed(self) -> bool:
@@ -132,19 +114,45 @@ class Declaration:
     @property
     def axes(self) -> tuple[str, ...]:
         """The dimensions of any length. A kind's usual axis counts where no shape is stated."""
-        axis = self.axis or (_KINDS[self.kind].axis if self.shape is None else None)
+        axis = self.axis or (kind_of(self.kind).axis if self.shape is None else None)
         return (axis,) if isinstance(axis, str) else axis or ()
 
     @property
     def entry(self) -> tuple[int, ...]:
         """The shape that one key holds for each entry of the axes."""
-        usual = () if isinstance(self.key, list) else _KINDS[self.kind].shape
+        usual = () if isinstance(self.key, list) else kind_of(self.kind).shape
         return usual if self.shape is None else self.shape
 
     @property
     def fixed(self) -> tuple[int, ...]:
         """The field's dimensions after its axes."""
         return (*self.entry, len(self.key)) if isinstance(self.key, list) else self.entry
+
+    @property
+    def on_canvas(self) -> bool:
+        return issubclass(class_of(self.kind), feedline.Planar)
+
+    @property
+    def is_raster(self) -> bool:
+        return issubclass(class_of(self.kind), feedline.Raster)
+
+    @property
+    def sized_by_view(self) -> bool:
+        """Whether it is an array of pixels without a stated shape, which takes the size of its view."""
+        return self.kind not in OWN and self.is_raster and self.stored != "bytes" and not self.fixed
+
+    def kind_options(self, ids: ClassIds) -> dict[str, Any]:
+        """What the kind's `read` and `sample` get by keyword."""
+        stated = {name: getattr(self, name) for name in (*FORWARDED, "pad_value")}
+        stated |= {"names": ids.names or None, "count": ids.count and ids.first + ids.count}
+        if self.is_raster:
+            stated["dtype"] = self.dtype if self.dtype in _RASTER_TYPES else None
+            stated["channels"] = self.fixed[2] if len(self.fixed) == 3 else self.channels
+            if self.sized_by_view and not self.channels:
+                stated["channels"] = class_of(self.kind).stored.get("channels")
+        taken = keywords(class_of(self.kind))
+        stated = {name: value for name, value in stated.items() if name in taken and value is not None}
+        return stated | checked_options(self.kind, self.options)
 
     def keys(self, name: str) -> list[str]:
         return self.key if isinstance(self.key, list) else [self.key or name]
@@ -153,9 +161,10 @@ class Declaration:
         """(option, whether it is at fault, why)."""
         kind, axes, fixed, text = self.kind, self.axes, self.fixed, self.stored == "bytes"
         rank = len(axes) + len(fixed)
+        files = self.is_raster and kind not in OWN
         pixels = kind in ("image", "masks") and not text
         wanted = {
-            "image": (not axes and len(fixed) == (0 if text else 3), "one file, or pixels [height, width, channels]"),
+            "image": (len(axes) < 2 and len(fixed) == (0 if text else 3), "files, or pixels [height, width, channels]"),
             "masks": (len(axes) < 2 and len(fixed) == (0 if text else 2), "PNG files, or pixels [height, width]"),
             "boxes": (fixed == (4,), "four keys, or one key with the shape [4]"),
             "keypoints": (
@@ -167,14 +176,21 @@ class Declaration:
             "waveform": (rank == 1, "one channel: no shape, or [samples]"),
             "frames": (rank >= 1, "an `axis`, or a shape that starts with the number of frames"),
         }
-        fits, shapes = wanted.get(kind, (True, ""))
-        text_fits = kind in ("tensor", "image", "masks") or text == (kind == "text")
+        rasters = len(fixed) in ((0,) if text else (2, 3) if axes else (0, 2, 3)), "files, or [height, width, channels]"
+        fits, shapes = wanted.get(kind, rasters if self.is_raster else (True, ""))
+        text_fits = kind in ("tensor", "image", "masks") or kind not in OWN or text == (kind == "text")
         return [
             ("key", self.key == [], "needs at least one key."),
             ("type", not text_fits, f"cannot be {self.stored} for {kind}. Numbers in bytes are `raw` or `serialized`."),
             ("dtype", self.packed and not self.dtype, f"must be set, to read `{self.stored}` bytes."),
-            ("dtype", text and self.dtype, "needs numbers. Set `type` to `raw` or `serialized`."),
-            ("dtype", pixels and self.dtype not in (None, "uint8"), "must be uint8 for pixels."),
+            ("channels", kind == "image" and self.channels not in (None, 1), "must be 1 or 3. A `raster` takes more."),
+            ("dtype", text and files and self.dtype not in (None, *_RASTER_TYPES), f"must be one of {_RASTER_TYPES}."),
+            ("dtype", text and self.dtype and not files, "needs numbers. Set `type` to `raw` or `serialized`."),
+            (
+                "dtype",
+                pixels and self.dtype not in (None, "uint8"),
+                "must be uint8. For other values, use the kind `raster` or `class_map`.",
+            ),
             ("axis", self.sequence and not axes, "must name the steps of a `sequence`."),
             ("axis", len(axes) > 1 and (self.packed or not self.sequence), "takes two names only in a plain sequence."),
             ("axis", {"height", "width"} & set(axes), "cannot be `height` or `width`, which belong to the canvas."),

@@ -17,6 +17,7 @@ from feedline_plugins.formats.boxes import extent_of, pixel_boxes, trimmed
 from feedline_plugins.formats.class_ids import ClassIds
 from feedline_plugins.formats.example.declaration import Declaration
 from feedline_plugins.formats.example.draft import draft
+from feedline_plugins.formats.example.kinds import class_of
 from feedline_plugins.formats.example.layout import Layout
 from feedline_plugins.formats.example.samples import sample
 from feedline_plugins.formats.example.values import list_type, read_values
@@ -50,12 +51,12 @@ class Declared(feedline.Format):
     classes: Mapping[str, ClassIds] | None = feedline.derived()
 
     def __post_init__(self) -> None:
-        views = [field.view for field in self.fields.values() if field.kind == "image"]
+        views = [field.view for field in self.fields.values() if _defines_canvas(field)]
         types: dict[tuple[str, bool], tf.DType] = {}
         for name, field in self.fields.items():
             if name in ("record", "transform") or name.startswith("count_"):
                 raise feedline.ConfigError("is a name that batches use. Rename it, and set `key`.", f"fields.{name}")
-            if field.kind in ("masks", "boxes", "keypoints") and field.view not in views:
+            if field.on_canvas and field.view not in views:
                 raise feedline.ConfigError(f"needs an image with the view {field.view!r} to lie on.", f"fields.{name}")
             for key in field.keys(name):
                 if types.setdefault((key, field.sequence), list_type(field)) != list_type(field):
@@ -72,11 +73,11 @@ class Declared(feedline.Format):
         values = read_values(record, self.fields)
         made: dict[str, feedline.Field] = {}
         sizes: dict[str, Any] = {}
-        # Images come first, for their sizes, and frames follow their waveform.
-        for name in sorted(self.fields, key=lambda name: {"image": 0, "frames": 2}.get(self.fields[name].kind, 1)):
+        for name in sorted(self.fields, key=lambda name: _turn(self.fields[name])):
             declared = self.fields[name]
             field = self._field(name, values[name], record, sizes)
-            made[name] = replace(field, role=declared.role or field.role, pad_value=declared.pad_value)
+            stated = {option: getattr(declared, option) for option in ("role", "pad_value", "twin")}
+            made[name] = replace(field, **{option: value for option, value in stated.items() if value is not None})
         for name, field in list(made.items()):
             for axis in self.fields[name].axes:
                 made.setdefault(f"num_{axis}", feedline.Length(of=axis, role=field.role))
@@ -143,10 +144,15 @@ class Declared(feedline.Format):
             case "classes":
                 return self._class_ids(name).field(value, keys[0], axes)
             case "image":
+                if axes:
+                    feedline.check(tf.shape(value)[0] > 0, keys[0], "it has no frame.")
                 if text:
-                    image = record.image(value, keys[0], view=field.view, channels=field.channels)
+                    image = record.image(
+                        value[0] if axes else value, keys[0], view=field.view, channels=field.channels or 3
+                    )
+                    image = replace(image, value=value, axes=axes) if axes else image
                 else:
-                    image = feedline.Image(tf.cast(value, tf.uint8), view=field.view, channels=field.fixed[-1])
+                    image = feedline.Image(tf.cast(value, tf.uint8), axes, view=field.view, channels=field.fixed[-1])
                 _check_size(image.upright_size, sizes.setdefault(field.view, image.upright_size), keys[0])
                 return image
             case "masks":
@@ -170,7 +176,15 @@ class Declared(feedline.Format):
                 return feedline.Waveform(samples, axes or ("time",), sample_rate=field.sample_rate)
             case "frames":
                 return feedline.Frames(value, axes or ("time",), hop=field.hop or 1)
-        return (feedline.Text if text else feedline.Field)(value, axes)
+            case "tensor" | "text":
+                return (feedline.Text if text else feedline.Field)(value, axes)
+        cls, size, options = class_of(field.kind), sizes.get(field.view), field.kind_options(self._class_ids(name))
+        if field.sized_by_view:
+            value = _on_canvas(value, keys[0], size, options.get("channels"))
+        made = cls.read(value, axes, record, keys[0], size, **options)
+        if isinstance(made, feedline.Raster):
+            _check_size(made.size, sizes.setdefault(field.view, made.size), keys[0])
+        return made
 
     def _check_keys(self, data: feedline.Survey) -> None:
         """A list of any length parses as empty under a wrong key, so no record would ever report it."""
@@ -192,6 +206,23 @@ class Declared(feedline.Format):
                     problem = f"{feedline.unknown('key', key, present)} These are in the first records of "
                     problem += f"{data.files[0]}. If later ones have it, give the field a `default`."
                     raise feedline.ConfigError(problem, f"fields.{name}.key")
+
+
+def _defines_canvas(field: Declaration) -> bool:
+    return field.is_raster and field.kind != "masks" and not field.sized_by_view
+
+
+def _turn(field: Declaration) -> int:
+    """Images come first, and then other rasters, for their sizes. Frames follow their waveform."""
+    return {"image": 0, "frames": 3}.get(field.kind, 1 if _defines_canvas(field) else 2)
+
+
+def _on_canvas(values: tf.Tensor, key: str, size: Any, channels: int | None) -> tf.Tensor:
+    shape = [*size, *([channels] if channels else [])]
+    problem = "it has {} values, but its image's size takes {}. Check `channels` and `dtype`, or state its `shape`."
+    wanted = tf.reduce_prod(shape)
+    with tf.control_dependencies(feedline.check(tf.size(values) == wanted, key, problem, tf.size(values), wanted)):
+        return tf.reshape(values, shape)
 
 
 def _check_size(size: Any, wanted: Any, key: str) -> None:

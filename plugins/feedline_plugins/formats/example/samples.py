@@ -15,15 +15,16 @@ from feedline_plugins.demo.shapes import CLASS_NAMES, Scene, encode, shapes
 from feedline_plugins.demo.tones import tone
 from feedline_plugins.formats.class_ids import ClassIds
 from feedline_plugins.formats.example.declaration import Declaration
+from feedline_plugins.formats.example.kinds import class_of
 
 
 def sample(
     fields: Mapping[str, Declaration], classes: Mapping[str, ClassIds], random: np.random.Generator
 ) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     """One record's context and feature lists. A single class id tells which shape is shown, or which tone sounds."""
-    located = any(field.kind in ("boxes", "masks", "keypoints") for field in fields.values())
+    located = any(field.on_canvas and field.kind != "image" for field in fields.values())
     scene = _scene(random, located)
-    sides = [field.fixed[:2] for field in fields.values() if field.kind in ("image", "masks") and field.fixed]
+    sides = [field.fixed[:2] for field in fields.values() if field.is_raster and field.fixed]
     scene = _resized(scene, *sides[0]) if sides else scene
     lengths = {axis: int(random.integers(2, 9)) for field in fields.values() for axis in field.axes}
     lengths["instances"] = len(scene.boxes)
@@ -86,11 +87,19 @@ def _value(
         case "waveform":
             value = tone(random, scene.classes[0] - 1, shape[0])
             value = value * np.iinfo(field.dtype).max if field.dtype in ("int8", "int16", "int32") else value
+        case _ if (made := _of_registered(field, scene, ids)) is not None:
+            if field.sized_by_view:
+                return made
+            value = [encode(made, ".png")] if text else made
         case _ if text:
             value = [CLASS_NAMES[number] for number in scene.classes]
         case _:
             value = random.uniform(0, 1 if "float" in (field.dtype or field.stored) else 100, shape)
     return np.resize(np.array(value, object if text else None), shape)
+
+
+def _of_registered(field: Declaration, scene: Scene, ids: ClassIds) -> np.ndarray | None:
+    return class_of(field.kind).sample(scene.masks, scene.classes, **field.kind_options(ids))
 
 
 def _stored(value: Any, field: Declaration) -> Any:

@@ -38,7 +38,7 @@ def read_values(record: feedline.Record, fields: Mapping[str, Declaration]) -> f
             problem = f"it has {{}} values, but {keys[0]!r} has {{}}. Store as many under each."
             feedline.check(tf.shape(column) == tf.shape(columns[0]), key, problem, *map(tf.size, (column, columns[0])))
         value = tf.stack(columns, -1) if isinstance(field.key, list) else columns[0]
-        values[name] = tf.cast(value, field.dtype) if field.dtype else value
+        values[name] = tf.cast(value, field.dtype) if field.dtype and field.stored != "bytes" else value
         for position, axis in enumerate(field.axes):
             lengths.setdefault(axis, tf.shape(value)[position])
     return values
@@ -66,7 +66,7 @@ def _shaped(stored: Any, key: str, field: Declaration, lengths: Mapping[str, Any
     if len(field.axes) == 2:
         counts = stored.row_lengths()
         feedline.check(counts % size == 0, key, f"a step has {{}} values, which is no multiple of {size}.", counts)
-        steps = stored.to_tensor(None if field.stored == "bytes" else tf.cast(field.pad_value, stored.dtype))
+        steps = stored.to_tensor(None if field.stored == "bytes" else tf.cast(field.pad_value or 0, stored.dtype))
         shape = tf.shape(steps)
         return _or_default(tf.reshape(steps, [shape[0], shape[1] // size, *field.entry]), field, lengths)
     if field.sequence:
@@ -75,6 +75,8 @@ def _shaped(stored: Any, key: str, field: Declaration, lengths: Mapping[str, Any
         feedline.check(counts == wanted, key, problem, counts)
     flat = stored.flat_values if field.sequence else stored
     flat = _unpacked(flat, field) if field.packed else flat
+    if field.sized_by_view:
+        return flat
     if field.axes:
         if size > 1:
             problem = f"it has {{}} values, which is no multiple of the shape {list(field.entry)}."

@@ -1,0 +1,187 @@
+"""The two rasters of bytes, which the renderers have fast paths for: pictures and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.example.field import Role
+from feedline.example.raster import Dtype, Raster
+from feedline.geometry.transform import IDENTITY, Form
+from feedline.geometry.view import View
+from feedline.pixels.color import Color, fuse
+from feedline.pixels.header import checked_masks, encoded_size
+from feedline.pixels.renderer import MOST_CHANNELS, Renderer, Warp
+from feedline.tensors import split_shared
+
+if TYPE_CHECKING:
+    from feedline.example.example import Example
+    from feedline.panels import Panels
+
+_FRAMES_SHOWN = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Image(Raster):
+    """An image file, or uint8 pixels [H, W, channels]. Colour steps change only those of three channels, RGB.
+
+    With the axis `time` it is a clip, whose frames share every warp and every colour step.
+    """
+
+    kind: ClassVar[str] = "image"
+    layer: ClassVar[int] = 0
+
+    _: KW_ONLY
+    channels: int = 3
+    dtype: Dtype = "uint8"
+    colors: tuple[Color, ...] = ()
+    turned_size: Any = None  # of a new image whose `pending` turns it upright
+
+    def wanted(self) -> str | None:
+        wanted = None if self.encoded else self._unless(tf.uint8, None, None, self.channels)
+        remedy = "`feedline.to_uint8` rounds floats, a target's `finish` may make them, and a Raster keeps any values"
+        return wanted and f"{wanted}. {remedy}"
+
+    @property
+    def upright_size(self) -> tuple[Any, Any]:
+        return self.turned_size or self.size
+
+    def decode(self, renderer: Renderer) -> Self:
+        if not self.encoded:
+            return self
+        return replace(self, value=self._frames(lambda file: renderer.decode(file, self.channels)))
+
+    def with_value(self, value: Any) -> Self:
+        return replace(super().with_value(value), colors=(), turned_size=None)
+
+    def resolve(self, example: Example) -> Self:
+        renderer = example.row.renderer
+        if self.view is None or (self.pending is None and not self.colors):
+            return self.decode(renderer)
+        self._require_sound()
+        if self.channels > MOST_CHANNELS or (self.pending and self.pending.form == Form.CURVED):
+            return super().resolve(example)
+        warp, colors = self.plan(example), fuse(self.colors)
+        if self.axes:
+            return self.with_value(self._frames(lambda frame: renderer.image(frame, self.channels, warp, colors)[0]))
+        pixels, plan = renderer.image(self.value, self.channels, warp, colors)
+        example.row.render_plans.extend([plan] if plan else [])
+        return self.with_value(pixels)
+
+    def merge(self, condition: tf.Tensor, otherwise: Self, example: Example) -> Self:
+        shared, mine, theirs = split_shared(self.colors, otherwise.colors)
+        colors = (
+            *shared,
+            *(type(step)(tf.where(condition, step.value, step.neutral)) for step in mine),
+            *(type(step)(tf.where(condition, step.neutral, step.value)) for step in theirs),
+        )
+        return replace(super().merge(condition, otherwise, example), colors=colors)
+
+    def blended(self, other: Self, share: tf.Tensor) -> Self:
+        return replace(Raster.blended(replace(self, role="feature"), other, share), role=self.role)
+
+    def draw(self, name: str, example: Example, panels: Panels) -> None:
+        """The view's panel gets its first RGB picture, and each other picture a panel of its own."""
+        if self.channels not in (1, 3):
+            return super().draw(name, example, panels)
+        frames = self.value.numpy().reshape(-1, *self.value.shape[-3:])
+        first = self.view if self.view and self.channels == 3 and self.view not in panels.axes else name
+        for number in np.unique(np.linspace(0, len(frames) - 1, min(len(frames), _FRAMES_SHOWN)).astype(int)):
+            title = f"{name}, frame {number}" if number else first
+            panels.picture(f"{title} (field)" if title in panels.axes else title, frames[number])
+
+    @classmethod
+    def sample(cls, masks: np.ndarray, classes: np.ndarray, **options: Any) -> np.ndarray:
+        return np.array([[40, 60, 90], [230, 200, 70]], np.uint8)[masks.max(0, initial=0)]
+
+    def describe(self) -> Self:
+        return replace(super().describe(), colors=(), turned_size=None)
+
+    def _measured(self) -> tuple[Any, Any]:
+        if not self.encoded:
+            return super()._measured()
+        return encoded_size(tf.reshape(self.value, [-1])[0] if self.axes else self.value)
+
+    def _fill(self, renderer: Renderer | None) -> Any:
+        return renderer.fill(self.channels) if renderer else 0
+
+    @property
+    def _no_data(self) -> None:
+        return None
+
+    def _frames(self, render: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+        def checked(file: tf.Tensor) -> tf.Tensor:
+            with tf.control_dependencies(self._check_file(encoded_size(file))):
+                return render(tf.identity(file))
+
+        return self.each(checked if self.axes and self.encoded else render, tf.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Masks(Raster):
+    """uint8 [N, H, W], sampled at the nearest pixel, or N PNG files of the given `size`.
+
+    A file gives 1 where it is not 0. With `binary=False` it gives its grey levels or palette indices, as class ids.
+    Masks of ids, and those without an axis, are filled with `pad_value`; all others with 0.
+    """
+
+    kind: ClassVar[str] = "masks"
+    stored: ClassVar[Mapping[str, Any]] = {"type": "bytes", "axis": "instances"}
+
+    axes: tuple[str, ...] = ("instances",)
+    _: KW_ONLY
+    role: Role = "label"
+    channels: None = None
+    dtype: Dtype = "uint8"
+    interpolation: Literal["nearest"] = "nearest"
+    binary: bool = True
+
+    def wanted(self) -> str | None:
+        return None if self.encoded else self._unless(tf.uint8, None, None)
+
+    def decode(self, renderer: Renderer) -> Self:
+        if not self.encoded:
+            return self
+        return replace(self, value=self._render(renderer, Warp.of(IDENTITY, View.of(self.size))))
+
+    def resolve(self, example: Example) -> Self:
+        if self.view is None or self.pending is None or self.pending.form == Form.CURVED:
+            return super().resolve(example)
+        self._require_sound()
+        return self.with_value(self._render(example.row.renderer, self.plan(example)))
+
+    def blended(self, other: Self, share: tf.Tensor) -> Self:
+        return self
+
+    def draw(self, name: str, example: Example, panels: Panels) -> None:
+        if self.view is None or self.view not in example.views:
+            return
+        if not self.axes:
+            return panels.ids(self.view, self.value.numpy(), int(self.pad_value))
+        overlay = np.zeros((*self.value.shape[-2:], 4))
+        for number, mask in enumerate(self.value.numpy().reshape(-1, *overlay.shape[:2])):
+            overlay[mask > 0] = (*panels.color(number), 0.5)
+        panels.picture(self.view, overlay)
+
+    @classmethod
+    def sample(cls, masks: np.ndarray, classes: np.ndarray, **options: Any) -> np.ndarray:
+        return masks
+
+    def _measured(self) -> tuple[Any, Any]:
+        if self.encoded:
+            raise ValueError("encoded masks need their `size`")
+        return super()._measured()
+
+    def _fill(self, renderer: Renderer | None) -> int:
+        return 0 if self.axes and self.binary else int(self.pad_value)
+
+    def _render(self, renderer: Renderer, warp: Warp) -> tf.Tensor:
+        def render(sources: tf.Tensor) -> tf.Tensor:
+            sources = checked_masks(sources, self.size) if self.encoded else sources
+            return renderer.masks(sources, warp, self.binary, self._fill(renderer))
+
+        return tf.ensure_shape(self._as_masks(render), [*self.value.shape[: len(self.axes)], *warp.shape()])

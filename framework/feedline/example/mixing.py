@@ -1,0 +1,67 @@
+"""Several examples on one canvas. Each kind says how it takes part; `Example` has the public methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+
+from feedline.errors import ConfigError, PluginError
+from feedline.example.field import Field
+from feedline.example.planar import Join
+
+if TYPE_CHECKING:
+    from feedline.example.example import Example
+
+Mix = Callable[[list[Any]], Field]
+"""Makes a field from the resolved field of that name in each source."""
+
+
+def joining(join: Join, size: tuple[Any, Any]) -> Mix:
+    shape = [side if isinstance(side, int) else None for side in size]
+
+    def shaped(planes: list[tf.Tensor]) -> tf.Tensor:
+        return tf.ensure_shape(join(planes), [*shape, planes[0].shape[-1]])
+
+    return lambda fields: fields[0].combined(fields[1:], shaped)
+
+
+def mixed(first: Example, name: str, sources: Sequence[Example], mix: Mix) -> Field:
+    """A field that is not on the joined axis. `mix` gets the one that lies on the new canvas, and then the sources'."""
+    found = first.field(name) if not first.fields[name].waits else first.fields[name]
+
+    def make() -> Field:
+        with naming(name, found):
+            return mix([found, *(source.field(name) for source in sources)])
+
+    return if_wanted(first, found, make) if found.waits else make()
+
+
+def if_wanted(example: Example, found: Field, make: Callable[[], Field]) -> Field:
+    """The field with the pixels of `make()`, which runs only where the example is not about to be thrown away."""
+    if example.gate is None or tf.executing_eagerly():
+        return make()
+    traced: list[tf.Tensor] = []
+
+    def pixels() -> tf.Tensor:
+        traced.append(make().value)
+        return traced[0]
+
+    def blank() -> tf.Tensor:
+        shape = [*map(found.length, found.axes), *example.size]
+        return tf.zeros([*shape, *(side or 1 for side in traced[0].shape[len(shape) :])], traced[0].dtype)
+
+    return found.with_value(tf.ensure_shape(tf.cond(example.gate, pixels, blank), traced[0].shape))
+
+
+@contextmanager
+def naming(name: str, found: Field) -> Iterator[None]:
+    """A kind does not know its field's name, which its refusals need."""
+    try:
+        yield
+    except ConfigError as error:
+        if not isinstance(error, PluginError):
+            error.problem = f"the field {name!r} ({type(found).__name__}) cannot follow this step: {error.problem}"
+        raise

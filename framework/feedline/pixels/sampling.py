@@ -1,0 +1,50 @@
+"""Resampling of any type and any number of channels, at any points. It uses stock ops, under both renderers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+NEAREST_BIAS = 2.0**-8  # settles which pixel is nearest when a sample falls exactly between two
+_GRID = 256  # samples snap to this part of a pixel, so that a flip or a crop keeps every value exactly
+
+
+def pixel_centers(size: tuple[Any, Any]) -> tf.Tensor:
+    """float32 [height, width, 2]: x and y."""
+    height, width = size
+    return tf.stack(tf.meshgrid(tf.range(width, dtype=tf.float32), tf.range(height, dtype=tf.float32)), -1) + 0.5
+
+
+def nearest(planes: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
+    """[h, w, K] from planes [H, W, K] at points [h, w, 2], with the border repeated."""
+    return _at(planes, *tf.unstack(tf.cast(points + NEAREST_BIAS, tf.int32), 2, -1))
+
+
+def bilinear(planes: tf.Tensor, points: tf.Tensor, no_data: float | None) -> tf.Tensor:
+    """As `nearest`, which also stands in wherever a blend would take in NaN or the value `no_data`."""
+    places = tf.round((points - 0.5) * _GRID) / _GRID
+    corner = tf.floor(places)
+    x, y = tf.unstack(tf.cast(corner, tf.int32), 2, -1)
+    exact = tf.float64 if planes.dtype == tf.int32 else tf.float32
+    across, down = tf.split(tf.cast(places - corner, exact), 2, -1)
+
+    def tap(right: int, below: int) -> tf.Tensor:
+        values = tf.cast(_at(planes, x + right, y + below), exact)
+        return values if no_data is None else tf.where(values == no_data, tf.constant(np.nan, exact), values)
+
+    def between(first: tf.Tensor, second: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
+        return first + (second - first) * share
+
+    blended = between(between(tap(0, 0), tap(1, 0), across), between(tap(0, 1), tap(1, 1), across), down)
+    values = tf.cast(blended if planes.dtype.is_floating else tf.round(blended), planes.dtype)
+    if no_data is None and not planes.dtype.is_floating:
+        return values
+    return tf.where(tf.math.is_finite(blended), values, nearest(planes, points))
+
+
+def _at(planes: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    height, width, count = tf.unstack(tf.shape(planes), 3)
+    index = tf.clip_by_value(y, 0, height - 1) * width + tf.clip_by_value(x, 0, width - 1)
+    return tf.gather(tf.reshape(planes, [height * width, count]), index)
