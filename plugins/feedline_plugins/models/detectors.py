@@ -48,6 +48,9 @@ class Retinanet(feedline.Model):
             positives += row_sums(tf.cast(classes >= 0, tf.float32))
         return total / tf.maximum(positives, 1.0)
 
+    def decode(self, outputs: feedline.Tensors) -> feedline.Tensors:
+        return _without_logits(outputs)
+
 
 @dataclass(frozen=True)
 class Centernet(feedline.Model):
@@ -75,6 +78,9 @@ class Centernet(feedline.Model):
         sizes = tf.abs(tf.math.log((predictions["center_sizes"] + 1) / (labels["center_sizes"] + 1)))
         boxes = row_sums((offsets + 2 * sizes) * weights[..., None]) / tf.maximum(row_sums(weights), 1.0)
         return peak_loss(heat, logits) + boxes
+
+    def decode(self, outputs: feedline.Tensors) -> feedline.Tensors:
+        return _without_logits(outputs)
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,11 @@ class _ByAnchor(keras.layers.Layer):
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
         return tf.stack(tf.split(maps, self.anchors, -1), -2)
+
+
+def _without_logits(outputs: feedline.Tensors) -> feedline.Tensors:
+    """Only the loss reads them."""
+    return {name: value for name, value in outputs.items() if "logits" not in name}
 
 
 def _head(features: Any, channels: int, bias: float = 0.0) -> Any:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 import feedline
+from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 from feedline_plugins.targets.detection import Iou, _Detection, centers_and_sizes, corners, picture_panel
 from feedline_plugins.targets.matching import Pyramid, match
 
@@ -63,7 +64,8 @@ class Anchors(_Detection):
 
     def anchor_boxes(self, level: int, grid: tuple[int, int] | None = None) -> np.ndarray:
         """[rows, columns, anchors, 4]: one level's anchors in pixels. Under buckets, give the batch's grid."""
-        return corners(*self._anchors(level, grid or self._grid(2**level))).astype(np.float32)
+        centers, sizes = self._anchors(level, grid or self._grid(2**level))
+        return np.concatenate([centers - sizes / 2, centers + sizes / 2], -1).astype(np.float32)
 
     def prepare(self, data: feedline.Survey) -> Self:
         few = data.sizes.get("instances", 0) <= np.iinfo(np.int16).max
@@ -102,6 +104,7 @@ class Anchors(_Detection):
             labels[f"anchor_boxes_{level}"] = tf.where(positive[..., None], coded, 0.0)
         return features, labels
 
+    @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         """`boxes`, `classes`, `scores` and `num_instances`, after non-maximum suppression within each class.
 
@@ -109,15 +112,17 @@ class Anchors(_Detection):
         """
         boxes, scores = [], []
         for level in self.all_levels:
-            coded, score = (np.asarray(predictions[f"anchor_{name}_{level}"]) for name in ("boxes", "classes"))
-            origins, factors = self._coder(level, coded.shape[1:3])
-            centers, log_sizes = np.split(coded / factors + origins, 2, -1)
-            boxes.append(corners(centers, np.exp(np.minimum(log_sizes, _MOST_GROWTH))).reshape(len(coded), -1, 1, 4))
-            score = score if score.ndim == coded.ndim else score[..., None] == np.arange(len(self.ids))
-            scores.append(score.reshape(len(coded), -1, len(self.ids)))
+            coded = as_tensor(predictions[f"anchor_boxes_{level}"], tf.float32)
+            score, count = as_tensor(predictions[f"anchor_classes_{level}"]), coded.shape[1:-1].num_elements()
+            if score.shape.rank < coded.shape.rank:
+                score = tf.one_hot(tf.cast(score, tf.int32), len(self.ids))
+            origins, factors = self._coder(level, tuple(coded.shape[1:3]))
+            centers, log_sizes = tf.split(coded / factors + origins, 2, -1)
+            boxes.append(tf.reshape(corners(centers, tf.exp(tf.minimum(log_sizes, _MOST_GROWTH))), [-1, count, 1, 4]))
+            scores.append(tf.reshape(tf.cast(score, tf.float32), [tf.shape(coded)[0], count, len(self.ids)]))
         best = tf.image.combined_non_max_suppression(
-            np.concatenate(boxes, 1, dtype=np.float32),
-            np.concatenate(scores, 1, dtype=np.float32),
+            tf.concat(boxes, 1),
+            tf.concat(scores, 1),
             self.max_detections,
             self.max_detections,
             self.nms_iou,

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import cv2
 import numpy as np
 import tensorflow as tf
 
 import feedline
+from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 from feedline_plugins.targets.detection import picture_panel
 
 
@@ -48,16 +48,17 @@ class BoxMasks(feedline.Target):
     def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
         return features, {**labels, "box_masks": tf.cast(labels["box_masks"] > 0, tf.float32)}
 
+    @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any], size: tuple[int, int] | None = None) -> dict[str, Any]:
         """uint8 `masks` [B, N, height, width]: 1 where `box_masks`, stretched over its box, is above one half.
 
         `size` is that of the picture that the boxes lie on: give it for boxes in source pixels, and under buckets.
         """
-        small, boxes = (np.asarray(predictions[name], np.float32) for name in ("box_masks", self.boxes))
-        masks = np.zeros((*boxes.shape[:-1], *(size or self.canvas)), np.uint8)
-        for at in np.ndindex(boxes.shape[:-1]):
-            _paste(small[at], boxes[at], masks[at])
-        return {"masks": masks}
+        small, boxes = (as_tensor(predictions[name], tf.float32) for name in ("box_masks", self.boxes))
+        height, width = map(int, self.canvas if size is None else size)
+        masks = _pasted(tf.reshape(small, [-1, *small.shape[-2:]]), tf.reshape(boxes, [-1, 4]), height, width)
+        masks = tf.reshape(masks, tf.concat([tf.shape(boxes)[:-1], [height, width]], 0))
+        return {"masks": tf.ensure_shape(masks, [*boxes.shape[:-1], height, width])}
 
     def draw(
         self, features: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], panels: feedline.Panels
@@ -77,12 +78,20 @@ def _samples(low: tf.Tensor, high: tf.Tensor, count: int, side: int) -> tf.Tenso
     return tf.clip_by_value(tf.cast(places, tf.int32), 0, side - 1)
 
 
-def _paste(small: np.ndarray, box: np.ndarray, mask: np.ndarray) -> None:
-    low, high = box.reshape(2, 2)
-    first, end = np.clip(np.ceil([low - 0.5, high - 0.5]), 0, mask.shape[::-1]).astype(int)
-    if (end > first).all():
-        scale = small.shape[::-1] / (high - low)
-        to_small = np.column_stack([np.diag(scale), (first + 0.5 - low) * scale - 0.5])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        stretched = cv2.warpAffine(small, to_small, (end - first).tolist(), None, flags, cv2.BORDER_REPLICATE)
-        mask[first[1] : end[1], first[0] : end[0]] = stretched > 0.5
+@tf.function(autograph=False, reduce_retracing=True)
+def _pasted(small: tf.Tensor, boxes: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """One mask at a time, since all at once as floats could take gigabytes."""
+
+    def paste(each: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        mask, (left, top, right, bottom) = each[0], tf.unstack(each[1], 4)
+        down, across = _stretch(top, bottom, tf.shape(mask)[0], height), _stretch(left, right, tf.shape(mask)[1], width)
+        return tf.cast(tf.matmul(down @ mask, across, transpose_b=True) > 0.5, tf.uint8)
+
+    return tf.map_fn(paste, (small, boxes), fn_output_signature=tf.uint8)
+
+
+def _stretch(low: tf.Tensor, high: tf.Tensor, cells: tf.Tensor, side: int) -> tf.Tensor:
+    """[side, cells]: each pixel's linear weights on the cells that span the interval, or zeros outside it."""
+    centers, count = tf.range(side, dtype=tf.float32)[:, None] + 0.5, tf.cast(cells, tf.float32)
+    places = tf.clip_by_value((centers - low) * tf.math.divide_no_nan(count, high - low) - 0.5, 0.0, count - 1)
+    return tf.where((centers >= low) & (centers < high), tf.nn.relu(1 - tf.abs(places - tf.range(count))), 0.0)

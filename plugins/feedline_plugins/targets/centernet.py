@@ -11,6 +11,7 @@ import tensorflow as tf
 from pydantic import PositiveInt
 
 import feedline
+from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 from feedline_plugins.targets.detection import Iou, _Detection, centers_and_sizes, corners, picture_panel
 
 
@@ -69,16 +70,19 @@ class Centernet(_Detection):
         made["heatmaps"] = self._heatmaps(peaks)
         return features, {**labels, **{f"center_{name}": value for name, value in made.items()}}
 
+    @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         """`boxes`, `classes`, `scores` and `num_instances`, from the cells that none of their neighbours exceeds."""
         heat, offsets, sizes = (
-            np.asarray(predictions[f"center_{name}"], np.float32) for name in ("heatmaps", "offsets", "sizes")
+            as_tensor(predictions[f"center_{name}"], tf.float32) for name in ("heatmaps", "offsets", "sizes")
         )
-        peaks = np.where(heat == tf.nn.max_pool2d(heat, 3, 1, "SAME").numpy(), heat, 0).reshape(len(heat), -1)
-        scores, places = tf.math.top_k(peaks, min(self.max_detections, peaks.shape[1]))
-        y, x, columns = np.unravel_index(places.numpy(), heat.shape[1:])
-        at = np.arange(len(heat))[:, None], y, x
-        boxes = corners(np.stack([x, y], -1) + offsets[at], np.maximum(sizes[at], 0)) * self.stride
+        _, _, width, classes = heat.shape
+        entries = heat.shape[1:].num_elements()
+        peaks = tf.where(heat == tf.nn.max_pool2d(heat, 3, 1, "SAME"), heat, 0.0)
+        scores, places = tf.math.top_k(tf.reshape(peaks, [-1, entries]), min(self.max_detections, entries))
+        cells, columns = tf.stack([places // classes // width, places // classes % width], -1), places % classes
+        offsets, sizes = (tf.gather_nd(values, cells, batch_dims=1) for values in (offsets, sizes))
+        boxes = corners(tf.cast(cells[..., ::-1], tf.float32) + offsets, tf.nn.relu(sizes)) * self.stride
         return self._detections(boxes, columns, scores)
 
     def draw(

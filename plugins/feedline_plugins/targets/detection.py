@@ -50,13 +50,13 @@ class _Detection(feedline.Target):
 
     def _detections(self, boxes: Any, columns: Any, scores: Any) -> dict[str, Any]:
         """The decoders' result, from candidates in order of falling score."""
-        found = np.asarray(scores) > self.min_score
-        result = {
-            "boxes": np.where(found[..., None], boxes, 0).astype(np.float32),
-            "classes": np.where(found, np.asarray(columns) + self.ids[0], 0).astype(np.int32),
-            "scores": np.where(found, scores, 0).astype(np.float32),
+        found = scores > self.min_score
+        return {
+            "boxes": tf.where(found[..., None], boxes, 0.0),
+            "classes": tf.where(found, tf.cast(columns, tf.int32) + self.ids[0], 0),
+            "scores": tf.where(found, scores, 0.0),
+            "num_instances": tf.math.count_nonzero(found, 1, dtype=tf.int32),
         }
-        return {**result, "num_instances": found.sum(1, dtype=np.int32)}
 
 
 def centers_and_sizes(boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -65,8 +65,8 @@ def centers_and_sizes(boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return (low + high) * 0.5, high - low
 
 
-def corners(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return np.concatenate([centers - sizes / 2, centers + sizes / 2], -1)
+def corners(centers: Any, sizes: Any) -> tf.Tensor:
+    return tf.concat([centers - sizes / 2, centers + sizes / 2], -1)
 
 
 def picture_panel(panels: feedline.Panels, name: str, canvas: tuple[int, int]) -> Any:

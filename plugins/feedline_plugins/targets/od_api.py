@@ -11,6 +11,7 @@ import tensorflow as tf
 from pydantic import PositiveInt
 
 import feedline
+from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 
 _PREFIX = "groundtruth_"
 _PREFIXED = (
@@ -77,10 +78,11 @@ class OdApi(feedline.Target):
         labels = self._relaid(labels)
         return features, {_NAMES.get(name, name): labels[name] for name in labels}
 
+    @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         """`boxes` in pixels of the batch's image, from `groundtruth_boxes`."""
-        boxes = np.asarray(predictions[_PREFIX + "boxes"]) * np.tile(self.size, 2).astype(np.float32)
-        return {"boxes": boxes[..., [1, 0, 3, 2]]}
+        boxes = as_tensor(predictions[_PREFIX + "boxes"], tf.float32) * np.tile(self.size, 2).astype(np.float32)
+        return {"boxes": tf.gather(boxes, [1, 0, 3, 2], axis=-1)}
 
     def _with_sized_original(self, example: feedline.Example) -> feedline.Example:
         """An original that no step has resized is stretched to the size of the image."""

@@ -11,6 +11,7 @@ import tensorflow as tf
 from pydantic import NonNegativeInt
 
 import feedline
+from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,16 @@ class OneHot(feedline.Target):
         vectors = tf.one_hot(columns - 1, len(self.ids), 1 - self.smoothing + rest, rest, dtype=tf.float32)
         return features, {**labels, self.into: tf.where(columns[..., None] > 0, vectors, 0.0)}
 
+    @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         """The best class id of each vector, under the name of `field`, and its value as `scores`. Zeros give id 0.
 
         `<field>_scores` has a column for each id from 0.
         """
-        vectors = np.asarray(predictions[self.into])
-        ids = np.where(vectors.any(-1), vectors.argmax(-1) + self.ids[0], 0)
-        by_id = np.pad(vectors, [(0, 0)] * (vectors.ndim - 1) + [(self.ids[0], 0)], constant_values=-np.inf)
-        return {self.field: ids.astype(np.int32), "scores": vectors.max(-1), f"{self.field}_scores": by_id}
+        vectors = as_tensor(predictions[self.into], tf.float32)
+        ids = tf.where(tf.reduce_any(vectors != 0, -1), tf.argmax(vectors, -1, tf.int32) + self.ids[0], 0)
+        by_id = tf.pad(vectors, [[0, 0]] * (vectors.shape.rank - 1) + [[self.ids[0], 0]], constant_values=-np.inf)
+        return {self.field: ids, "scores": tf.reduce_max(vectors, -1), f"{self.field}_scores": by_id}
 
     def draw(
         self, features: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], panels: feedline.Panels

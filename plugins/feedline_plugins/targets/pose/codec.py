@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import feedline
+from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,9 +67,14 @@ class Coordinates(KeypointCodec):
     def encode(self, labels: feedline.Tensors) -> feedline.Tensors:
         return {"coordinates": labels["keypoints"] / self.extent * labelled(labels)[..., None]}
 
+    @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         points = predicted(predictions, "coordinates", (self.count, 2)) * self.extent
-        return {"keypoints": points, "scores": np.ones(points.shape[:2], np.float32)}
+        return {"keypoints": points, "scores": tf.ones_like(points[..., 0])}
+
+
+class _Absent(feedline.ConfigError, KeyError):
+    """As a KeyError, it tells the engine that the model does not predict this target."""
 
 
 def labelled(labels: feedline.Tensors) -> tf.Tensor:
@@ -76,11 +82,11 @@ def labelled(labels: feedline.Tensors) -> tf.Tensor:
     return tf.cast(labels["keypoints_visibility"] > 0, tf.float32)
 
 
-def predicted(predictions: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> np.ndarray:
+def predicted(predictions: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> tf.Tensor:
     """float32 [B, *shape]. Of several stacks after the batch axis, it is the last."""
     if name not in predictions:
-        raise feedline.ConfigError(feedline.unknown("prediction", name, predictions))
-    values = np.asarray(predictions[name], np.float32)
-    if values.shape[-len(shape) :] != shape or values.ndim - len(shape) not in (1, 2):
+        raise _Absent(feedline.unknown("prediction", name, predictions))
+    values = as_tensor(predictions[name], tf.float32)
+    if values.shape[-len(shape) :] != shape or values.shape.rank - len(shape) not in (1, 2):
         raise feedline.ConfigError(f"the prediction {name!r} is {values.shape}, but must be a batch of {shape}.")
-    return values if values.ndim == len(shape) + 1 else values[:, -1]
+    return values if values.shape.rank == len(shape) + 1 else values[:, -1]

@@ -54,43 +54,44 @@ class GaussianCodec(KeypointCodec):
         )
         return x, y
 
-    def pixels(self, cells: np.ndarray) -> np.ndarray:
+    def pixels(self, cells: tf.Tensor) -> tf.Tensor:
         """The inverse of `centers`."""
-        return ((cells + self.half_pixel / 2) * self.extent / self.grid[::-1]).astype(np.float32)
+        return tf.cast((cells + self.half_pixel / 2) * (self.extent / self.grid[::-1]), tf.float32)
 
 
-def peaks(maps: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray]:
-    """The place [..., 2] (column, row) and height of the peak of each map [..., rows, columns].
+def peaks(maps: tf.Tensor, radius: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The float64 place [B, K, 2] (column, row) and the height of the peak of each map [B, K, rows, columns].
 
     This is DARK (Zhang et al., 2020): blur, take the logarithm, and make one Newton step from the highest cell.
     """
-    flat = maps.reshape(*maps.shape[:-2], -1)
-    row, column = np.unravel_index(flat.argmax(-1), maps.shape[-2:])
-    (y, down), (x, across) = _windows(row, maps.shape[-2], radius), _windows(column, maps.shape[-1], radius)
-    log = np.log(np.maximum(down @ maps @ across.swapaxes(-1, -2), 1e-10))
+    _, count, rows, columns = maps.shape
+    flat = tf.reshape(maps, [-1, count, rows * columns])
+    row, column = (place := tf.argmax(flat, -1)) // columns, place % columns
+    (y, down), (x, across) = _windows(row, rows, radius), _windows(column, columns, radius)
+    log = tf.math.log(tf.maximum(tf.matmul(down @ tf.cast(maps, tf.float64), across, transpose_b=True), 1e-10))
     dx, dy = (log[..., 1, 2] - log[..., 1, 0]) / 2, (log[..., 2, 1] - log[..., 0, 1]) / 2
     dxy = (log[..., 2, 2] - log[..., 2, 0] - log[..., 0, 2] + log[..., 0, 0]) / 4
     # An axis that is too short to show a curvature is given one, so that the other is still refined.
-    dxx = log[..., 1, :] @ [1, -2, 1] - (maps.shape[-1] < 3)
-    dyy = log[..., :, 1] @ [1, -2, 1] - (maps.shape[-2] < 3)
+    dxx = log[..., 1, 0] - 2 * log[..., 1, 1] + log[..., 1, 2] - float(columns < 3)
+    dyy = log[..., 0, 1] - 2 * log[..., 1, 1] + log[..., 2, 1] - float(rows < 3)
     determinant = dxx * dyy - dxy**2
     summit = (dxx < 0) & (determinant > 1e-12)
-    step = np.stack([dxy * dy - dyy * dx, dxy * dx - dxx * dy], -1) / np.where(summit, determinant, 1)[..., None]
-    highest = np.stack([column, row], -1)
-    refined = np.clip(np.stack([x, y], -1) + step, highest - 1, highest + 1)
-    return np.where(summit[..., None], refined, highest), flat.max(-1)
+    step = tf.math.divide_no_nan(tf.stack([dxy * dy - dyy * dx, dxy * dx - dxx * dy], -1), determinant[..., None])
+    highest = tf.cast(tf.stack([column, row], -1), tf.float64)
+    refined = tf.clip_by_value(tf.stack([x, y], -1) + step, highest - 1, highest + 1)
+    return tf.where(summit[..., None], refined, highest), tf.reduce_max(flat, -1)
 
 
-def _windows(peak: np.ndarray, length: int, radius: int) -> tuple[np.ndarray, np.ndarray]:
+def _windows(peak: tf.Tensor, length: int, radius: int) -> tuple[tf.Tensor, tf.Tensor]:
     """A cell next to the peak, and the weights [..., 3, length] that blur it and its two neighbours.
 
     Near a border the blur narrows: padding the map instead would pull the peak inwards.
     """
     if length < 3:
-        return peak, np.eye(length)[np.stack([peak] * 3, -1)]
-    middle = np.clip(peak, 1, length - 2)
-    reach = np.minimum(np.minimum(middle - 1, length - 2 - middle), radius)[..., None, None]
-    distance = np.arange(length) - (middle[..., None, None] + np.array([[-1], [0], [1]]))
+        return tf.cast(peak, tf.float64), tf.one_hot(tf.stack([peak] * 3, -1), length, dtype=tf.float64)
+    middle = tf.cast(tf.clip_by_value(peak, 1, length - 2), tf.float64)
+    reach = tf.minimum(tf.minimum(middle - 1, length - 2 - middle), radius)[..., None, None]
+    distance = np.arange(length) - np.array([[-1.0], [0], [1]]) - middle[..., None, None]
     sigma = 0.3 * (reach - 1) + 0.8  # OpenCV's rule for a kernel of this size
-    weights = np.exp(-0.5 * (distance / sigma) ** 2) * (np.abs(distance) <= reach)
-    return middle, weights / weights.sum(-1, keepdims=True)
+    weights = tf.exp(-0.5 * (distance / sigma) ** 2) * tf.cast(tf.abs(distance) <= reach, tf.float64)
+    return middle, weights / tf.reduce_sum(weights, -1, keepdims=True)

@@ -11,6 +11,7 @@ import tensorflow as tf
 from pydantic import PositiveInt
 
 import feedline
+from feedline_plugins.targets.decoders import numpy_if_eager
 from feedline_plugins.targets.pose.codec import labelled, predicted
 from feedline_plugins.targets.pose.gaussians import GaussianCodec, peaks
 
@@ -45,9 +46,10 @@ class Heatmaps(GaussianCodec):
     def stacked(self, maps: tf.Tensor) -> tf.Tensor:
         return tf.tile(maps[:, None], [1, self.stacks, 1, 1, 1]) if self.stacks else maps
 
+    @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         maps = predicted(predictions, "heatmaps", (*self.grid, self.count))
-        cells, scores = peaks(np.moveaxis(maps, -1, 1), self.blur_radius)
+        cells, scores = peaks(tf.transpose(maps, [0, 3, 1, 2]), self.blur_radius)
         return {"keypoints": self.pixels(cells), "scores": scores}
 
     def draw(

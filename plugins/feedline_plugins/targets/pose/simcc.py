@@ -12,6 +12,7 @@ import tensorflow as tf
 from pydantic import PositiveFloat
 
 import feedline
+from feedline_plugins.targets.decoders import numpy_if_eager
 from feedline_plugins.targets.pose.codec import labelled, predicted
 from feedline_plugins.targets.pose.gaussians import GaussianCodec, Sigma, peaks
 
@@ -40,14 +41,15 @@ class Simcc(GaussianCodec):
         x, y = (tf.transpose(profile * height, [0, 2, 1]) for profile in self.profiles(labels["keypoints"], sigma))
         return {"simcc_x": x, "simcc_y": y}
 
+    @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         (x, x_scores), (y, y_scores) = (
             peaks(predicted(predictions, name, (self.count, length))[..., None, :], self.blur_radius)
             for name, length in zip(("simcc_x", "simcc_y"), self.grid[::-1], strict=True)
         )
         return {
-            "keypoints": self.pixels(np.stack([x[..., 0], y[..., 0]], -1)),
-            "scores": np.minimum(x_scores, y_scores),
+            "keypoints": self.pixels(tf.stack([x[..., 0], y[..., 0]], -1)),
+            "scores": tf.minimum(x_scores, y_scores),
         }
 
     def draw(

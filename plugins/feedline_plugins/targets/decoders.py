@@ -1,0 +1,27 @@
+"""What lets one decoder serve both a user's NumPy code and an exported model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def numpy_if_eager(decode: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+    """For a decoder that is written in ops."""
+
+    @functools.wraps(decode)
+    def wrapped(*arguments: Any, **options: Any) -> dict[str, Any]:
+        result = decode(*arguments, **options)
+        return {name: value.numpy() for name, value in result.items()} if tf.executing_eagerly() else result
+
+    return wrapped
+
+
+def as_tensor(value: Any, dtype: tf.DType | None = None) -> tf.Tensor:
+    """From a tensor, or from the array of any library."""
+    tensor = value if tf.is_tensor(value) else tf.convert_to_tensor(np.asarray(value))
+    return tf.cast(tensor, dtype or tensor.dtype)
