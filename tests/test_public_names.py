@@ -13,7 +13,8 @@ Raster field_kinds
 to_uint8 unknown build_plugin under_key
 """
 PIPELINE = """
-dataset device element_spec element_specs example fields finish finished_specs input_fn locate position resume rows
+dataset device draw element_spec element_specs example fields finish finished_specs input_fn locate position
+preprocess resume rows
 score settings shard state steps_per_epoch survey targets
 """
 HOOKS = "augmentations configs fields formats importers metrics models paddings sources targets"

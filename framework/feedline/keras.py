@@ -15,10 +15,11 @@ from feedline.pipeline import Pipeline
 from feedline.run.faults import raising_faults
 from feedline.trainers.checkpoint import Checkpoint
 from feedline.trainers.epochs import Epochs
+from feedline.trainers.export import predictor, write_saved_model
 from feedline.trainers.keras_adapter import EvaluationAdapter, TrainingAdapter
 from feedline.trainers.keras_callbacks import run_callbacks
 
-__all__ = ["evaluate", "fit"]
+__all__ = ["evaluate", "export", "fit"]
 
 
 def fit(
@@ -96,3 +97,14 @@ def evaluate(
     adapter = EvaluationAdapter(model, pipe, inputs, outputs, then)
     with raising_faults(), adapter.installed():
         return model.evaluate(adapter.dataset(), **{"return_dict": True, **options})
+
+
+def export(
+    model: keras.Model, pipe: Pipeline, path: str | os.PathLike[str], *, inputs: Any = None, outputs: Any = None
+) -> None:
+    """Write a SavedModel that runs without Feedline. Its `serving_default` takes `images`, a vector of encoded files.
+
+    It preprocesses them as evaluation does, and gives decoded results in source pixels. `inputs` and `outputs` are
+    those of `fit`; a dict of outputs keeps its own names.
+    """
+    write_saved_model(predictor(model, pipe, inputs, outputs), pipe, path)

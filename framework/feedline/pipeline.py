@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 from omegaconf import DictConfig
 
@@ -25,6 +26,9 @@ from feedline.plan.rows import row_key
 from feedline.plan.survey import MixSurvey, Survey
 from feedline.plugin.configs import compose
 from feedline.plugin.kinds import Model, Target, Tensors
+from feedline.results.decoding import Decoder
+from feedline.results.drawing import bucket_of, picture, source_of
+from feedline.results.new_images import SOURCE_IMAGE, Preprocessor
 from feedline.results.scoring import Predict, scorer_for
 from feedline.run import passes
 from feedline.run.batches import count_names, unfinished_batches
@@ -195,6 +199,33 @@ class Pipeline:
         """
         return scoring(self, metrics)(predict)
 
+    def preprocess(self, images: Sequence[Any]) -> Tensors:
+        """The finished features that evaluation would give for a list of paths, encoded files or uint8 arrays.
+
+        They include `transform`, `source_size` (height, width), and the encoded files as `source_image`.
+        """
+        return self._preprocessor(images)
+
+    def draw(self, features: Tensors, labels: Mapping[str, Any]) -> list[np.ndarray]:
+        """Each real row of a batch, or of `preprocess`, as a uint8 picture at the size of its source.
+
+        `labels` are the batch's, or a model's outputs. With `scores`, they count as decoded already.
+        """
+        if "transform" not in features:
+            raise ConfigError("must be true to draw training batches on their sources.", "keep_transform")
+        if self.survey.examples_per_row > 1:
+            raise ConfigError("mixes rows, which then have no single source. See `feedline preview`.", "augment")
+        records = np.asarray(features["record"]).tolist()
+        if SOURCE_IMAGE in features:
+            sources = dict(enumerate(map(self._preprocessor.source, tf.constant(features[SOURCE_IMAGE]))))
+        else:
+            sources = {row: source_of(self._plan, record) for row, record in enumerate(records) if record >= 0}
+        decoder = self._decoders[bucket_of(features, self.finished_specs)]
+        decoded = dict(labels) if "scores" in labels else decoder.decode(labels)
+        sizes = {row: list(map(int, source.size)) for row, source in sources.items()}
+        rows = decoder.rows(decoded, features["transform"], sizes)
+        return [picture(decoder, source, rows[row]) for row, source in sources.items()]
+
     def locate(self, record: int) -> Location:
         """Where the record with this value of `features["record"]` is."""
         for dataset in self._plan.datasets:
@@ -252,6 +283,14 @@ class Pipeline:
         other = Pipeline({**self.config, "mode": "eval" if own.training else "train"}, source=self._source)
         return with_settings(other, replace(own, mode=other.settings.mode))
 
+    @functools.cached_property
+    def _preprocessor(self) -> Preprocessor:
+        return preprocessor_of(self)
+
+    @functools.cached_property
+    def _decoders(self) -> list[Decoder]:
+        return [Decoder(group.dataset) for group in self._plan.groups]
+
     @property
     def _compact_specs(self) -> list[Batch]:
         size = self.settings.batch_size
@@ -289,6 +328,11 @@ def load(experiment: str = "detection", overrides: Sequence[str] = (), *, source
 
 def plan_of(pipe: Pipeline) -> Plan:
     return pipe._plan
+
+
+def preprocessor_of(pipe: Pipeline, portable: bool = False) -> Preprocessor:
+    pipe = pipe._other_mode if pipe.settings.training else pipe
+    return Preprocessor(pipe._plan, pipe.finished_specs[-1][0], portable)
 
 
 def scoring(

@@ -16,6 +16,8 @@ from feedline.errors import Error, unknown
 _GRACE_SECONDS = 5
 COMMANDS = {
     "train": ("[experiment=NAME] [key=value ...]", "train the reference model"),
+    "predict": ("RUN IMAGES ...", "write a run's results for images, and pictures of them"),
+    "export": ("RUN OUT", "write a run as a SavedModel, from encoded images to results"),
     "preview": ("[experiment=NAME] [key=value ...]", "draw batches into a PNG; --shapes lists their fields"),
     "check": ("[experiment=NAME] [key=value ...]", "read everything, and list each bad record"),
     "bench": ("[experiment=NAME] [key=value ...]", "measure speed, and name the bottleneck"),

@@ -139,6 +139,12 @@ class Field:
         same_sort = row[name].dtype.is_floating == self.value.dtype.is_floating
         return self.with_value(tf.cast(row[name], self.value.dtype) if same_sort else row[name])
 
+    def stand_in(self, size: tuple[Any, Any]) -> Self:
+        """Of a described field: a harmless value for a new picture of (height, width) `size`, as one instance."""
+        sides, lead = iter(size), len(self.axes)
+        shape = [n if n is not None else next(sides, 1) if at >= lead else 1 for at, n in enumerate(self.value.shape)]
+        return self.with_value((tf.zeros if self.value.dtype == tf.string else tf.ones)(shape, self.value.dtype))
+
     def draw(self, name: str, example: Example, panels: Panels) -> None:
         """Show the resolved field in a preview."""
 
@@ -177,6 +183,10 @@ class Classes(Field):
 
     def softened(self, count: int) -> Self:
         return self if self.soft else replace(self, value=tf.one_hot(self.value - self.first, count), count=count)
+
+    def stand_in(self, size: tuple[Any, Any]) -> Self:
+        id = min((id for id in self.names if id >= self.first), default=self.first)
+        return self.with_value(super().stand_in(size).value * id)
 
     def merge(self, condition: tf.Tensor, otherwise: Self, example: Example) -> Self:
         return super().merge(condition, otherwise.softened(self.value.shape[-1]) if self.soft else otherwise, example)

@@ -14,7 +14,7 @@ from feedline.errors import ConfigError
 from feedline.example.field import Classes, Field
 from feedline.geometry import region, tight
 from feedline.geometry.source import swap_order
-from feedline.geometry.transform import IDENTITY, Form, Transform
+from feedline.geometry.transform import IDENTITY, Form, Transform, float_matrix
 from feedline.geometry.view import View
 
 if TYPE_CHECKING:
@@ -221,6 +221,9 @@ class Boxes(Planar):
         survivors = example.fields[name].survivors()
         return example if survivors is None else example.keep(self.axes[0], survivors)
 
+    def stand_in(self, size: tuple[Any, Any]) -> Self:
+        return self.with_value(super().stand_in(size).value * float_matrix([[0, 0, size[1], size[0]]])[0])
+
     def uncut(self) -> tf.Tensor:
         """Where the boxes of this unresolved field would be if no canvas had cut them."""
         return self.value if self.pending is None else region.moved_boxes(self.value, self.pending)
@@ -298,6 +301,11 @@ class Keypoints(Planar):
         visibility = self.value[..., 2]
         weights = {f"{name}_weights": tf.sign(visibility) * self.weights} if self.weights else {}
         return {name: self.value[..., :2], f"{name}_visibility": tf.cast(visibility, tf.int32), **weights}
+
+    def stand_in(self, size: tuple[Any, Any]) -> Self:
+        """In two opposite corners by turns, so that the box around them is the picture."""
+        ones, corners = super().stand_in(size).value, float_matrix([[0, 0, 2], [size[1], size[0], 2]])
+        return self.with_value(ones * tf.gather(corners, tf.range(tf.shape(ones)[-2]) % 2))
 
     def from_outputs(self, name: str, row: Mapping[str, tf.Tensor]) -> Self:
         visibility = row.get(f"{name}_visibility", 2 * tf.ones_like(row[name][..., 0]))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from feedline.example.example import Example
 from feedline.example.field import Classes, Field
 from feedline.example.planar import Planar
 from feedline.example.row import Row
+from feedline.geometry.transform import Form
 from feedline.geometry.view import View
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey
@@ -23,89 +23,87 @@ from feedline.plugin.calls import calling
 from feedline.plugin.kinds import Model, Target, Tensors
 from feedline.run import passes
 
+Arrays = dict[str, np.ndarray]
+NO_WAY_BACK = "has a step whose warp is no matrix, so results cannot be mapped back. Give that step `only: train`."
+_VARYING = {Form.ALIGNED: ("x0x", "0xx"), Form.AFFINE: ("xxx", "xxx"), Form.PROJECTIVE: ("xxx", "xxx", "xxx")}
+
 
 class Decoder:
     """A prediction is named like the field that it predicts, and that field's kind says how it moves.
 
-    All but a third party's decoders are ops, so the same code serves metrics, pictures and the exported model.
+    `decode` and `to_source` are ops, so the same code serves metrics, pictures and an exported model.
     """
 
     def __init__(self, dataset: DatasetPlan, model: Model | None = None) -> None:
         self._dataset, self._model = dataset, model
-        self.fields, self._canvas = passes.trace(replace(dataset, targets={}), _outline)
+        self.fields, self._canvas, self._form = passes.trace(replace(dataset, targets={}), _outline)
         """The labels as they are before the targets."""
+        self._planar = {name: each for name, each in self.fields.items() if isinstance(each, Planar) and each.view}
         self._renderer = type(dataset.renderer)(replace(dataset.settings.pixels, sampling="half_pixel", cache_gb=0))
         self._traced = tf.function(self.to_source, autograph=False)
         self.passed_over: dict[str, str] = {}
         """For each target whose decoder could not run, the output that it lacked."""
 
-    def decode(self, outputs: Mapping[str, Any]) -> Tensors:
-        """A batch of outputs, after the model's `decode` and with what the targets' decoders add, the last first."""
+    def decode(self, outputs: Any) -> Tensors:
+        """A batch of outputs after the model's `decode`, and then after the targets' decoders, the last first."""
         if self._model is not None:
             with calling("model", self._model):
-                outputs = self._model.decode(tf.nest.map_structure(_tensor, outputs))
+                outputs = self._model.decode(tf.nest.map_structure(as_tensor, outputs))
         if not isinstance(outputs, Mapping):
             problem = f"must give a dict of outputs, named like the labels, but gives a {type(outputs).__name__}."
             raise ConfigError(problem, "model")
-        batch, made = {name: _tensor(value) for name, value in outputs.items()}, set[str]()
+        batch, made, used = {name: as_tensor(value) for name, value in outputs.items()}, set[str](), set[str]()
         for key, target in reversed(list(self._dataset.targets.items())):
-            if type(target).decode is not Target.decode:
-                decoded = self._decoded(key, target, batch)
-                batch |= {name: _tensor(value) for name, value in decoded.items()}
-                made |= decoded.keys()
+            decoded, read = self._decoded(key, target, batch)
+            if not (decoded.keys() - read) & batch.keys() & self._planar.keys():  # what is given plainly stays
+                batch, made, used = batch | decoded, made | decoded.keys(), used | read
         for name, found in self.fields.items():
             if name in batch:
-                batch |= _chosen_ids(name, found, batch[name], shifted=name not in made)
-        return batch
+                batch |= _chosen_ids(name, found, batch[name], by_id=name in made)
+        return {name: value for name, value in batch.items() if name not in used - made - self.fields.keys()}
 
-    def rows(self, batch: Tensors, transforms: Any, sizes: Mapping[int, Any]) -> dict[int, dict[str, np.ndarray]]:
+    def rows(self, batch: Tensors, transforms: Any, sizes: Mapping[int, Any]) -> dict[int, Arrays]:
         """The rows of a decoded batch whose source (height, width) is given: in source pixels, and without padding."""
         arrays = {name: np.asarray(value) for name, value in batch.items()}
         found = {}
         for number, size in sizes.items():
             row = {name: value[number] for name, value in arrays.items() if value.ndim}
             if moving := {name: tf.constant(row[name]) for name in self.moving(row)}:
-                moved = self._traced(moving, tf.constant(transforms[number]), tf.constant(size, tf.int32))
+                if not np.isfinite(transform := np.asarray(transforms[number])).all():
+                    raise ConfigError(NO_WAY_BACK, "augment")
+                moved = self._traced(moving, tf.constant(transform), tf.constant(size, tf.int32))
                 row |= {name: value.numpy() for name, value in moved.items()}
-            found[number] = self._unpadded(row)
+            count = int(row["num_instances"]) if "num_instances" in row else None
+            found[number] = row | {name: row[name][:count] for name in self.listed(row)}
         return found
 
-    def moving(self, row: Mapping[str, Any]) -> list[str]:
+    def moving(self, row: Collection[str]) -> list[str]:
         """The names that `to_source` reads."""
-        planar = [name for name, found in self.fields.items() if name in row and getattr(found, "view", None)]
-        return [name for name in row if any(name == each or name.startswith(f"{each}_") for each in planar)]
+        return _belonging(row, [name for name in self._planar if name in row])
+
+    def listed(self, row: Collection[str]) -> list[str]:
+        """The names that have an entry for each instance."""
+        fields = [name for name, found in self.fields.items() if found.axes[:1] == ("instances",) and name in row]
+        return _belonging(row, [*fields, "scores"]) if fields else []
 
     def to_source(self, row: Tensors, transform: tf.Tensor, size: tf.Tensor) -> Tensors:
         """The predictions of one row that lie on the picture, moved to its source of (height, width) `size`."""
-        example = self.example(row, transform, size)
-        made = (each for name, found in example.fields.items() for each in found.outputs(name).items())
-        return {name: value for name, value in made if name in row}
-
-    def example(self, row: Tensors, transform: tf.Tensor, size: tf.Tensor) -> Example:
-        """Like `to_source`, but as fields."""
-        fields = {
-            name: self._field(name, found, row)
-            for name, found in self.fields.items()
-            if name in row and isinstance(found, Planar) and found.view
-        }
+        fields = {name: self._field(name, found, row) for name, found in self._planar.items() if name in row}
         views = dict.fromkeys({found.view or "" for found in fields.values()}, View.of(self._canvas))
         if len(views) > 1:
-            raise ConfigError(
-                f"predicts labels of several views ({', '.join(views)}), but only one can be mapped back."
-            )
-        if not fields:
-            return Example({})
-        finite = tf.reduce_all(tf.math.is_finite(transform))
-        tf.debugging.Assert(finite, ["a step's warp is no matrix, so results cannot be mapped back to the source"])
-        example = Example(fields, Row(training=False, renderer=self._renderer), views=views)
+            raise ConfigError(f"predicts labels of the views {', '.join(views)}, but only one can be mapped back.")
+        back = tf.linalg.inv(transform)
+        # A literal 0 tells the warp its form, which some kinds must know.
+        matrix = [
+            [back[i, j] if x == "x" else 0 for j, x in enumerate(xs)] for i, xs in enumerate(_VARYING[self._form])
+        ]
         # It is not settled: unlike a label, a prediction stays among the others when it lies outside the picture.
-        example = example.warp(tf.linalg.inv(transform), (size[0], size[1]))
-        return (example.when(tf.linalg.det(transform) < 0, Example.mirror) if self._can_mirror else example).render()
-
-    @functools.cached_property
-    def _can_mirror(self) -> bool:
-        """Where nobody has said which parts are left and right, no step has mirrored them."""
-        return all(getattr(found, "pairs", ()) is not None for found in self.fields.values())
+        example = Example(fields, Row(training=False, renderer=self._renderer), views=views)
+        example = example.warp(matrix, (size[0], size[1]))
+        if all(getattr(found, "pairs", ()) is not None for found in fields.values()):  # else no step could mirror
+            example = example.when(tf.linalg.det(transform) < 0, Example.mirror)
+        made = (each for name, found in example.render().fields.items() for each in found.outputs(name).items())
+        return {name: value for name, value in made if name in row}
 
     def _field(self, name: str, found: Planar, row: Tensors) -> Planar:
         made = found.from_outputs(name, row)
@@ -117,47 +115,63 @@ class Decoder:
             raise ConfigError(problem, "model")
         return made
 
-    def _decoded(self, key: str, target: Target, batch: Tensors) -> dict[str, Any]:
-        given = {name: value.numpy() for name, value in batch.items()} if tf.executing_eagerly() else dict(batch)
+    def _decoded(self, key: str, target: Target, batch: Tensors) -> tuple[Tensors, set[str]]:
+        """What a target's decoder gives, and the names that it has read."""
+        if type(target).decode is Target.decode:
+            return {}, set()
+        eager = tf.executing_eagerly()
+        given = _Noting({name: value.numpy() if eager else value for name, value in batch.items()})
         with calling(f"target.{key}", target):
             try:
-                return dict(target.decode(given))
+                return {name: as_tensor(value) for name, value in target.decode(given).items()}, given.read
             except KeyError as absent:  # the model does not predict this target
                 self.passed_over[key] = str(absent)
-                return {}
-
-    def _unpadded(self, row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        if "num_instances" not in row:
-            return row
-        listed = {"scores", *(name for name, found in self.fields.items() if found.axes[:1] == ("instances",))}
-        if len(listed) == 1:  # each row is one instance
-            return row
-        own = [name for name in row if any(name == each or name.startswith(f"{each}_") for each in listed)]
-        return row | {name: row[name][: int(row["num_instances"])] for name in own}
+                return {}, set()
+            except NotImplementedError as error:  # which is what NumPy raises on a symbolic tensor
+                if eager:
+                    raise
+                raise ConfigError("cannot be exported: its `decode` uses NumPy. Write it in TensorFlow ops.") from error
 
 
-def _outline(program: Program, key: RowKey) -> tuple[dict[str, Field], tuple[Any, ...]]:
-    example = program.example(key).settle()
-    labels = {
-        name: example.field(name, Field).describe() for name, found in example.fields.items() if found.role == "label"
-    }
-    return labels, example.size if example.view in example.views else ()
+class _Noting(dict[str, Any]):
+    def __init__(self, entries: Mapping[str, Any]) -> None:
+        super().__init__(entries)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        self.read.add(name)
+        return super().__getitem__(name)
 
 
-def _tensor(value: Any) -> tf.Tensor:
-    """Whatever the model computes in, results are float32."""
+def as_tensor(value: Any) -> tf.Tensor:
+    """From the array of any library. Whatever a model computes in, results are float32."""
     tensor = value if tf.is_tensor(value) else tf.convert_to_tensor(np.asarray(value))
     return tf.cast(tensor, tf.float32) if tensor.dtype.is_floating else tensor
 
 
-def _chosen_ids(name: str, found: Field, value: tf.Tensor, shifted: bool) -> Tensors:
-    """A label of ids may be predicted as a score for each id, on one more axis. Soft labels have no column below
-    their first id."""
+def _belonging(names: Collection[str], fields: Collection[str]) -> list[str]:
+    """A field gives the batch its own name, and perhaps more that start with it, such as `keypoints_visibility`."""
+    return [name for name in names if any(name == each or name.startswith(f"{each}_") for each in fields)]
+
+
+def _outline(program: Program, key: RowKey) -> tuple[dict[str, Field], tuple[Any, ...], Form]:
+    example = program.example(key).settle()
+    labels = {name: example.field(name, Field).describe() for name, f in example.fields.items() if f.role == "label"}
+    if example.view not in example.views:
+        return labels, (), Form.ALIGNED
+    return labels, example.size, example.canvas.transform.form
+
+
+def _chosen_ids(name: str, found: Field, value: tf.Tensor, by_id: bool) -> Tensors:
+    """A label of ids may be predicted as a score for each id, on one more axis.
+
+    Scores that are shaped like soft labels, and not `by_id`, have no column below the first id.
+    """
     soft = isinstance(found, Classes) and found.soft
     rank = found.value.shape.rank - soft
     if not (value.dtype.is_floating and (soft or found.value.dtype.is_integer) and value.shape.rank == rank + 2):
         return {}
-    if isinstance(found, Classes) and soft and shifted:
+    if isinstance(found, Classes) and soft and not by_id:
         value = tf.pad(value, [[0, 0]] * (rank + 1) + [[found.first, 0]], constant_values=-np.inf)
     ids = tf.argmax(value, -1, tf.int32)
     if isinstance(found, Planar):

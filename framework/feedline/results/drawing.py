@@ -1,0 +1,65 @@
+"""Labels and predictions on their source pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.errors import ConfigError
+from feedline.example.example import Example
+from feedline.panels import Panels
+from feedline.plan.plan import Plan
+from feedline.plan.rows import row_key
+from feedline.results.decoding import Arrays, Decoder
+from feedline.run.finish import Batch
+from feedline.run.program import RowProgram
+
+_DPI = 128  # a power of 2, so that pixels survive the way through inches
+
+
+def source_of(plan: Plan, record: int) -> Example:
+    """A record as its format gives it."""
+    dataset = next(each for each in reversed(plan.datasets) if each.first_record <= record)
+    first, end = np.searchsorted(dataset.rows.records, np.array([0, 1], np.int32) + record - dataset.first_record)
+    if first == end:
+        raise ValueError(f"this pipeline has no row of record {record}")
+    if "format" in dataset.rows.parts and dataset.rows.parts["format"][first:end].any():
+        raise ConfigError("makes several rows of a record, and a batch does not say which of them it holds.", "format")
+    return RowProgram(dataset.format_only()).example(row_key(first), random=False)
+
+
+def bucket_of(features: Mapping[str, Any], specs: Sequence[Batch]) -> int:
+    """The first bucket whose finished features have these shapes. Before `finish`, pictures have them too."""
+
+    def fits(spec: Mapping[str, Any]) -> bool:
+        return all(spec[name].shape[1:] == features[name].shape[1:] for name in spec.keys() & features.keys())
+
+    return next((number for number, (spec, _) in enumerate(specs) if fits(spec)), 0)
+
+
+def picture(decoder: Decoder, source: Example, row: Arrays, min_score: float = 0) -> np.ndarray:
+    """uint8 [height, width, 3]: the source's picture under one row of `Decoder.rows`."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    if "scores" in (listed := decoder.listed(row)):
+        shown = (row["scores"] > 0) & (row["scores"] >= min_score)
+        row = row | {name: row[name][shown] for name in listed}
+    tensors: Mapping[str, Any] = {name: tf.constant(value) for name, value in row.items()}
+    labels = {name: found.from_outputs(name, tensors) for name, found in decoder.fields.items() if name in row}
+    inputs = [name for name, found in source.fields.items() if found.role == "feature"]
+    example = Example({name: source.field(name) for name in inputs} | labels, source.row, source.view, source.views)
+    height, width = map(int, source.size)
+    canvas = FigureCanvasAgg(Figure((width / _DPI, height / _DPI), _DPI))
+    panels = Panels(canvas.figure)
+    for name, found in example.fields.items():
+        found.draw(name, example, panels)
+    if panels.notes:
+        panels.tag(source.view, 0, 0, "\n".join(panels.notes), "black")
+    for name, axes in panels.axes.items():
+        axes.set(xlim=(0, width), ylim=(height, 0), frame_on=False, visible=name == source.view)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]

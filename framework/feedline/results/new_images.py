@@ -1,0 +1,156 @@
+"""Images that are in no dataset, taken through the very steps of evaluation."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import tensorflow as tf
+
+from feedline.errors import ConfigError, DataError, RecordError
+from feedline.example.example import Example
+from feedline.example.field import Field
+from feedline.example.image import Image
+from feedline.pixels.graph import GraphRenderer
+from feedline.plan.plan import Plan
+from feedline.plan.rows import RowKey, row_key
+from feedline.plan.runner import Program
+from feedline.plan.table import Entry
+from feedline.plugin.kinds import Format, Tensors
+from feedline.plugin.record import Record
+from feedline.run import passes
+from feedline.run.finish import run_targets
+from feedline.run.program import RowProgram
+
+SOURCE_IMAGE = "source_image"
+
+
+class Preprocessor:
+    """`spec` is that of the finished features of the plan, which must be for evaluation. A `portable` one uses the
+    `graph` renderer."""
+
+    def __init__(self, plan: Plan, spec: Mapping[str, tf.TensorSpec], portable: bool = False) -> None:
+        if len({group.dataset.image_size for group in plan.groups}) > 1:
+            raise ConfigError("has buckets of several sizes, but a new image is in none. Use one size.", "padding")
+        dataset, self._spec = plan.groups[-1].dataset, spec
+        settings, pixels = dataset.settings, dataset.settings.pixels
+        if pixels.exif == "error":  # no labels were drawn on a new photo, so it is taken as viewers show it
+            settings = replace(settings, pixels=replace(pixels, exif="apply"))
+        format = _OneImage(*passes.trace(dataset.format_only(), _outline))
+        renderer = (GraphRenderer if portable else type(dataset.renderer))(replace(pixels, cache_gb=0))
+        self.dataset = replace(dataset, format=format, settings=settings, renderer=renderer)
+        self._traced = tf.function(self.row, autograph=False)
+
+    def __call__(self, images: Sequence[Any]) -> Tensors:
+        if isinstance(images, str | bytes | os.PathLike) or not len(images):
+            raise DataError("takes a list of one or more images: paths, encoded files or uint8 arrays.")
+        files, rows = [], []
+        for number, image in enumerate(images):
+            name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"images[{number}]"
+            files.append(tf.constant(_encoded(image, name)))
+            try:
+                rows.append(self._traced(files[-1]))
+            except tf.errors.OpError as error:
+                raise self._fault(files[-1], name) or error from None
+        features = {name: tf.stack([row[name] for row in rows]) for name in rows[0]}
+        return features | {"record": tf.range(len(rows), dtype=tf.int64), SOURCE_IMAGE: tf.stack(files)}
+
+    def source(self, file: tf.Tensor) -> Example:
+        """One encoded image as the steps get it."""
+        return _FileProgram(self.dataset.format_only()).example(_key(file))
+
+    def row(self, file: tf.Tensor) -> Tensors:
+        """The finished features of one encoded image, without a batch axis, and its `source_size`."""
+        sizes = {}
+
+        def watch(stage: str, example: Example, rng: object) -> None:
+            sizes[stage] = example.size
+
+        row = _FileProgram(self.dataset).outputs(_key(file), watch=watch)[1]
+        batch = tf.nest.map_structure(lambda value: value[None], (row["features"], row["labels"]))
+        made = {name: value[0] for name, value in run_targets(self.dataset, *batch)[0].items()}
+        features = {
+            name: tf.cast(made[name], spec.dtype) if name in made else tf.zeros(spec.shape[1:], spec.dtype)  # a count
+            for name, spec in self._spec.items()
+        }
+        return features | {"transform": row["features"]["transform"], "source_size": tf.stack(sizes["format"])}
+
+    def _fault(self, file: tf.Tensor, name: str) -> DataError | None:
+        """Run eagerly, the checks raise their own messages."""
+        try:
+            self.row(file)
+        except RecordError as fault:
+            return DataError(f"{name}: {fault.problem}")
+        return None
+
+
+@dataclass(frozen=True)
+class _OneImage(Format):
+    """Its record is an image file. Steps that look at labels find one instance, which fills the picture."""
+
+    picture: str
+    fields: Mapping[str, Field]
+
+    def __call__(self, record: Record) -> Example:
+        like: Any = self.fields[self.picture]
+        image = record.image(record.serialized, self.picture, channels=like.channels, view=like.view)
+        others = {name: found.stand_in(image.upright_size) for name, found in self.fields.items() if found is not like}
+        return Example({self.picture: image, **others})
+
+
+class _FileProgram(RowProgram):
+    """A row's key carries its file, and the row has no place in the data."""
+
+    def _entry(self, key: RowKey) -> Entry:
+        return Entry(key["row"], None, None, {})
+
+    def _read(self, key: RowKey, entry: Entry) -> tf.Tensor:
+        return key["serialized"]
+
+    def _naming(self, key: RowKey) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
+
+
+def _key(file: tf.Tensor) -> RowKey:
+    return {**row_key(0), "serialized": file}
+
+
+def _outline(program: Program, key: RowKey) -> tuple[str, dict[str, Field]]:
+    """The name of the format's image, and its fields."""
+    example = program.example(key)
+    images, fields = example.find(Image), {name: found.describe() for name, found in example.render().fields.items()}
+    inputs = [name for name, found in fields.items() if found.role == "feature" and found.value.dtype != tf.string]
+    if len(inputs) != 1 or inputs[0] not in images or images[inputs[0]].axes:
+        problem = f"must give one image as its only input to take new images, but gives: {', '.join(inputs) or 'none'}."
+        raise ConfigError(problem, "format")
+    image = images[inputs[0]]
+    if not image.encoded or image.colors or len(example.canvas.cuts) > 1:
+        problem = "makes or changes pixels itself, which a new image would miss. Let it hand over the encoded file."
+        raise ConfigError(problem, "format")
+    return inputs[0], fields
+
+
+def _encoded(image: Any, name: str) -> bytes:
+    if isinstance(image, str | os.PathLike):
+        try:
+            with tf.io.gfile.GFile(os.path.expanduser(image), "rb") as stored:
+                return bytes(stored.read())
+        except tf.errors.OpError:
+            raise DataError(f"{name} is no file that can be read.") from None
+    if isinstance(image, PIL.Image.Image):
+        image = image.convert("RGB")
+    if isinstance(image := image.numpy() if tf.is_tensor(image) else image, bytes):
+        return image
+    pixels = np.asarray(image)
+    if pixels.dtype != np.uint8 or not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
+        wanted = "a path, an encoded file, or uint8 [height, width, channels]"
+        raise DataError(f"{name} must be {wanted}, but is {pixels.dtype} {list(pixels.shape)}.")
+    picture = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    picture.save(file := io.BytesIO(), "PNG", compress_level=0)
+    return file.getvalue()

@@ -1,0 +1,62 @@
+"""`preprocess` and `draw`, against evaluation's own batches."""
+
+import numpy as np
+import PIL.Image
+import pytest
+
+import feedline
+from support import batches, detection, encoded, small, smooth_image, write_records
+
+PICTURES = [smooth_image(60, 90), smooth_image(150, 70, seed=1)]
+BOX = (20, 12, 50, 40)
+
+
+@pytest.fixture(scope="module")
+def pipe(tmp_path_factory):
+    records = [detection([BOX], [2], PICTURES[0]), detection([], pixels=PICTURES[1])]
+    return small(write_records(tmp_path_factory.mktemp("data") / "a", records), "mode=eval", "batch_size=3")
+
+
+def test_paths_bytes_and_arrays_give_the_features_of_evaluation(pipe, tmp_path):
+    (tmp_path / "a.png").write_bytes(encoded(PICTURES[0]))
+    ((wanted, _),) = batches(pipe)
+    features = pipe.preprocess([tmp_path / "a.png", encoded(PICTURES[1]), PICTURES[0]])
+    assert features.keys() == {*wanted, "source_size", "source_image"}
+    for name in "image", "transform":
+        np.testing.assert_allclose(features[name], wanted[name][[0, 1, 0]], atol=1e-6)
+    assert features["source_size"].numpy().tolist() == [[60, 90], [150, 70], [60, 90]]
+
+
+def test_a_photo_is_taken_as_viewers_show_it(pipe):
+    tags = PIL.Image.Exif()
+    tags[0x112] = 6
+    turned = encoded(np.rot90(PICTURES[0]), "JPEG", exif=tags, quality=98)
+    features = pipe.preprocess([turned, PICTURES[0]])
+    np.testing.assert_allclose(*features["image"], atol=0.1)
+    np.testing.assert_allclose(*features["transform"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        ([PICTURES[0], b"text"], r"images\[1\]: "),
+        ([encoded(PICTURES[0])[:200]], r"images\[0\]: "),
+        (["absent.jpg"], "absent.jpg is no file"),
+        ([PICTURES[0] / 255], "uint8"),
+        ("a.jpg", "takes a list"),
+    ],
+)
+def test_a_bad_image_is_named(pipe, images, message):
+    with pytest.raises(feedline.DataError, match=message):
+        pipe.preprocess(images)
+
+
+def test_labels_and_predictions_are_drawn_where_they_lie_in_the_source(pipe):
+    ((features, labels),) = batches(pipe)
+    boxed, empty = pipe.draw(features, labels)
+    np.testing.assert_array_equal(empty, PICTURES[1], strict=True)
+    y, x = np.nonzero((boxed != PICTURES[0]).any(-1))
+    np.testing.assert_allclose([x.min(), y.min(), x.max() + 1, y.max() + 1], BOX, atol=2)
+
+    found = {name: labels[name][:1] for name in ("boxes", "classes")} | {"scores": np.array([[0.9, 0, 0]])}
+    np.testing.assert_array_equal(pipe.draw(pipe.preprocess(PICTURES[:1]), found), [boxed])
