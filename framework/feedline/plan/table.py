@@ -6,6 +6,7 @@ A constant would be copied into each graph, and a GraphDef holds 2 GB at most.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +15,12 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.cache import cached_file
+from feedline.errors import DataError
 from feedline.plan.rows import Rows
 
 _NOWHERE = 2**62  # the offset of a record that must not be read
 _CHUNK = 2**18
+_MOST_EMBEDDED = 2**29  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +61,15 @@ class Table:
 
 def large_tensor(chunks: Callable[[], Iterable[Any]], dtype: tf.DType, shape: list[int], embedded: bool) -> tf.Tensor:
     """The chunks, which are arrays of that type, one after the other."""
-    if embedded:
+    try:
+        path = None if embedded else cached_file("tables", chunks)
+    except DataError:  # a full disk need not end a run whose table fits in a graph
+        if math.prod(shape) * dtype.size > _MOST_EMBEDDED:
+            raise
+        path = None
+    if path is None:
         return tf.constant(np.concatenate(list(chunks())), dtype, shape)
-    mapped = tf.raw_ops.ImmutableConst(dtype=dtype, shape=shape, memory_region_name=str(cached_file("tables", chunks)))
+    mapped = tf.raw_ops.ImmutableConst(dtype=dtype, shape=shape, memory_region_name=str(path))
     if not tf.executing_eagerly():
         # Constant folding would copy the table only to find it too large. It passes over ops that have this attribute.
         mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(b=True))

@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import tensorflow as tf
 
 from feedline.errors import ConfigError, Error, PluginError, RecordError, under_key
@@ -83,12 +84,17 @@ def checked_batch(key: str, target: Target, features: Tensors, labels: Tensors) 
         if not (isinstance(result, tuple | list) and len(result) == 2 and all(isinstance(e, Mapping) for e in result)):
             raise PluginError(f"`finish` must return (features, labels), not {_shown(result)}. Is `return` missing?")
         for name, value in (*result[0].items(), *result[1].items()):
-            if not tf.is_tensor(value):
+            if not (tf.is_tensor(value) or isinstance(value, np.ndarray | np.generic | int | float)):
                 raise PluginError(f"`finish` gives {name!r} as {_shown(value)}. It must be a tensor.")
-        made: Any = result[0].get("record", record)
+        features, labels = ({name: _tensor(value) for name, value in each.items()} for each in result)
+        made: Any = features.get("record", record)
         if record is not None and (made.dtype, made.shape) != (record.dtype, record.shape):
             raise PluginError("`finish` overwrites the feature 'record', which is the engine's. Choose another name.")
-        return result[0], result[1]
+        return features, labels
+
+
+def _tensor(value: Any) -> Any:
+    return value if tf.is_tensor(value) else tf.convert_to_tensor(value)
 
 
 def _check_field(name: str, found: Any, example: Example, last: bool) -> None:
@@ -146,16 +152,18 @@ def _classified(error: Exception, plugin: Plugin) -> Error:
     if isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
         problem = "uses a tensor in `if`, `and` or `for`. Use `example.when` or TensorFlow ops."
         return PluginError(f"{problem}{_line(error)}")
-    # Run eagerly, an op that meets a wrong shape raises ValueError. A bug of that kind would have shown in tracing.
-    if isinstance(plugin, Format) and isinstance(error, tf.errors.OpError | ValueError) and _in_library_op(error):
+    if isinstance(plugin, Format) and _depends_on_the_record(error):
         return unparsed(error, plugin)
     reason = plain_message(error) if isinstance(error, tf.errors.OpError) else f"{type(error).__name__}: {error}"
     return PluginError(f"the {plugin.kind} {plugin.name!r} has a bug: {reason.rstrip('.')}.{_line(error)}")
 
 
-def _in_library_op(error: Exception) -> bool:
-    last = traceback.extract_tb(error.__traceback__)[-1].filename
-    return tf.executing_eagerly() and (isinstance(error, tf.errors.OpError) or bool(_LIBRARIES.search(last)))
+def _depends_on_the_record(error: Exception) -> bool:
+    """Whether it came from an op, or from Python that an op calls, with real values. Tracing found no fault there."""
+    if not tf.executing_eagerly() or isinstance(error, NameError | AttributeError | ImportError | TypeError):
+        return False
+    frames = traceback.extract_tb(error.__traceback__)
+    return isinstance(error, tf.errors.OpError) or any(_LIBRARIES.search(frame.filename) for frame in frames)
 
 
 def unparsed(error: Exception, format: Format) -> RecordError:
@@ -168,7 +176,7 @@ def unparsed(error: Exception, format: Format) -> RecordError:
     if key := re.search(r"(?:Key|Feature|Feature list|for feature)[: ]+'?([^\s,']+?)'?[.,:]?\s", message):
         hint = f"The format {format.name!r} expects another layout; `feedline inspect` shows this one."
         return RecordError(f"{message.removeprefix('Name: <unknown>, ').rstrip('.')}. {hint}", key[1])
-    return RecordError(message or str(error))
+    return RecordError(message or f"{type(error).__name__}: {error}")
 
 
 def plain_message(error: Exception) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ _SAMPLED = 2**25  # the largest first record whose keys are read
 
 def indexed(source: Source, file: File) -> IndexedFile:
     """`source` reads the file or a copy of it."""
-    key = file.identity, source.compression, repr(source), _code_of(source)
+    key = file.identity, source.compression, repr(source), _context_of(source)
     with naming(source, file.path):
         arrays = load_arrays(key)
         if arrays is None or arrays[_FACTS][0] != _state(_with_index(source, arrays))[0]:
@@ -88,15 +89,17 @@ def _state(source: Source) -> tuple[str, int]:
     return state.hexdigest(), changed
 
 
-def _code_of(plugin: Any) -> list[str]:
-    inner = (_code_of(value) for value in vars(plugin).values() if isinstance(value, Plugin))
-    return [_module_digest(type(plugin).__module__), *(each for digests in inner for each in digests)]
+def _context_of(value: Any) -> list[Any]:
+    """What a plugin's options do not say: its code, and where its relative paths lead."""
+    if isinstance(value, Plugin):
+        return [_code_digest(type(value)), *filter(None, map(_context_of, vars(value).values()))]  # type: ignore[arg-type]
+    return [os.path.abspath(value)] if isinstance(value, Path) else []
 
 
 @functools.cache
-def _module_digest(name: str) -> str:
-    """Of a module's source and, in a package, that of the modules beside it, where its helpers usually are."""
-    module = sys.modules.get(name)
+def _code_digest(cls: type) -> str:
+    """Of a class's module and, in a package, of the modules beside it, where its helpers usually are."""
+    module = sys.modules.get(cls.__module__)
     path = Path(getattr(module, "__file__", None) or "")
     if not path.is_file():  # typed into a notebook
         return digest(time.time_ns())

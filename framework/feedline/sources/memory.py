@@ -46,27 +46,28 @@ class InMemory(Source):
 
 class _Columns:
     def __init__(self, columns: Mapping[str, Any]) -> None:
-        self._columns = columns
         lengths = {name: len(_sequence(column, f"source[{name!r}]")) for name, column in columns.items()}
+        # A pandas column is indexed by its labels, which after a filter or a shuffle are not its positions.
+        self._columns = {name: getattr(column, "iloc", column) for name, column in columns.items()}
+        self._length = max(lengths.values(), default=0)
         if len(set(lengths.values())) != 1:
             raise DataError(f"the columns of `source` must be equally long, but their lengths are {lengths}.")
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns.values())))
+        return self._length
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         return {name: column[number] for name, column in self._columns.items()}
 
 
 def memory_splits(given: Any) -> Mapping[str, Sequence[Source]]:
-    """`given` is a sequence of rows, a dict of columns, or a dict of either by split."""
+    """`given` is a sequence of rows, a dict or data frame of columns, or a dict of either by split."""
     has_splits = isinstance(given, Mapping) and any(map(is_split_name, given))
     splits = {}
     for name, rows in given.items() if has_splits else [("", given)]:
         place = f"source[{name!r}]" if name else "source"
-        splits[name] = [
-            InMemory(path=place, rows=_Columns(rows) if isinstance(rows, Mapping) else _sequence(rows, place))
-        ]
+        has_columns = isinstance(rows, Mapping) or (hasattr(rows, "iloc") and hasattr(rows, "columns"))
+        splits[name] = [InMemory(path=place, rows=_Columns(rows) if has_columns else _sequence(rows, place))]
     return splits
 
 

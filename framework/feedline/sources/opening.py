@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import logging
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from feedline.errors import ConfigError, DataError
 from feedline.plugin.kinds import Format
 from feedline.sources.copier import Copier
 from feedline.sources.files import File, absent, find_paths, warn_of_missing_shards
-from feedline.sources.in_place import under_settings
+from feedline.sources.in_place import InPlace, under_settings
 from feedline.sources.index import Index, IndexedFile, oversized
 from feedline.sources.indexing import first_keys, indexed, naming
 from feedline.sources.memory import InMemory
@@ -26,14 +27,20 @@ from feedline.sources.splits import Split, choose_split, warn_of_merged_splits
 from feedline.terminal import progress
 
 log = logging.getLogger("feedline")
+_MOST_IN_PLACE = 100  # an importer looks around each path, so the time grows with the square of their number
 Splits = Mapping[str, Sequence[Source]]
 """A source for each file, by the name of its split, or under "" where the data states none."""
 
 
 def find_splits(patterns: str | Sequence[str], named: Reader | None = None, format: Format | None = None) -> Splits:
     splits: dict[str, list[Source]] = {}
-    for path in find_paths(patterns):
+    for number, path in enumerate(paths := find_paths(patterns)):
         source = source_for(File(path), named, format)
+        if isinstance(source, InPlace) and not number and len(paths) > _MOST_IN_PLACE:
+            raise DataError(
+                f"`data.files` names {len(paths)} paths, and {name_of(source)!r} would read each as a dataset of its "
+                f"own. It takes {_MOST_IN_PLACE} at most. Name their folder, {os.path.commonpath(paths)}."
+            )
         with naming(source, path):
             found = {name: sources for name, sources in source.find_splits().items() if sources}
         if not found:

@@ -45,6 +45,12 @@ def choose_split(wanted: str, training: bool, stated: Collection[str], place: st
             return Split(own)
         raise ConfigError(f"{place} has no {side} split. Choose from: all, {', '.join(stated)}.", "data.split")
     if wanted in ("train", "validation") and (train or len(stated) < 2):
+        # Both words must mean sides of one division, or a run would validate on what it trains on.
+        if held_out:
+            log.warning(
+                f"{place} has only the split {held_out!r}, so `data.split={wanted}` is one side of its hash split. "
+                "`data.split=auto` reads it whole."
+            )
         return Split(train if train and len(stated) > 1 else "all", hashed=True)
     if own := wanted if wanted in stated else _named(stated, _USUAL.get(wanted.lower(), "")):
         return Split(own)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from feedline_plugins.importers import class_folders
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, entries
 from feedline_plugins.importers.ledger import Ledger
 from feedline_plugins.importers.pictures import Picture, load_picture
-from feedline_plugins.importers.splits import _SplitImporter, split_of_folder
+from feedline_plugins.importers.splits import _SplitImporter, split_of_folder, usual_name
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,14 @@ class Folders(_SplitImporter):
         classes = [folder for root in roots for folder in entries(root, 1000)[0]]
         # Folders that each hold splits are kinds of files, as in `leftImg8bit/train`.
         inner = (folder.name for each in classes[:4] for folder in entries(each, 100)[0])
-        return len({folder.name for folder in classes}) > 1 and not any(map(split_of_folder, inner))
+        if len(names := {folder.name for folder in classes}) < 2 or any(map(split_of_folder, inner)):
+            return False
+        if _look_like_splits(names):
+            raise feedline.DataError(
+                f"the folders {', '.join(sorted(names))} in {source} look like splits, not classes. Name one of them, "
+                "or rename them `train`, `val` and `test`. If they are classes, set `data.source=folders`."
+            )
+        return True
 
     def __call__(self, source: Path) -> feedline.Conversion:
         ledger = Ledger(source)
@@ -67,3 +75,9 @@ class Folders(_SplitImporter):
         """A split without class folders, as test sets often are, has no labels to read."""
         folders = class_folders.split_folders(source, IMAGE_SUFFIXES)
         return {name: folder for name, folder in folders.items() if entries(folder, 1000)[0]}
+
+
+def _look_like_splits(names: Collection[str]) -> bool:
+    """As `seg_train` and `test1` do, but not `bullet_train` and `test_tube` among many classes."""
+    splits = [split for name in names for split in map(usual_name, re.findall("[a-z]+", name.lower())) if split]
+    return len(set(splits)) > 1 and 2 * len(splits) > len(names)

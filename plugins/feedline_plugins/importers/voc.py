@@ -73,7 +73,7 @@ class Voc(_DetectionImporter):
             raise self._no_images(source)
         for path, matches in pairs.items():
             ledger.leave_with(matches, path)
-        for folder in {matches[0].parent for matches in pairs.values() if matches}:
+        for folder in {matches[0].parent for matches in pairs.values() if matches and source.is_dir()}:
             ledger.leave(ending(ledger.within(folder), IMAGE_SUFFIXES), "image without an XML file")
         top, image_top = common_folder(chosen), common_folder(pairs[path][0] for path in chosen)
 

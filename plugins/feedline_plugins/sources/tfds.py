@@ -119,8 +119,11 @@ def _infos(folder: str) -> list[str]:
 
 
 def _is_info(path: str) -> bool:
-    """Hugging Face writes a file of the same name, whose splits are no list."""
-    return tf.io.gfile.exists(path) and isinstance(info := _read_json(path), dict) and type(info.get("splits")) is list
+    """Hugging Face and users' own scripts write files of the same name, in other layouts."""
+    match _read_json(path) if tf.io.gfile.exists(path) else None:
+        case {"name": str(), "splits": list(splits)}:
+            return all(isinstance(split, dict) and "name" in split for split in splits)
+    return False
 
 
 def _read_json(path: str) -> Any:

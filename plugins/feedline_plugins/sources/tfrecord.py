@@ -15,8 +15,10 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.sources.tfrecord_framing import FRAME, find_records, starts_a_record
 
-_RECORD_NAME = re.compile(r"\.(tf)?rec(ords?)?\b|-\d+-of-\d+", re.IGNORECASE)
-_OTHER_CONTAINER = re.compile(r"\.(parquet|arrow|tar|array_?record|jsonl?)\b", re.IGNORECASE)
+_RECORDS = r"\.(tf)?rec(ords?)?\b"
+_RECORD_NAME = re.compile(rf"{_RECORDS}|-\d+-of-\d+", re.IGNORECASE)
+# The last suffix decides, so `labels.json.tfrecord` holds records.
+_OTHER_CONTAINER = re.compile(rf"\.(parquet|arrow|tar|array_?record|jsonl?)\b(?!.*{_RECORDS})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
