@@ -61,6 +61,6 @@ def own_registry(monkeypatch):
 
     found = registry()
     monkeypatch.setattr(found, "plugins", {kind: dict(plugins) for kind, plugins in found.plugins.items()})
-    for name in ("packages", "fields", "config_packages", "problems"):
+    for name in ("packages", "fields", "config_packages", "problems", "files"):
         monkeypatch.setattr(found, name, getattr(found, name).copy())
     return found

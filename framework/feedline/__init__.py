@@ -9,13 +9,15 @@ os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**24))  # the pool grows on demand; this lifts its cap
 
 if TYPE_CHECKING:
+    from feedline import jax as jax
     from feedline import keras as keras
+    from feedline import torch as torch
     from feedline.api import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
     """Names load on first use, so that `feedline --help` need not wait for TensorFlow."""
-    if name in ("keras", "testing"):
+    if name in ("jax", "keras", "testing", "torch"):
         return importlib.import_module(f"feedline.{name}")
     if name == "__all__" or not name.startswith("_"):
         submodule = importlib.util.find_spec(f"feedline.{name}")

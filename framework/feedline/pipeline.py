@@ -33,7 +33,7 @@ from feedline.results.scoring import Predict, scorer_for
 from feedline.run import passes
 from feedline.run.batches import count_names, unfinished_batches
 from feedline.run.counts import COUNT, with_counts
-from feedline.run.devices import landing_device
+from feedline.run.devices import landing_device, landing_on
 from feedline.run.eager import check_layout
 from feedline.run.faults import raising_faults
 from feedline.run.finish import Batch, Finisher
@@ -156,9 +156,7 @@ class Pipeline:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
         dataset = (then(dataset) if then else dataset).prefetch(settings.prefetch.batches)
         dataset = dataset.with_options(dataset_options())
-        if self.device is None:
-            return dataset
-        return dataset.apply(tf.data.experimental.prefetch_to_device(self.device, settings.prefetch.batches))
+        return dataset if self.device is None else landing_on(self.device, dataset, settings.prefetch.batches)
 
     def input_fn(
         self, mode: str | None = None, params: Any = None, config: Any = None, input_context: Any = None
@@ -177,6 +175,7 @@ class Pipeline:
         step = restored_step(config) if pipe.settings.training else None
         return pipe.dataset(None if step is None else step * batches_per_step)
 
+    @tf.autograph.experimental.do_not_convert
     def finish(self, features: Tensors, labels: Tensors) -> Batch:
         """With `finish=device`, complete a batch inside the train step. With `finish=host` it is complete already."""
         return as_in_tf2(self._finisher, features, labels) if self.settings.finish == "device" else (features, labels)
@@ -342,8 +341,7 @@ def scoring(
 
     With a `model`, outputs pass through its `decode`, and its default metrics stand in where none are named.
     """
-    on_host = replace(pipe.settings.prefetch, device=None)
-    whole = with_settings(pipe, replace(pipe.settings, shard=Shard(), service=Service(), prefetch=on_host))
+    whole = on_host(with_settings(pipe, replace(pipe.settings, shard=Shard(), service=Service())))
     scorer = scorer_for(whole._plan, metrics, key, model)
 
     def score(predict: Predict) -> dict[str, float]:
@@ -353,6 +351,11 @@ def scoring(
             return scorer.score((whole.finish(*batch) for batch in whole.dataset(0)), predict)
 
     return score
+
+
+def on_host(pipe: Pipeline) -> Pipeline:
+    """For a consumer that moves batches itself."""
+    return with_settings(pipe, replace(pipe.settings, prefetch=replace(pipe.settings.prefetch, device=None)))
 
 
 def with_settings(pipe: Pipeline, settings: Settings) -> Pipeline:

@@ -1,6 +1,7 @@
 """`feedline train` is killed, and goes on."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -19,17 +20,17 @@ import numpy as np
 from feedline.cli import main
 from keras.callbacks import CallbackList
 
-save, consumed = np.savez, CallbackList.on_train_batch_end
+save, taken = np.savez, CallbackList.on_train_batch_end
 
 def half_written(file, **arrays):
     save(file, **arrays)
-    if '"step": 5,' in arrays.get("state", ""):
+    if '"step": 4,' in arrays.get("state", ""):
         file.truncate(file.tell() // 2)
         os.kill(os.getpid(), signal.SIGKILL)
 
 def interrupted(self, *arguments):
-    consumed(self, *arguments)
-    if self.step == 8:
+    taken(self, *arguments)
+    if self.step == int(sys.argv[1]):
         os.kill(os.getpid(), signal.SIGKILL)
 
 if sys.argv[1] == "writing":
@@ -43,15 +44,17 @@ main(sys.argv[2:])
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(command, tmp_path):
     files = write_records(tmp_path / "a.tfrecord", numbered(19))
     train = ["train", f"data.files={files}", "image_size=[32,48]", "batch_size=4", "train.epochs=2"]
-    resumed = [*train, "train.checkpoint_every=2", "train.resume=killed"]
-    for moment in "writing", "stepping":
-        victim = subprocess.run([sys.executable, "-c", VICTIM, moment, *resumed], cwd=tmp_path, timeout=300)
+    train += ["train.optimizer={name:adamw,use_ema:true}", "train.schedule=cosine_decay", "train.checkpoint_every=2"]
+    resume, step = ["train", "train.resume=killed"], random.Random(0).randint(3, 10)
+    for moment, arguments in ("writing", [*train, "hydra.run.dir=killed"]), (str(step), resume):
+        victim = subprocess.run([sys.executable, "-c", VICTIM, moment, *arguments], cwd=tmp_path, timeout=300)
         assert victim.returncode == -signal.SIGKILL
-    assert "seed was 0 and is 3" in command(*resumed, "seed=3")[1]
-    assert "12 rows; 0 skipped" in command(*resumed)[1]  # from the checkpoint of step 7
+    assert "seed was 0 and is 3" in command(*resume, "seed=3")[1]
+    saved = max(each for each in (2, 4, 5, 7, 9) if each < step)
+    assert f"{4 * (10 - saved)} rows; 0 skipped" in command(*resume)[1]
     assert command(*train, "hydra.run.dir=unbroken")[0] == 0
     killed, unbroken = (np.load(tmp_path / run / "checkpoint.npz") for run in ("killed", "unbroken"))
     for name in unbroken:
         if name.startswith("variable"):
             np.testing.assert_allclose(killed[name], unbroken[name], atol=1e-6)
-    assert not [name for name in os.listdir(tmp_path / "killed") if name.startswith(".")]
+    assert not [name for name in os.listdir(tmp_path / "killed") if name.startswith(".") and name != ".hydra"]

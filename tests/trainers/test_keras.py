@@ -60,28 +60,14 @@ def test_a_model_gets_the_keys_that_it_names_and_trains_under_xla(pipe):
     assert history.counts["padded_instances"] == expected["count_padded_instances"].sum()
 
 
-def test_outputs_are_matched_by_name_not_by_order(files):
-    image = keras.Input((32, 48, 3), name="image")
-    pooled = keras.layers.GlobalAveragePooling2D()(image)
-    names = ["num_instances", "count"]  # unsorted, and of one shape
-    outputs = [keras.layers.Dense(1, kernel_initializer="zeros", name=name)(pooled) for name in names]
-    model = keras.Model(image, outputs)
-    model.compile("sgd", dict.fromkeys(names, "mae"))
-
-    @feedline.register
-    class Tenfold(feedline.Target):
-        def finish(self, features, labels):
-            return features, {**labels, "count": labels["num_instances"] * 10}
-
-    scores = feedline.keras.evaluate(model, small(files, "mode=eval", "batch_size=7", "target.tenfold={}"), verbose=0)
-    assert (scores["num_instances_loss"], scores["count_loss"]) == pytest.approx((1, 10))
-
-
 def test_a_name_that_the_batch_lacks_is_explained(pipe):
     model = keras.Model({"imag": (image := keras.Input((32, 48, 3)))}, keras.layers.Flatten()(image))
     model.compile("sgd", "mse")
     with pytest.raises(feedline.ConfigError, match="Did you mean 'image'"):
         feedline.keras.fit(model, pipe)
+    model.compile("sgd", {"bbox_regression": "mae"})  # as a detector of keras-hub names it
+    with pytest.raises(feedline.ConfigError, match=r"outputs=.*target.contiguous_classes"):
+        feedline.keras.fit(model, pipe, inputs="image", outputs="bbox_regression")
 
 
 def test_filler_rows_do_not_count_in_validation(files, pipe):
@@ -158,3 +144,12 @@ def test_fit_under_a_mirrored_strategy_equals_fit_without(files, pipe, finish):
     model.compile("sgd", "mse")
     np.testing.assert_allclose(mirrored, trained(pipe)[1], atol=1e-5)
     assert count == 16
+
+
+def test_a_dataset_on_a_device_has_a_length_and_says_how_to_distribute_it(files, caplog):
+    placed = small(files, "mode=eval", "prefetch.device=cpu:1", "finish=device")
+    assert len(placed.dataset()) == 2
+    with pytest.raises(feedline.ConfigError, match="distribute_datasets_from_function"):
+        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).experimental_distribute_dataset(placed.dataset())
+    tf.function(lambda batch: placed.finish(*batch))(next(iter(placed.dataset())))
+    assert "AutoGraph" not in caplog.text

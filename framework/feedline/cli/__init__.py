@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import importlib
 import logging
 import os
@@ -15,7 +16,8 @@ from feedline.errors import Error, unknown
 
 _GRACE_SECONDS = 5
 COMMANDS = {
-    "train": ("[experiment=NAME] [key=value ...]", "train the reference model"),
+    "train": ("[experiment=NAME] [key=value ...]", "train the config's model"),
+    "evaluate": ("RUN [key=value ...]", "print a run's loss and metrics; --json"),
     "predict": ("RUN IMAGES ...", "write a run's results for images, and pictures of them"),
     "export": ("RUN OUT", "write a run as a SavedModel, from encoded images to results"),
     "preview": ("[experiment=NAME] [key=value ...]", "draw batches into a PNG; --shapes lists their fields"),
@@ -30,11 +32,12 @@ COMMANDS = {
 
 
 def main(arguments: list[str] | None = None) -> int:
-    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    files, others = _plugin_files(sys.argv[1:] if arguments is None else arguments)
+    command, *rest = others or ["--help"]
     if command in ("-h", "--help", "help"):
         print("usage: feedline COMMAND ...\n")
         print("\n".join(f"  {f'{name} {usage}':<44}{purpose}" for name, (usage, purpose) in COMMANDS.items()))
-        print("\n`feedline COMMAND --help` says more.")
+        print("\n`feedline COMMAND --help` says more. Each takes `--plugins FILE`, a Python file of your own plugins.")
         return 0
     if command not in COMMANDS:
         print(f"feedline: {unknown('command', command, COMMANDS)}", file=sys.stderr)
@@ -44,9 +47,11 @@ def main(arguments: list[str] | None = None) -> int:
         _end_on_interrupt()
     import tensorflow as tf
 
+    from feedline.plugin.files import load_files
     from feedline.terminal import printable
 
     try:
+        load_files(files)
         return importlib.import_module(f"feedline.cli.{command.replace('-', '_')}").main(rest) or 0
     except (Error, OSError) as error:
         message = str(error)
@@ -58,6 +63,14 @@ def main(arguments: list[str] | None = None) -> int:
         return 130
     print(f"feedline: {printable(message)}", file=sys.stderr)
     return 1
+
+
+def _plugin_files(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The files that `--plugins` names, and the other arguments."""
+    parser = argparse.ArgumentParser("feedline", add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugins", action="append", default=[], metavar="FILE")
+    given, others = parser.parse_known_args(arguments)
+    return given.plugins, others
 
 
 def _end_on_interrupt() -> None:
@@ -80,6 +93,6 @@ def _end_on_interrupt() -> None:
 
 def _set_up_logging() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    log = logging.getLogger("feedline")
-    log.setLevel(logging.INFO)
-    log.handlers, log.propagate = [logging.StreamHandler()], False
+    for log in map(logging.getLogger, ("feedline", "hydra_plugins")):  # the second is where a sweeper names its best
+        log.setLevel(logging.INFO)
+        log.handlers, log.propagate = [logging.StreamHandler()], False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -16,8 +17,11 @@ from feedline.config.options import build_options
 from feedline.config.overrides import config_errors, plain_override, to_plain
 from feedline.errors import under_key
 from feedline.plugin.configs import CONFIG_MODULE, CONFIG_NAME, install_configs
+from feedline.plugin.files import load_files
+from feedline.plugin.registry import registry
 
 Options = TypeVar("Options")
+Task = Callable[[dict[str, Any]], int | float | None]
 _FLAGS_WITH_VALUE = {
     "--cfg",
     "-c",
@@ -32,12 +36,19 @@ _FLAGS_WITH_VALUE = {
 }
 
 
-def run(command: str, arguments: list[str], task: Callable[[dict[str, Any]], int | None], folder: bool = False) -> int:
-    """Call `task` with each composed config; `--multirun` gives several. With `folder`, each has a run folder."""
-    sweep = "-m" in arguments or "--multirun" in arguments
+class _Status(Exception):
+    """A job's exit status. A launcher may run the job in another process, from which only an exception comes back."""
+
+
+def run(command: str, arguments: list[str], task: Task, folder: bool = False) -> int:
+    """Call `task` with each composed config; `--multirun` gives several. With `folder`, each has a run folder.
+
+    The task returns an exit status, or as a float the objective for Hydra's sweepers.
+    """
+    sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & {argument.lstrip("+") for argument in arguments})
     flags, overrides = [], ["hydra/job_logging=none", "hydra/hydra_logging=none"]
     overrides.append(f"hydra.help.app_name=feedline {command}")
-    overrides.append(f"hydra.help.header='feedline {command}: {COMMANDS[command][1]}'")
+    overrides.append(f'hydra.help.header="feedline {command}: {COMMANDS[command][1]}"')
     if not folder:
         overrides += ["hydra.run.dir=.", "hydra.output_subdir=null"]
     for before, argument in zip(["", *arguments], arguments, strict=False):
@@ -45,23 +56,30 @@ def run(command: str, arguments: list[str], task: Callable[[dict[str, Any]], int
             flags.append(argument)
         else:
             overrides.append(plain_override(argument, sweep))
-    statuses, errors = [0], []
+    errors: list[Exception] = []
+    files = registry().files
 
     @hydra.main(f"pkg://{CONFIG_MODULE}", CONFIG_NAME, version_base="1.3")
-    def application(config: DictConfig) -> None:
+    def application(config: DictConfig) -> float | None:
         try:
-            statuses.append(task(to_plain(config)) or 0)
+            load_files(files)
+            result = task(to_plain(config))
         except Exception as error:
-            if sweep:  # where Hydra says which job it was
-                raise
             errors.append(error)
+            raise
+        if isinstance(result, int) and result:
+            raise _Status(result)
+        return result
 
     install_configs()
     with _command_line([f"feedline {command}", *overrides, *flags]), config_errors():
-        application()
-        if errors:
-            raise errors[0]
-    return max(statuses)
+        try:
+            application()
+        except _Status as status:
+            if errors:  # of a later job
+                raise errors[0] from None
+            return status.args[0]
+    return 0
 
 
 @contextmanager
@@ -69,10 +87,14 @@ def _command_line(arguments: list[str]) -> Iterator[None]:
     """Hydra reads `sys.argv`, and prints errors itself unless a variable tells it to raise them."""
     before, unset = sys.argv, os.environ.get("HYDRA_FULL_ERROR") != "1"
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = arguments, "1"
+    # Python 3.14 checks that each help text is a string, which one of Hydra's is not.
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     try:
         yield
     finally:
         sys.argv = before
+        if "_check_help" in vars(argparse.ArgumentParser):
+            del argparse.ArgumentParser._check_help  # type: ignore[attr-defined]
         if unset:
             del os.environ["HYDRA_FULL_ERROR"]
 

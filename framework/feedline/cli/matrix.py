@@ -21,6 +21,8 @@ from pydantic import PositiveInt
 from feedline.cli.hydra_app import command_options, run
 from feedline.config.settings import Settings
 from feedline.errors import ConfigError, Error, under_key
+from feedline.plugin.files import load_files
+from feedline.plugin.registry import registry
 from feedline.terminal import print_table, printable, progress
 from feedline.testing.case import Case, Result, Rules, combination_of
 from feedline.testing.host import HostConfig
@@ -91,7 +93,8 @@ def _mapper(workers: int) -> Iterator[Callable[..., Any]]:
     if workers == 1:
         yield map
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))  # TensorFlow does not survive a fork
+    context = multiprocessing.get_context("spawn")  # TensorFlow does not survive a fork
+    pool = ProcessPoolExecutor(workers, context, load_files, (registry().files,))
     try:
         yield pool.map
     except BrokenProcessPool:

@@ -52,7 +52,7 @@ def plain_override(override: str, sweep: bool = False) -> str:
 def chosen_group(override: str) -> str | None:
     """The config group that an override chooses from, if it does."""
     key, _, value = override.partition("=")
-    return key.lstrip("+") if key.lstrip("+") in GROUPS and not value.startswith("{") else None
+    return key.lstrip("+~") if key.lstrip("+~") in GROUPS and not value.startswith("{") else None
 
 
 def to_plain(config: Mapping[str, Any] | DictConfig) -> dict[str, Any]:

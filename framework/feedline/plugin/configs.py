@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,8 +60,16 @@ def stored_experiment(config: Mapping[str, Any], overrides: Sequence[str]) -> st
     """The name of an experiment that holds a whole config, apart from the groups that `overrides` choose anew."""
     chosen = {chosen_group(override) for override in overrides}
     node = {key: _as_text(value) for key, value in config.items() if key not in chosen}
+    # A resumed run may repeat a deletion that its config already lacks, which Hydra would refuse.
+    for path in (override[1:].split(".") for override in overrides if override.startswith("~") and "=" not in override):
+        if path[0] not in chosen and isinstance(parent := functools.reduce(_child, path[:-1], node), dict):
+            parent.setdefault(path[-1], {})
     ConfigStore.instance().store(STORED, node, group="experiment", package="_global_", provider="feedline")
     return STORED
+
+
+def _child(node: Any, key: str) -> Any:
+    return node.get(key) if isinstance(node, dict) else None
 
 
 def _as_text(value: Any) -> Any:

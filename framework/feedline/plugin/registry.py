@@ -33,6 +33,8 @@ class Registry:
         self.fields: dict[str, type[Field]] = {}
         self.config_packages: list[str] = []
         self.problems: list[str] = []
+        self.files: list[str] = []
+        """Those that `--plugins` has loaded, which another process must load too."""
 
     def load(self, package: str, load_hooks: Callable[[], object]) -> None:
         """Ask one package's hooks for what it brings."""
@@ -102,7 +104,8 @@ class Registry:
 
     def find(self, kind: str, name: object) -> type[Plugin]:
         if not isinstance(name, str) or name not in self.plugins[kind]:
-            raise ConfigError(" ".join([unknown(kind, name, self.plugins[kind]), *self.problems]))
+            hints = self.problems or ["For one in a file of your own, add `--plugins FILE`."] * (not self.files)
+            raise ConfigError(" ".join([unknown(kind, name, self.plugins[kind]), *hints]))
         return self.plugins[kind][name]
 
     def _add_field(self, cls: type[Field]) -> None:

@@ -85,10 +85,10 @@ class Counts(Counter[str]):
     """Sums of the counts that batches carry. `rows` is the number of real rows."""
 
     def add(self, features: Mapping[str, Any]) -> None:
-        self["rows"] += int(np.sum(np.asarray(features["record"]) >= 0))
+        self["rows"] += int(np.sum(_on_host(features["record"]) >= 0))
         for key, count in features.items():
             if key.startswith(COUNT):
-                self[key.removeprefix(COUNT)] += int(np.sum(count))
+                self[key.removeprefix(COUNT)] += int(np.sum(_on_host(count)))
 
     def __str__(self) -> str:
         parts = [f"{self['rows']} rows", f"{self['skipped']} skipped"]
@@ -100,6 +100,10 @@ class Counts(Counter[str]):
             elif count and verb not in ("rows", "skipped", "kept", "clipped"):
                 parts.append(f"{count} {name.replace('_', ' ')}")
         return "; ".join(parts)
+
+
+def _on_host(array: Any) -> np.ndarray:
+    return np.asarray(array.cpu() if hasattr(array, "detach") else array)  # PyTorch copies only when asked
 
 
 def is_bookkeeping(key: str) -> bool:

@@ -8,17 +8,33 @@ from typing import Any
 import tensorflow as tf
 
 from feedline.cache import whole_file
-from feedline.errors import ConfigError, under_key
+from feedline.errors import ConfigError
 from feedline.graph_mode import as_in_tf2, saved_step
 from feedline.pipeline import Pipeline
 from feedline.plugin.kinds import Tensors
 from feedline.run.counts import Counts, bookkeeping
 from feedline.terminal import Bar, progress
 from feedline.trainers.epochs import Epochs
-from feedline.trainers.job import Job
+from feedline.trainers.job import Job, TrainOptions
+from feedline.trainers.plugin_model import build_network, penalty
+from feedline.trainers.run_folder import save_config
+
+_ITS_OPTIONS = (
+    "epochs",
+    "steps",
+    "learning_rate",
+    "jit_compile",
+    "validation_files",
+    "checkpoint_every",
+    "resume",
+    "accept_changes",
+)
 
 
-def require_estimator() -> None:
+def require_estimator(options: TrainOptions) -> None:
+    for name, value in vars(options).items():
+        if name not in _ITS_OPTIONS and value != getattr(TrainOptions, name):
+            raise ConfigError("needs `trainer=keras`. An Estimator trains with Adam at one rate.", f"train.{name}")
     if not hasattr(tf, "estimator"):
         raise ConfigError(
             f"Estimators ended with TensorFlow 2.15, and this is {tf.__version__}. Under Python 3.11, install "
@@ -61,7 +77,8 @@ def _resumed(job: Job, step: int) -> Pipeline:
     if step and path.exists():
         state = json.loads(path.read_text())
         position = state["position"] + (step - state["step"]) * state["rows_per_step"]
-        pipe = pipe.resume({**state, "step": step, "position": position})
+        pipe = pipe.resume({**state, "step": step, "position": position}, accept_changes=job.options.accept_changes)
+    save_config(job.folder, job.pipe.config)
     with whole_file(path) as partial:
         partial.write_text(json.dumps({**pipe.state(step), "rows_per_step": pipe.settings.global_batch}))
     return pipe
@@ -91,10 +108,9 @@ def _spec(job: Job, watcher: _Watcher, features: Tensors, labels: Tensors, mode:
     training = mode == tf.estimator.ModeKeys.TRAIN
     pipe = job.pipe if training or job.validation is None else job.validation
     features, labels = pipe.finish(features, labels)
-    with under_key("model"):
-        network = job.model.build(job.pipe)
+    network = build_network(job.model, job.pipe)
     predictions = network({name: features[name] for name in network.input}, training=training)
-    losses = as_in_tf2(job.model.loss, labels, predictions)
+    losses = as_in_tf2(job.model.loss, labels, predictions) + penalty(network)
     weights = tf.cast(features["record"] >= 0, tf.float32)
     loss, v1 = tf.reduce_mean(losses * weights), tf.compat.v1
     if not training:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -18,7 +19,27 @@ class TrainOptions:
     steps: PositiveInt | None = None
     """End at this step, in place of `epochs`."""
     learning_rate: PositiveFloat = 0.003
-    """Adam's."""
+    """The optimizer's rate, or the highest of a schedule."""
+    optimizer: str | dict[str, Any] = "adam"
+    """A class of `keras.optimizers`: its name, or `name` and its arguments."""
+    schedule: str | dict[str, Any] | None = None
+    """A class of `keras.optimizers.schedules`, written like `optimizer`. Unless its arguments say otherwise, it starts
+    from `learning_rate` and lasts for the whole run."""
+    callbacks: dict[str, Any] | None = None
+    """Classes of `keras.callbacks` by name, each with its arguments. They write into the run folder."""
+    metrics: dict[str, Any] | None = None
+    """Metric plugins for validation and `feedline evaluate`, written like `augment`. Unset: the model's own."""
+    monitor: str | None = None
+    """The figure, such as `val_AP`, whose best epoch is kept as `best.weights.h5` and given to Hydra's sweepers.
+    Unset: sweepers get the last `val_loss`, or without validation the last `loss`."""
+    monitor_mode: Literal["auto", "min", "max"] = "auto"
+    """Which end of `monitor` is best. `auto` is `min` for a name with `loss` or `error` in it, and else `max`."""
+    mixed_precision: Literal["bfloat16", "float16"] | None = None
+    """The type that layers compute in. Weights and losses stay float32."""
+    initial_weights: str | None = None
+    """A run folder, or a file that Keras's `load_weights` reads, to start the network from."""
+    skip_mismatch: bool = False
+    """Leave out the initial weights that do not fit, such as those of a head for other classes."""
     jit_compile: bool | None = None
     """Compile the train step with XLA. Unset: as Keras decides."""
     validation_files: str | list[str] | None = None
@@ -27,7 +48,10 @@ class TrainOptions:
     checkpoint_every: PositiveInt = 500
     """Steps between checkpoints. One is also written after each epoch."""
     resume: str | None = None
-    """A run folder to go on in, from its last checkpoint if it has one."""
+    """A run folder to go on in, from its last checkpoint if it has one. Without `experiment=`, overrides apply to that
+    run's own config."""
+    accept_changes: bool = False
+    """Resume at the same place in the data even though steps, sizes, padding or targets have changed."""
 
 
 @dataclass(frozen=True)

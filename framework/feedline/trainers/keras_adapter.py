@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import keras
@@ -12,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import ConfigError
-from feedline.pipeline import Pipeline, plan_of, with_settings
+from feedline.pipeline import Pipeline, on_host, plan_of
 from feedline.plugin.kinds import Tensors
 from feedline.run.counts import COUNT, Counts
 from feedline.tensors import specs_of, zeros_of
@@ -27,7 +26,8 @@ class _Adapter:
         self._on_tensorflow = hasattr(model, "distribute_strategy")
         self._distributed = self._on_tensorflow and model.distribute_strategy is not tf.distribute.get_strategy()
         if self._distributed or tf.distribute.has_strategy() or not self._on_tensorflow:  # these move batches
-            pipe = with_settings(pipe, replace(pipe.settings, prefetch=replace(pipe.settings.prefetch, device=None)))
+            pipe = on_host(pipe)
+        self._keras_3 = isinstance(model, keras.Model) and not keras.__version__.startswith("2.")
         self.pipe, self._model, self._then = pipe, model, then or (lambda batches: batches)
         self._specs = pipe.finished_specs[0] if then is None else _specs_after(then, pipe)
         self._keys = Keys.of(model, self._specs, inputs, outputs)
@@ -78,7 +78,7 @@ class TrainingAdapter(_Adapter):
         if self.pipe.settings.finish == "host":
             return nullcontext()
         inner = self._model.train_step
-        if self._distributed and isinstance(self._model, keras.Model) and not keras.__version__.startswith("2."):
+        if self._distributed and self._keras_3:
             self._build()
         step = _plain(lambda batch: inner(self._select(*self.pipe.finish(*batch))))
         return _replacing(self._model, train_step=step, train_function=None)
@@ -113,16 +113,24 @@ class EvaluationAdapter(_Adapter):
 
     def dataset(self) -> Dataset:
         def hand_over(*batch: Tensors) -> Any:
-            selected = self._keys.select(*self.pipe.finish(*batch), weighted=True)
+            features, labels = self.pipe.finish(*batch)
+            selected = self._keys.select(features, labels, weighted=True)
             if not self._has_fillers:
                 return selected
-            real = tf.where(batch[0]["record"] >= 0)[:, 0]
+            real = tf.where(features["record"] >= 0)[:, 0]
             return tf.nest.map_structure(lambda tensor: tf.gather(tensor, real), selected)
 
         def steps(batches: Dataset) -> Dataset:
             if self._may_be_empty:
                 batches = batches.filter(_plain(lambda features, _: tf.reduce_any(features["record"] >= 0)))
-            return self._then(batches).map(_plain(hand_over))
+            batches = self._then(batches).map(_plain(hand_over))
+            return batches.flat_map(_plain(even_first)) if self._has_fillers and self._distributed else batches
+
+        def even_first(*batch: Any) -> Dataset:
+            """Keras 3 averages its first batch over the replicas, which must then have equal shares of it."""
+            rows = Dataset.from_tensor_slices(batch)
+            replicas = self._model.distribute_strategy.num_replicas_in_sync
+            return rows.batch(tf.maximum(rows.cardinality() // replicas, 1) * replicas)
 
         return self.pipe.dataset(then=steps)
 
@@ -130,14 +138,18 @@ class EvaluationAdapter(_Adapter):
         """A `test_function` that is traced for each batch size. Keras's own would leave the size open after the second,
         and then take a short batch for a whole one in the loss of each output."""
         model = self._model
-        if not (self._has_fillers and self._on_tensorflow) or model.run_eagerly:
+        if not (self._has_fillers and self._on_tensorflow and self._keras_3) or model.run_eagerly:
             return nullcontext()
         strategy = model.distribute_strategy
         step = tf.function(lambda batch: model.test_step(batch), jit_compile=bool(model.jit_compile))
 
         @tf.function(autograph=False)
         def run(batch: Any) -> Any:
-            return strategy.experimental_local_results(strategy.run(step, (batch,)))[0]
+            logs = []
+            # A short batch leaves some replicas without rows, whose mean would be NaN.
+            on_replica = _plain(lambda share: logs.append(step(share)) if tf.nest.flatten(share)[0].shape[0] else None)
+            strategy.run(on_replica, (batch,))
+            return logs[0]
 
         def test_function(batches: Any) -> Any:
             logs = run(next(batches))
@@ -149,8 +161,7 @@ class EvaluationAdapter(_Adapter):
 
 
 def _specs_after(then: Callable[[Dataset], Dataset], pipe: Pipeline) -> Any:
-    host = with_settings(pipe, replace(pipe.settings, prefetch=replace(pipe.settings.prefetch, device=None)))
-    specs = getattr(then(host.dataset()), "element_spec", None)
+    specs = getattr(then(Dataset.from_generator(tuple, output_signature=pipe.element_spec)), "element_spec", None)
     if not (isinstance(specs, tuple) and [type(side) for side in specs] == [dict, dict] and "record" in specs[0]):
         raise ConfigError("must return a dataset of (features, labels): two dicts, with `record` in the first.", "then")
     return specs_of(tf.function(pipe.finish, autograph=False).get_concrete_function(*specs).structured_outputs)

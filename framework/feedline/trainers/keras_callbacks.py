@@ -73,7 +73,7 @@ class _OneRun:
             return
         # The epoch began before the checkpoint, so a callback that scales the rate has done so already.
         rate = self.model.optimizer.learning_rate
-        before = np.array(rate) if hasattr(rate, "assign") else None
+        before = rate.numpy() if hasattr(rate, "assign") else None
         self._keras.on_epoch_begin(epoch, logs)
         if before is not None:
             rate.assign(before)

@@ -4,39 +4,134 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import keras
 
 from feedline.cache import whole_file
+from feedline.errors import ConfigError, DataError, unknown
 from feedline.keras import fit
+from feedline.trainers.best import Best
+from feedline.trainers.checkpoint import Checkpoint
+from feedline.trainers.epochs import Epochs
+from feedline.trainers.evaluator import Evaluator
 from feedline.trainers.job import Job
-from feedline.trainers.plugin_model import ModelWithLoss
+from feedline.trainers.keras_objects import build_callbacks, build_optimizer
+from feedline.trainers.plugin_model import ModelWithLoss, load_weights
+from feedline.trainers.run_folder import WEIGHTS, save_config, stored_config, weights_of
+
+_NO_VALIDATION = "needs validation data, and there is none. Set `data.split=train` or `train.validation_files`."
 
 
 def train_keras(job: Job) -> dict[str, Any]:
     """Writes the checkpoint and the weights, and returns the metrics."""
-    options = job.options
-    keras.utils.set_random_seed(job.pipe.settings.seed % 2**32)
-    model = ModelWithLoss(job.model, job.pipe)
-    compiled = {} if options.jit_compile is None else {"jit_compile": options.jit_compile}
-    model.compile(keras.optimizers.Adam(options.learning_rate), **compiled)
+    options, callbacks = job.options, build_callbacks(job.options, job.folder)
+    monitors = _monitors(job, callbacks)
+    model, best = _compiled_model(job), Best(job.folder, options.monitor, options.monitor_mode)
+    evaluator = None if job.validation is None else Evaluator(model, job.model, job.validation, options.metrics)
     log = _EpochLog(job.folder / "epochs.json")
     history = fit(
         model,
         job.pipe,
         options.epochs,
-        job.validation,
         steps=options.steps,
-        inputs={name: name for name in model.network.input},
+        inputs={name: name for name in model.feature_names},
         checkpoint_dir=job.folder,
         checkpoint_every=options.checkpoint_every,
-        callbacks=[log],
+        accept_changes=options.accept_changes,
+        callbacks=[_Start(job, callbacks), _Validation(evaluator, callbacks, monitors, best), *callbacks, log],
         verbose=1 if sys.stdout.isatty() else 2,
     )
-    model.network.save_weights(job.folder / "model.weights.h5")
-    return {**log.metrics, "counts": dict(history.counts)}
+    with whole_file(job.folder / WEIGHTS) as partial:
+        model.network.save_weights(partial)
+    return {**log.metrics, "counts": dict(history.counts), **({"best": best.found} if best.found else {})}
+
+
+def _monitors(job: Job, callbacks: list[Any]) -> dict[str, str]:
+    """The figures that must be among an epoch's, each with the key that names it."""
+    keys = [key for key, node in (job.options.callbacks or {}).items() if node is not None]
+    monitors = {
+        callback.monitor: f"train.callbacks.{key}.monitor"
+        for key, callback in zip(keys, callbacks, strict=True)
+        if hasattr(callback, "monitor") and getattr(callback, "save_best_only", True)
+    } | ({job.options.monitor: "train.monitor"} if job.options.monitor else {})
+    for name, key in monitors.items():
+        if name != "loss" and not name.startswith("val_"):
+            raise ConfigError(f"must be `loss`, or a figure of the validation. Did you mean 'val_{name}'?", key)
+        if job.validation is None and name.startswith("val_"):
+            raise ConfigError(f"{name!r} {_NO_VALIDATION}", key)
+    if job.validation is None and any(node is not None for node in (job.options.metrics or {}).values()):
+        raise ConfigError(_NO_VALIDATION, "train.metrics")
+    return monitors
+
+
+def _compiled_model(job: Job) -> ModelWithLoss:
+    options, pipe, state = job.options, job.pipe, Checkpoint(job.folder).state()
+    resumed = pipe.resume(state, accept_changes=options.accept_changes) if state else pipe
+    optimizer = build_optimizer(options, Epochs(resumed, pipe.steps_per_epoch, options.epochs, options.steps).end)
+    keras.utils.set_random_seed(pipe.settings.seed % 2**32)
+    with _computing_in(options.mixed_precision):
+        model = ModelWithLoss(job.model, pipe)
+        model.compile(optimizer, **({} if options.jit_compile is None else {"jit_compile": options.jit_compile}))
+    if options.initial_weights is not None and state is None:
+        path = Path(options.initial_weights).expanduser()
+        try:
+            load_weights(model.network, weights_of(path) if path.is_dir() else path, options.skip_mismatch)
+        except DataError as error:
+            remedy = " `train.skip_mismatch=true` loads those that fit." * (path.exists() and not options.skip_mismatch)
+            raise ConfigError(f"{error}{remedy}", "train.initial_weights") from None
+    return model
+
+
+@contextmanager
+def _computing_in(dtype: str | None) -> Iterator[None]:
+    """Layers take Keras's global policy when they are made. It must not outlast one job of a sweep."""
+    before = keras.mixed_precision.global_policy()
+    keras.mixed_precision.set_global_policy(f"mixed_{dtype}" if dtype else before)
+    try:
+        yield
+    finally:
+        keras.mixed_precision.set_global_policy(before)
+
+
+class _Start(keras.callbacks.Callback):
+    """Runs once the checkpoint has been accepted and restored, which brings back its learning rate too."""
+
+    def __init__(self, job: Job, callbacks: list[Any]) -> None:
+        super().__init__()
+        self._job = job
+        self._lowers_rate = any(isinstance(each, keras.callbacks.ReduceLROnPlateau) for each in callbacks)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        job, options = self._job, self._job.options
+        before = (stored_config(job.folder) or {}).get("train", {}).get("learning_rate", type(options).learning_rate)
+        if options.schedule is None and not (self._lowers_rate and before == options.learning_rate):
+            self.model.optimizer.learning_rate = options.learning_rate
+        save_config(job.folder, job.pipe.config)
+
+
+class _Validation(keras.callbacks.Callback):
+    """Keras's own validation would run the network a second time for the metrics. The other callbacks are told of this
+    one in the same way, so that `SwapEMAWeights` has the averages scored and kept."""
+
+    def __init__(self, evaluator: Evaluator | None, others: list[Any], monitors: dict[str, str], best: Best) -> None:
+        super().__init__()
+        self._evaluator, self._others, self._monitors, self._best = evaluator, others, monitors, best
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        for callback in self._others:
+            callback.on_test_begin()
+        figures = self._evaluator() if self._evaluator else {}
+        logs.update({f"val_{name}": value for name, value in figures.items()})
+        for name, key in self._monitors.items():
+            if name not in logs:
+                raise ConfigError(unknown("figure", name, logs), key)
+        self._best.offer(self.model.network, epoch, logs)
+        for callback in self._others:
+            callback.on_test_end(figures)
 
 
 class _EpochLog(keras.callbacks.Callback):
@@ -45,10 +140,11 @@ class _EpochLog(keras.callbacks.Callback):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
-        self.metrics: dict[str, list[float]] = json.loads(path.read_text()) if path.exists() else {}
+        self.metrics: dict[str, list[float | None]] = json.loads(path.read_text()) if path.exists() else {}
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         for name, value in logs.items():
-            self.metrics[name] = [*self.metrics.get(name, [])[:epoch], float(value)]
+            earlier = [*self.metrics.get(name, []), *[None] * epoch]  # a resumed run may have gained a metric
+            self.metrics[name] = [*earlier[:epoch], float(value)]
         with whole_file(self._path) as partial:
             partial.write_text(json.dumps(self.metrics))

@@ -17,7 +17,7 @@ class ModelWithLoss(keras.Model):
     """A model plugin's network under that plugin's loss. It takes the features that `feature_names` lists."""
 
     def __init__(self, plugin: Model, pipe: Pipeline) -> None:
-        super().__init__()
+        super().__init__(autocast=False)  # under mixed precision, the network casts what it should
         if keras.backend.backend() != "tensorflow":
             raise ConfigError("model plugins need Keras's TensorFlow backend. Unset KERAS_BACKEND.")
         self.network = build_network(plugin, pipe)
@@ -43,6 +43,13 @@ class ModelWithLoss(keras.Model):
         if self._mean_loss is not None:
             self._mean_loss.update_state(loss)
         return loss
+
+    def save(self, *arguments: Any, **options: Any) -> None:
+        """Callbacks save the network, which is of use without Feedline."""
+        self.network.save(*arguments, **options)
+
+    def save_weights(self, *arguments: Any, **options: Any) -> None:
+        self.network.save_weights(*arguments, **options)
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         """Keras 2 would pair labels with predictions, whose names differ."""

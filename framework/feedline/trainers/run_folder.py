@@ -10,17 +10,19 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from feedline.config.overrides import config_errors, to_plain
+from feedline.cache import whole_file
+from feedline.config.overrides import chosen_group, config_errors, to_plain
 from feedline.errors import ConfigError, DataError, under_key
 from feedline.pipeline import Pipeline
 from feedline.plugin.build import build_plugin
 from feedline.plugin.configs import compose, stored_experiment
 from feedline.plugin.kinds import Model
+from feedline.trainers.best import BEST_WEIGHTS
 from feedline.trainers.plugin_model import ModelWithLoss, load_weights
 from feedline.trainers.validation import evaluation_pipeline, held_out, require_same_classes
 
-VERSION = 1
-CONFIG, WEIGHTS, BEST_WEIGHTS = "config.yaml", "model.weights.h5", "best.weights.h5"
+VERSION = 2
+CONFIG, WEIGHTS = "config.yaml", "model.weights.h5"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ def open_run(folder: str | os.PathLike[str], overrides: Sequence[str] = (), weig
         raise DataError(f"{folder} is no run folder: it has no {CONFIG}. `feedline train` prints the folder of a run.")
     if stored.get("trainer") == "estimator":
         raise ConfigError(f"{folder} holds an Estimator's checkpoints, which only that Estimator can load.", "trainer")
+    if "experiment" in map(chosen_group, overrides):
+        raise ConfigError(
+            "cannot be chosen anew, since the run has its own config. Override single keys.", "experiment"
+        )
     config = to_plain(compose(stored_experiment(stored, overrides), overrides))
     with under_key("model"):
         plugin = build_plugin(Model, config.get("model") or {})
@@ -85,9 +91,14 @@ def stored_config(folder: Path) -> dict[str, Any] | None:
     if not (isinstance(node, DictConfig) and "data" in node):
         raise DataError(f"{path} is not the config of a run of `feedline train`.")
     config: Any = OmegaConf.to_container(node, resolve=False)
-    return {key: value for key, value in lasting(config).items() if key not in ("hydra", "defaults")}
+    return {key: value for key, value in _lasting(config).items() if key not in ("hydra", "defaults")}
 
 
-def lasting(config: dict[str, Any]) -> dict[str, Any]:
+def save_config(folder: Path, config: dict[str, Any]) -> None:
+    with whole_file(folder / CONFIG) as partial:
+        OmegaConf.save(_lasting(config), partial)
+
+
+def _lasting(config: dict[str, Any]) -> dict[str, Any]:
     options = (config.get("train") or {}).items()
     return {**config, "train": {key: value for key, value in options if key not in ("resume", "accept_changes")}}

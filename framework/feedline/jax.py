@@ -1,0 +1,64 @@
+"""Batches for a JAX loop. Import it before a pipeline is made: that keeps TensorFlow off the GPU."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.errors import DataError
+from feedline.pipeline import Pipeline
+from feedline.run.devices import hide_gpus
+from feedline.trainers.native import Arrays, native_batches
+
+try:
+    import jax
+    from jax.experimental import jax2tf
+except ImportError as error:
+    raise ImportError("feedline.jax needs JAX. Install it with `pip install feedline[jax]`.") from error
+
+__all__ = ["batches", "finish"]
+
+hide_gpus()
+_EXPORTED: weakref.WeakKeyDictionary[Pipeline, dict[str, Any]] = weakref.WeakKeyDictionary()
+
+
+def batches(pipe: Pipeline, start_step: int | None = None, device: Any = None) -> Iterator[tuple[Arrays, Arrays]]:
+    """The batches of `pipe.dataset(start_step)` as JAX arrays, sent ahead to a device or a sharding."""
+
+    def place(name: str, array: np.ndarray) -> Any:
+        narrow = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+        if array.dtype.kind in "iu" and narrow is not array and (narrow != array).any():
+            raise DataError(f"{name!r} holds numbers beyond 32 bits. Set JAX_ENABLE_X64=1, or add it to `omit`.")
+        return jax.device_put(narrow, device)
+
+    return native_batches(pipe, start_step, place)
+
+
+def finish(pipe: Pipeline, features: Arrays, labels: Arrays) -> tuple[Arrays, Arrays]:
+    """`pipe.finish` on JAX arrays, for use inside a jitted step."""
+    if pipe.settings.finish == "host":
+        return features, labels
+    shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), (features, labels))
+    known = _EXPORTED.setdefault(pipe, {})
+    if (key := repr(shapes)) not in known:
+        # It is lowered for the CPU, which is all that TensorFlow sees. What comes out is plain XLA, for any device.
+        anywhere = [jax.export.DisabledSafetyCheck.platform()]
+        function = jax.jit(jax2tf.call_tf(lambda *batch: _finish(pipe, batch), has_side_effects=False))
+        known[key] = jax.export.export(function, platforms=["cpu"], disabled_checks=anywhere)(*shapes)
+    return known[key].call(features, labels)
+
+
+def _finish(pipe: Pipeline, batch: Any) -> Any:
+    """JAX has narrowed the 64-bit types, and needs the results narrowed too."""
+    specs = pipe.element_spec
+    wide = [
+        {name: tf.cast(x, specs[n][name].dtype) if name in specs[n] else x for name, x in batch[n].items()}
+        for n in (0, 1)
+    ]
+    return tf.nest.map_structure(
+        lambda x: tf.cast(x, jax.dtypes.canonicalize_dtype(x.dtype.as_numpy_dtype)), pipe.finish(*wide)
+    )
