@@ -91,6 +91,8 @@ class Pixels:
     """Treat it as a fault when an image has another size than its record states."""
     cache_gb: NonNegativeFloat = 0
     """Memory for decoded images, which later epochs then reuse with the same results."""
+    background: tuple[Level, Level, Level] | None = None
+    """The RGB colour that shows through where an image is transparent. Unset: transparency is ignored."""
 
 
 @dataclass(frozen=True)

@@ -217,7 +217,8 @@ class Raster(Planar):
 
     @property
     def _no_data(self) -> float | None:
-        return self.pad_value
+        """Besides NaN."""
+        return None if math.isnan(self.pad_value) else self.pad_value
 
     @property
     def _has_channels(self) -> bool:

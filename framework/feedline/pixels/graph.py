@@ -12,7 +12,7 @@ from feedline.geometry.transform import Form, Transform
 from feedline.pixels.color import Color, may_go_first, to_uint8
 from feedline.pixels.renderer import Rendered, Renderer, Warp
 from feedline.pixels.sampling import NEAREST_BIAS, pixel_centers
-from feedline.pixels.stock_decoders import decode_image, decode_mask
+from feedline.pixels.stock_decoders import decode_image, decode_mask, over_background
 from feedline.pixels.values import decode_png, is_tiff
 from feedline.tensors import check, traced_once
 
@@ -20,7 +20,8 @@ from feedline.tensors import check, traced_once
 class GraphRenderer(Renderer):
     def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
         try:
-            return decode_image(encoded, channels, self.options.accurate_jpeg)
+            pixels, background = decode_image(encoded, channels, self.options.accurate_jpeg), self.background(channels)
+            return pixels if background is None else over_background(pixels, encoded, tf.constant(background))
         except tf.errors.OpError as error:  # only when run eagerly
             raise RecordError(f"cannot be decoded: {error.message}") from error
 

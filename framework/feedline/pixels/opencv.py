@@ -113,9 +113,17 @@ class OpenCvRenderer(Renderer):
         if not isinstance(source, bytes):
             return source
         if not self._caches:
-            return _decode(source, channels)
+            return self._decoded(source, channels)
         budget = self.options.cache_gb * 2**30
-        return DECODED.get((key.tobytes(), channels), lambda: _decode(source, channels), budget, self._latest)
+        entry = key.tobytes(), channels, self.options.background
+        return DECODED.get(entry, lambda: self._decoded(source, channels), budget, self._latest)
+
+    def _decoded(self, file: bytes, channels: int) -> np.ndarray:
+        pixels = _decode(file, channels)
+        if (background := self.background(channels)) is None or not file.startswith((b"\x89PNG", b"RIFF")):
+            return pixels
+        alpha = np.asarray(PIL.Image.open(io.BytesIO(file), formats=["PNG", "WEBP"]).convert("RGBA"))[..., 3:] / 255
+        return (background + (pixels - background) * alpha + 0.5).astype(np.uint8)
 
 
 def use_one_thread() -> None:

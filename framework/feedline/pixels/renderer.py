@@ -85,6 +85,13 @@ class Renderer(ABC):
     def fill(self, channels: int) -> np.ndarray:
         return np.array(self.options.fill if channels == 3 else [0] * channels, np.uint8)
 
+    def background(self, channels: int) -> np.ndarray | None:
+        """float32 [channels]: what shows through a transparent image."""
+        if self.options.background is None:
+            return None
+        color = np.array(self.options.background, np.float32)
+        return color if channels == 3 else np.array([color @ [0.299, 0.587, 0.114]], np.float32)
+
     def plan(self, transform: Transform, view: View, source_size: tuple[Any, Any]) -> Warp:
         """The warp that shows on the view's canvas what `transform` brings there."""
         to_source = _resampled(self.options.sampling, transform.inverse(), view.size, source_size)

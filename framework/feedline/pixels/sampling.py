@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.tensors import traced_once
+
 NEAREST_BIAS = 2.0**-8  # settles which pixel is nearest when a sample falls exactly between two
 _GRID = 256  # samples snap to this part of a pixel, so that a flip or a crop keeps every value exactly
 
@@ -17,11 +19,13 @@ def pixel_centers(size: tuple[Any, Any]) -> tf.Tensor:
     return tf.stack(tf.meshgrid(tf.range(width, dtype=tf.float32), tf.range(height, dtype=tf.float32)), -1) + 0.5
 
 
+@traced_once
 def nearest(planes: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
     """[h, w, K] from planes [H, W, K] at points [h, w, 2], with the border repeated."""
     return _at(planes, *tf.unstack(tf.cast(points + NEAREST_BIAS, tf.int32), 2, -1))
 
 
+@traced_once
 def bilinear(planes: tf.Tensor, points: tf.Tensor, no_data: float | None) -> tf.Tensor:
     """As `nearest`, which also stands in wherever a blend would take in NaN or the value `no_data`."""
     places = tf.round((points - 0.5) * _GRID) / _GRID
@@ -47,4 +51,6 @@ def bilinear(planes: tf.Tensor, points: tf.Tensor, no_data: float | None) -> tf.
 def _at(planes: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     height, width, count = tf.unstack(tf.shape(planes), 3)
     index = tf.clip_by_value(y, 0, height - 1) * width + tf.clip_by_value(x, 0, width - 1)
-    return tf.gather(tf.reshape(planes, [height * width, count]), index)
+    values = tf.gather(tf.reshape(planes, [height * width, count]), index)
+    values.set_shape([*x.shape, planes.shape[-1]])
+    return values

@@ -30,6 +30,24 @@ def decode_image(encoded: tf.Tensor, channels: int, accurate_jpeg: bool) -> tf.T
 
 
 @traced_once
+def over_background(pixels: tf.Tensor, encoded: tf.Tensor, background: tf.Tensor) -> tf.Tensor:
+    """A file's decoded pixels, laid over a colour where the file is transparent."""
+    start = tf.strings.substr(encoded, 0, 2)
+
+    def with_alpha() -> tf.Tensor:
+        stored = tf.cond(
+            start == b"\x89P",
+            lambda: tf.io.decode_png(encoded, 4),
+            lambda: tf.ensure_shape(tf.io.decode_image(encoded, 0, expand_animations=False), [None, None, None]),
+        )
+        alpha = tf.cast(tf.reduce_min(stored[..., 3:], -1, keepdims=True), tf.float32) / 255  # 1 where there is none
+        return to_uint8(background + (tf.cast(pixels, tf.float32) - background) * alpha)
+
+    may_have_alpha = (start == b"\x89P") | (start == b"RI")  # PNG and WebP
+    return tf.ensure_shape(tf.cond(may_have_alpha, with_alpha, lambda: pixels), pixels.shape)
+
+
+@traced_once
 def decode_mask(png: tf.Tensor) -> tf.Tensor:
     """uint8 [H, W]. A palette gives its indices, not its colours."""
     has_palette = tf.strings.substr(png, 25, 1) == b"\x03"

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from feedline.errors import ConfigError, RecordError
 from feedline.pixels.stock_decoders import decode_mask, octets
-from feedline.tensors import check
+from feedline.tensors import check, traced_once
 
 _WIDTH, _HEIGHT = 256, 257  # TIFF's tags
 _ENTRIES = 8  # tags are sorted, and those two come early
@@ -35,6 +35,7 @@ def stored_size(file: tf.Tensor, field: str | None = None) -> tuple[tf.Tensor, t
     return height, width
 
 
+@traced_once
 def decode_png(png: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
     """[H, W, channels]. A palette gives its indices as one channel, and its colours as three."""
     bits, color_type = tf.unstack(octets(png, 24, 2), 2)
@@ -100,6 +101,7 @@ def _in_channels(values: tf.Tensor, channels: int) -> tf.Tensor:
         return values[..., :channels]
 
 
+@traced_once
 def _tiff_size(tiff: tf.Tensor) -> tf.Tensor:
     big = tf.strings.substr(tiff, 0, 1) == b"M"
     directory = tf.minimum(_numbers(_bytes_at(tiff, 4, 4), 4, big)[0], tf.int32.max - 2)

@@ -13,19 +13,31 @@ import feedline
 
 @dataclass(frozen=True)
 class Normalize(feedline.Target):
-    """Replace an image by float32 `(pixels - mean) / std`. The defaults are ImageNet's."""
+    """Replace an image, or any other raster, by float32 `(values - mean) / std`. The defaults are ImageNet's."""
 
     mean: float | tuple[float, ...] = (123.675, 116.28, 103.53)
-    """On the scale 0 to 255: one value, or one for each channel."""
+    """On the scale of the values, which is 0 to 255 for an image: one number, or one for each channel."""
     std: PositiveFloat | tuple[PositiveFloat, ...] = (58.395, 57.12, 57.375)
     """Likewise."""
     field: str = "image"
-    """The feature to normalise."""
+    """The feature or label to normalise."""
+    no_data: float | None = None
+    """A value that marks missing data. It becomes 0, as NaN always does."""
 
     def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
-        image = features[self.field]
-        for option, values in ("mean", self.mean), ("std", self.std):
-            if np.size(values) not in (1, image.shape[-1]):
-                raise feedline.ConfigError(f"has {np.size(values)} values for {image.shape[-1]} channels.", option)
-        mean, std = np.array(self.mean, np.float32), np.array(self.std, np.float32)
-        return {**features, self.field: (tf.cast(image, tf.float32) - mean) * (1 / std)}, labels
+        if self.field in features:
+            return {**features, self.field: self._normalized(features[self.field])}, labels
+        if self.field in labels:
+            return features, {**labels, self.field: self._normalized(labels[self.field])}
+        raise feedline.ConfigError(feedline.unknown("field", self.field, [*features, *labels]), "field")
+
+    def _normalized(self, stored: tf.Tensor) -> tf.Tensor:
+        for option, numbers in ("mean", self.mean), ("std", self.std):
+            if np.size(numbers) not in (1, stored.shape[-1]):
+                problem = f"has {np.size(numbers)} values for {stored.shape[-1]} channels. Give one, or one for each."
+                raise feedline.ConfigError(problem, option)
+        values = tf.cast(stored, tf.float32)
+        normalized = (values - np.array(self.mean, np.float32)) * (1 / np.array(self.std, np.float32))
+        if self.no_data is not None:
+            normalized = tf.where(values == self.no_data, 0.0, normalized)
+        return tf.where(tf.math.is_nan(values), 0.0, normalized) if stored.dtype.is_floating else normalized

@@ -19,6 +19,7 @@ from feedline_plugins.formats.example.declaration import Declaration
 from feedline_plugins.formats.example.draft import draft
 from feedline_plugins.formats.example.kinds import class_of
 from feedline_plugins.formats.example.layout import Layout
+from feedline_plugins.formats.example.losses import counted, warn_of_wrong_kinds
 from feedline_plugins.formats.example.samples import sample
 from feedline_plugins.formats.example.values import list_type, read_values
 from feedline_plugins.formats.skeleton import pixel_points
@@ -67,7 +68,9 @@ class Declared(feedline.Format):
             raise feedline.ConfigError("must declare a field. `feedline inspect FILES` prints a draft.", "fields")
         found = self._in_layout(data)
         found._check_keys(data)
-        return replace(found, classes={name: found._named_ids(name, data) for name in self.fields})
+        found = replace(found, classes={name: found._named_ids(name, data) for name in self.fields})
+        warn_of_wrong_kinds(found, found.fields, data)
+        return found
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
         values = read_values(record, self.fields)
@@ -81,7 +84,10 @@ class Declared(feedline.Format):
         for name, field in list(made.items()):
             for axis in self.fields[name].axes:
                 made.setdefault(f"num_{axis}", feedline.Length(of=axis, role=field.role))
-        return trimmed(feedline.Example(made), record)
+        example = feedline.Example(made)
+        for image in example.find(feedline.Image).values():
+            example = counted(example, image.value) if image.encoded else example
+        return trimmed(example, record)
 
     def source_id(self, record: feedline.Record) -> tf.Tensor:
         if self.id_key is None:
