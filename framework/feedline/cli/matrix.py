@@ -107,6 +107,7 @@ def _print_plugins(results: Sequence[Result]) -> None:
     passes: dict[str, Counter[str]] = defaultdict(Counter)
     for case, verdict, *_ in results:
         values = [("format", case.habitat.format), *((placed.kind, placed.name) for placed in case.placements or ())]
+        values += [("field", kind) for kind in case.fields]
         for kind, name in values + [("source", case.source or "")] * bool(case.source):
             passes[kind][name] += verdict == "passed"
     rows = [(kind, len(each), len(+each), ", ".join(sorted(each.keys() - +each))) for kind, each in passes.items()]
@@ -117,7 +118,7 @@ def _print_refusals(results: Sequence[Result]) -> None:
     groups = defaultdict(list)
     for case, verdict, reason, _ in results:
         if verdict == "refused":
-            plugins = "+".join(placed.name for placed in case.placements or ())
+            plugins = "+".join([*(placed.name for placed in case.placements or ()), *case.fields])
             groups[_gist(reason)].append(plugins or case.source or case.habitat.format)
     ranked = sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
     if rest := ranked[_MOST_REASONS:]:

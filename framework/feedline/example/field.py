@@ -31,6 +31,8 @@ class Field:
     """What the format `example` calls a registered kind. Unless the class says otherwise, its name in snake case."""
     stored: ClassVar[Mapping[str, Any]] = {}
     """What the format `example` assumes unless told: the `type`, `axis` and `shape`, and an array's `channels`."""
+    example_options: ClassVar[Mapping[str, Any]] = {}
+    """Options for the matrix, where the defaults do not work."""
     waits: ClassVar[bool] = False
     """Whether resolving it is pixel work, which `settle` leaves for the render."""
     layer: ClassVar[int] = 2

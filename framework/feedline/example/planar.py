@@ -20,6 +20,7 @@ from feedline.geometry.view import View
 if TYPE_CHECKING:
     from feedline.example.example import Example
     from feedline.panels import Panels
+    from feedline.plugin.record import Record
 
 Join = Callable[[list[tf.Tensor]], tf.Tensor]
 """Makes one array [H, W, K] of any type from that of each of several pictures, by choosing among their pixels."""
@@ -257,6 +258,8 @@ class Keypoints(Planar):
     """
 
     kind: ClassVar[str] = "keypoints"
+    stored: ClassVar[Mapping[str, Any]] = {"axis": "instances"}
+    example_options: ClassVar[Mapping[str, Any]] = {"pairs": ((0, 1),)}
 
     axes: tuple[str, ...] = ("instances", "keypoints")
     _: KW_ONLY
@@ -272,6 +275,16 @@ class Keypoints(Planar):
         points = transform.apply(self.value[..., :2])
         visibility = tf.where(view.contains(points), self.value[..., 2], 0.0)
         return tf.concat([points, visibility[..., None]], -1)
+
+    @classmethod
+    def read(cls, value: tf.Tensor, axes: tuple[str, ...], record: Record, key: str, size: Any, **options: Any) -> Self:
+        return cls(value, (*axes, f"{key}_parts"), **options)
+
+    @classmethod
+    def sample(cls, masks: np.ndarray, classes: np.ndarray, **options: Any) -> np.ndarray:
+        """Two points on the diagonal of each object's box."""
+        low, high = np.split(Boxes.sample(masks, classes)[:, None], 2, -1)
+        return np.pad(low + np.float32([[0.25], [0.75]]) * (high - low), [(0, 0), (0, 0), (0, 1)], constant_values=2)
 
     def hidden(self, where: tf.Tensor) -> Self:
         points = self.value[..., :2]

@@ -158,7 +158,8 @@ class Raster(Planar):
         def over(value: tf.Tensor, depth: int) -> tf.Tensor:
             if not depth:
                 return function(value)
-            return tf.map_fn(lambda entry: over(entry, depth - 1), value, fn_output_signature=dtype)
+            inner = tf.autograph.experimental.do_not_convert(lambda entry: over(entry, depth - 1))
+            return tf.map_fn(inner, value, fn_output_signature=dtype)
 
         return over(self.value, len(self.axes))
 

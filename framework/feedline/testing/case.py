@@ -6,7 +6,7 @@ import functools
 import itertools
 import time
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
@@ -26,10 +26,11 @@ from feedline.run.program import RowProgram
 from feedline.tensors import specs_of
 from feedline.testing import marker
 from feedline.testing.checks import require_finite
+from feedline.testing.field_kinds import KindTrial
 from feedline.testing.following import require, require_kinds_follow, require_step_moves_all
-from feedline.testing.host import HostConfig, Placement, as_handed, is_refusal, quietly
+from feedline.testing.host import HostConfig, Placement, as_handed, is_refusal, quietly, row_groups
 from feedline.testing.pairs import Pair
-from feedline.testing.refusals import ANY, Combination
+from feedline.testing.refusals import ANY, FIELDS, Combination
 from feedline.testing.samples import PYTHON, sample_data
 
 Verdict = Literal["passed", "refused", "failed"]
@@ -64,10 +65,11 @@ class Case:
     finish: str = "host"
     source: str | None = None  # in place of the config's own data
     _rules: Rules = Rules()
+    fields: tuple[str, ...] = ()  # kinds of field that its one step is tried on, in place of running a pipeline
 
     def __repr__(self) -> str:
         plugins = "as_is" if self.placements is None else "+".join(placed.name for placed in self.placements)
-        unusual = [None if self.finish == "host" else self.finish, self.source]
+        unusual = [None if self.finish == "host" else self.finish, self.source, "+".join(self.fields)]
         return "-".join(filter(None, [self.habitat.name, plugins, self.mode, self.renderer, *unusual]))
 
     @property
@@ -101,6 +103,9 @@ class Case:
     def _results(self) -> list[Result]:
         if self.known:
             return [Result(self, *self.known)]
+        if self.fields:
+            with quietly():
+                return list(_kind_results(self))
         start = time.monotonic()
         with quietly():
             verdict, reason = attempt(self)
@@ -135,6 +140,8 @@ class Case:
 def combination_of(case: Case) -> Combination:
     """What a refusal is stored as. Settings that merely ride along are left out, so that another plan finds it too."""
     values = [f"{placed.kind}.{placed.name}" for placed in case.placements or ()]
+    if case.fields:
+        return Combination(FIELDS, frozenset([*values, *(f"field.{kind}" for kind in case.fields)]))
     values = values or [f"source.{case.source}" if case.source else f"format.{case.habitat.format}"]
     experiment = ANY if case.pairs and len(values) > 1 else case.habitat.name  # a pair meets wherever there is room
     return Combination(experiment, frozenset(values + ["mode.eval"] * (case.mode == "eval")))
@@ -151,6 +158,49 @@ def attempt(case: Case) -> tuple[Verdict, str]:
     except Exception as error:
         return "failed", explain(error)
     return "passed", ""
+
+
+def _kind_results(case: Case) -> Iterator[Result]:
+    """One result for each kind. Only what tracing refuses counts as refused, since a pipeline is built by tracing."""
+    (placed,) = case.placements or ()
+    start = time.monotonic()
+    outcomes: dict[str, tuple[Verdict, str]] = {}
+    try:
+        trial = _trial(case, placed)
+        outcomes |= _refused_kinds(trial, case.fields)
+        admitted = [kind for kind in case.fields if kind not in outcomes]
+        if admitted and placed.name not in case._rules.unchecked:
+            problems = trial.problems(admitted).items()
+            outcomes |= {kind: ("failed", f"{placed.path}: {problem}") for kind, problem in problems}
+    except Exception as error:
+        outcomes = dict.fromkeys(case.fields, ("failed", f"{placed.path}: {explain(error)}")) | outcomes
+    seconds = (time.monotonic() - start) / len(case.fields)
+    for kind in case.fields:
+        verdict, reason = outcomes.get(kind, ("passed", ""))
+        yield Result(replace(case, fields=(kind,)), verdict, reason, seconds)
+
+
+def _trial(case: Case, placed: Placement) -> KindTrial:
+    group = row_groups(case.config | {"padding": None})[0]
+    steps = group.dataset.steps
+    before = replace(group.dataset, steps=dict(itertools.takewhile(lambda pair: pair[0] != placed.key, steps.items())))
+    examples = (RowProgram(before).augmented(row_key(row)).settle() for row in group.rows[:8])
+    first = next(examples)
+    full = (
+        each for each in itertools.chain([first], examples) if "instances" not in each.axes or each.length("instances")
+    )
+    return KindTrial(steps[placed.key], next(full, first))
+
+
+def _refused_kinds(trial: KindTrial, kinds: Sequence[str]) -> dict[str, tuple[Verdict, str]]:
+    try:
+        trial.build(kinds)
+    except Exception as error:
+        if len(kinds) == 1:
+            return {kinds[0]: ("refused" if is_refusal(error) else "failed", explain(error))}
+        named = [kind for kind in kinds if f"'kit_{kind}'" in str(error)][:1] or list(kinds[: len(kinds) // 2])
+        return _refused_kinds(trial, named) | _refused_kinds(trial, [kind for kind in kinds if kind not in named])
+    return {}
 
 
 def _own_records(host: HostConfig) -> list[bytes]:
@@ -192,7 +242,7 @@ def _follow_labels(case: Case, group: RowGroup) -> None:
     for number, (key, step) in enumerate(dataset.steps.items()):
         wanted = (case.placements is None or key in placed) and step.name not in case._rules.unchecked
         if wanted and step.p and step.only in (None, case.mode) and marker.photo(first := stages(rows[0])[number]):
-            labelled = any(not isinstance(each, Image) for each in first.find(Planar).values())
+            labelled = bool(first.find(Planar).keys() - first.find(Image).keys())
             examples = (as_handed(stages(row)[number], dataset, f"augment.{key}", row) for row in [rows[0], *rows])
             with _blaming(f"augment.{key}"):
                 require_step_moves_all(step, examples, enough=1 + (len(placed) < 3), labels=labelled)

@@ -12,7 +12,6 @@ import numpy as np
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.planar import Planar
-from feedline.example.raster import Raster
 from feedline.geometry.transform import Transform
 from feedline.plugin.kinds import Augmentation
 from feedline.rng import Rng
@@ -73,14 +72,14 @@ def _judge(step: Augmentation, example: Example, draw: int, labels: bool) -> boo
             if len(owned):
                 share = marker.share_in_boxes(shown, owned)  # a step may jitter, tighten or repeat boxes
                 require(share > 0.6, f"only {share:.0%} of an object's pixels lie in its box in {boxes!r}. {_REMEDY}")
-    _require_none_left_behind(given, made)
+    require_none_left_behind(given, made)
     for probe in filter(made.__contains__, probes):
         _require_on_spots(probe, given, made)
     require_kinds_follow([made], known=set(map(type, given.fields.values())))
     return bool(made[marker.SPOTS].numpy().any())
 
 
-def _require_none_left_behind(given: Example, made: Example) -> None:
+def require_none_left_behind(given: Example, made: Example) -> None:
     """No field of any kind may be just as it was, if the step's own warp would have changed it."""
     if made.canvas is given.canvas:
         return
@@ -144,7 +143,7 @@ def _has_a_place(found: Planar) -> bool:
     """Not so an empty field, or a kind that only has a left and a right. The engine itself moves its rasters."""
     kind, value = type(found), np.asarray(found.value)
     only_sides = kind.mirror is not Planar.mirror and (kind.warp is not Planar.warp or value.dtype.kind != "f")
-    return not (isinstance(found, Raster) or only_sides) and value.dtype.kind in "iuf" and bool(value.any())
+    return not (found.waits or only_sides) and value.dtype.kind in "iuf" and bool(value.any())
 
 
 def _follows(name: str, example: Example) -> bool:

@@ -37,9 +37,9 @@ class Foreign(Planar):
 
 
 def photo(example: Example) -> str | None:
-    """The name of the RGB picture that steps act on."""
+    """The name of the single RGB picture that steps act on."""
     images = example.find(Image).items()
-    return next((name for name, image in images if image.view == example.view and image.channels == 3), None)
+    return next((name for name, each in images if (each.view, each.channels, each.axes) == (example.view, 3, ())), None)
 
 
 def instance_boxes(example: Example) -> str | None:

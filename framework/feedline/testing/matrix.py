@@ -19,6 +19,7 @@ from feedline.plugin.registry import registry
 from feedline.run.program import RowProgram
 from feedline.testing import marker
 from feedline.testing.case import Case, Rules, explain
+from feedline.testing.field_kinds import on_pictures
 from feedline.testing.host import (
     Experiment,
     HostConfig,
@@ -66,12 +67,15 @@ class Selection:
     """Count every refusal as a failure, except those in `expect`."""
     expect: Path | None = None
     """A stored list of refusals. Any other refusal is a failure."""
+    fields: list[str] | None = None
+    """The kinds of field that each augmentation is tried on. Unset: all that lie on a picture, or none with a given
+    config or chosen formats."""
 
     def __post_init__(self) -> None:
         for key in ("modes", "renderers", "finishes"):
             if not getattr(self, key):
                 raise ConfigError("cannot be empty.", key)
-        lists = {f"{kind}s": kind for kind in ("format", "source", *_KINDS)} | {"unchecked": "augmentation"}
+        lists = {f"{kind}s": kind for kind in ("format", "source", "field", *_KINDS)} | {"unchecked": "augmentation"}
         for key, kind in lists.items():
             for name in getattr(self, key) or ():
                 if name not in _installed(kind):
@@ -103,6 +107,8 @@ def plan(given: HostConfig | None, selection: Selection, mapper: Callable[..., I
     rules = selection.rules()
     if given and selection.sources is None:
         selection = replace(selection, sources=[])
+    if (given or selection.formats is not None) and selection.fields is None:
+        selection = replace(selection, fields=[])
     homes, planned = _homes(given, selection)
     admitted: dict[str, dict[Value, Placement]] = {}
     screened = mapper(functools.partial(_screen, selection=selection), homes.values())
@@ -112,7 +118,23 @@ def plan(given: HostConfig | None, selection: Selection, mapper: Callable[..., I
             admitted[host.name] = {(placed.kind, placed.name): placed for placed in placements}
             planned.append(Case(host, None, selection.modes[0], selection.renderers[0], finish=selection.finishes[0]))
     choose = _product if selection.combinations == "all" else _pairs
-    return [replace(case, _rules=rules) for case in (*planned, *choose(homes, admitted, selection))]
+    planned += [*choose(homes, admitted, selection), *_steps_on_kinds(homes, admitted, selection)]
+    return [replace(case, _rules=rules) for case in planned]
+
+
+def _steps_on_kinds(
+    homes: dict[str, HostConfig], admitted: dict[str, dict[Value, Placement]], selection: Selection
+) -> Iterator[Case]:
+    """Each step meets all kinds once, in the first config that takes it, or in the default one if that does."""
+    default, kinds = next(iter(experiments())), tuple(selection.names("field"))
+    cases: dict[str, Case] = {}
+    for name in sorted(admitted, key=lambda name: name != default) if kinds else ():
+        for placed in admitted[name].values():
+            if placed.kind == "augmentation" and placed.name not in cases:
+                cases[placed.name] = Case(
+                    homes[name], (placed,), selection.modes[0], selection.renderers[0], fields=kinds
+                )
+    yield from cases.values()
 
 
 def _product(
@@ -141,6 +163,8 @@ def _pairs(
 
 
 def _installed(kind: str) -> list[str]:
+    if kind == "field":
+        return on_pictures()
     return sorted({*registry().plugins[kind], *[PYTHON] * (kind == "source")})
 
 

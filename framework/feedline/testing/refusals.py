@@ -13,8 +13,8 @@ import yaml
 from feedline.config.options import build_options
 from feedline.errors import ConfigError
 
-ANY = "pairs"
-"""Stands in place of an experiment."""
+ANY, FIELDS = "pairs", "fields"
+"""Stand in place of an experiment: for two plugins, and for a step and a kind of field."""
 _VERSION = 1
 _HEAD = "# The combinations that `feedline matrix` may refuse, by experiment. `matrix.update=true` writes this file.\n"
 

@@ -41,4 +41,6 @@ class SampleFrames(feedline.Augmentation):
         else:
             places = tf.floor(position * tf.maximum(span - (self.count - 1) * self.stride, 1)) + steps * self.stride
         frames = tf.minimum(tf.cast(places, tf.int32), length - 1)
-        return example.take(self.axis, frames).count("repeated_frames", tf.math.count_nonzero(frames[1:] == frames[:-1]))
+        return example.take(self.axis, frames).count(
+            "repeated_frames", tf.math.count_nonzero(frames[1:] == frames[:-1])
+        )

@@ -16,7 +16,7 @@ class Classifier(feedline.Model):
     """Tells the class of a picture or a spectrogram. The label is an id, or a weight for each class."""
 
     feature: str = "image"
-    """What it looks at: [height, width, channels], or [frames, bands]."""
+    """What it looks at: [height, width, channels], a clip of those, or [frames, bands]."""
     label: str = "classes"
     """What it learns."""
 
@@ -24,8 +24,10 @@ class Classifier(feedline.Model):
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
         given = picture = model_input(pipe, self.feature)
-        if len(given.shape) not in (3, 4):
-            raise feedline.ConfigError(f"must be a picture or a spectrogram, but is {given.shape}.", "feature")
+        if len(given.shape) not in (3, 4, 5):
+            raise feedline.ConfigError(f"must be a picture, a clip or a spectrogram, but is {given.shape}.", "feature")
+        if len(given.shape) == 5:  # frames become channels
+            picture = keras.layers.Reshape((*given.shape[2:4], -1))(keras.layers.Permute((2, 3, 1, 4))(given))
         if len(given.shape) == 3:
             # Bands become channels: unlike an object, a sound changes its meaning when it moves up or down.
             levels = keras.layers.LayerNormalization(center=False, scale=False, epsilon=1.0)(given)

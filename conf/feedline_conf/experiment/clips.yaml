@@ -1,0 +1,9 @@
+# @package _global_
+# One class for each video clip, whose frames are a list of image files. All frames share one crop and one flip.
+defaults:
+  - override /format: clips
+  - override /augment: clips
+  - override /target: normalize
+  - override /model: classifier
+
+image_size: [112, 112]
