@@ -1,5 +1,5 @@
 # @package _global_
-# One class for each video clip, whose frames are a list of image files. All frames share one crop and one flip.
+# One class for each video clip. All its frames share one crop and one flip.
 defaults:
   - override /format: clips
   - override /augment: clips

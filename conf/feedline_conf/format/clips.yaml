@@ -1,5 +1,5 @@
-# A clip's frames as a list of image files under one key. In a SequenceExample, add `sequence: true` to `image`.
+# SequenceExamples with an image file for each frame. For a list of files in a plain Example, set `sequence: false`.
 name: example
 fields:
-  image: {key: image/encoded, kind: image, axis: time}
+  image: {key: image/encoded, kind: image, sequence: true, axis: time}
   classes: {key: clip/label/index, kind: classes}

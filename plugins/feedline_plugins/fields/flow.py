@@ -55,14 +55,13 @@ class Flow(feedline.Raster):
     def combined(self, sources: Sequence[Self], join: Callable[[list[tf.Tensor]], tf.Tensor]) -> Self:
         """A vector that ends in another picture's part of the canvas is no longer known."""
         flow = super().combined(sources, join).value
-        owners = join([tf.fill(tf.shape(each.value[..., :1]), number) for number, each in enumerate(sources)])
-        height, width = tf.unstack(tf.shape(flow)[:2])
-        pixels = tf.stack(tf.meshgrid(tf.range(height), tf.range(width), indexing="ij"), -1)
+        origins = join([_places(each.value, number) for number, each in enumerate(sources)])
+        starts = _places(flow, 0)
         steps = tf.cast(tf.round(tf.where(tf.math.is_finite(flow), flow, 0.0)), tf.int32)[..., ::-1]
-        ends = tf.clip_by_value(pixels + steps, 0, [height - 1, width - 1])
-        return self.with_value(
-            tf.ensure_shape(tf.where(tf.gather_nd(owners, ends) == owners, flow, np.nan), flow.shape)
-        )
+        ends = tf.clip_by_value(starts[..., :2] + steps, 0, tf.shape(flow)[:2] - 1)
+        expected = origins + tf.pad(ends - starts[..., :2], [[0, 0], [0, 0], [0, 1]])
+        whole = tf.reduce_all(tf.gather_nd(origins, ends) == expected, -1, keepdims=True)
+        return self.with_value(tf.ensure_shape(tf.where(whole, flow, np.nan), flow.shape))
 
     def outputs(self, name: str) -> dict[str, tf.Tensor]:
         valid = tf.reduce_all(tf.math.is_finite(self.value), -1)
@@ -88,3 +87,9 @@ class Flow(feedline.Raster):
         if options.get("channels", cls.channels) == 2:
             return vectors
         return np.dstack([vectors * _STEPS + _ZERO, np.ones(masks.shape[1:])]).astype(np.uint16)
+
+
+def _places(flow: tf.Tensor, picture: int) -> tf.Tensor:
+    """int32 [H, W, 3]: each pixel's row and column, and the number of its picture."""
+    rows, columns = tf.meshgrid(tf.range(tf.shape(flow)[0]), tf.range(tf.shape(flow)[1]), indexing="ij")
+    return tf.ensure_shape(tf.stack([rows, columns, tf.fill(tf.shape(rows), picture)], -1), [*flow.shape[:2], 3])
