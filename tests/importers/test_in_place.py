@@ -129,8 +129,8 @@ def test_a_split_may_be_absent_or_repeat_another(tmp_path):
 @pytest.mark.parametrize(
     "files",
     [
-        photos("images/a.jpg", "masks/a.png"),
-        photos("train/img/a.jpg", "train/gt/a.png", "val/img/a.jpg", "val/gt/a.png"),
+        photos("images/a.jpg", "trimaps/a.png"),
+        photos("train/img/a.jpg", "train/depth/a.png", "val/img/a.jpg", "val/depth/a.png"),
         photos("leftImg8bit/train/x/a.png", "gtFine/train/x/a.png"),
         photos("images/a.jpg") | {"labels/a.json": '{"shapes": []}'},
         photos("cat/a.jpg", "dog/a.jpg") | {"boxes.csv": "a,1"},

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import tensorflow as tf
 
 import feedline
@@ -20,6 +22,8 @@ def write_inputs(coco: Path, kitti: Path | None, folder: Path) -> None:
     _convert("coco", min(coco.glob("**/instances*.json")), folder / "boxes")
     photos = [_photo(record) for record in _first_records(folder / "boxes")]
     (folder / "photos.pickle").write_bytes(pickle.dumps(photos))
+    _write_class_maps(_first_records(folder / "boxes"), folder / "painted")
+    _convert("class_maps", folder / "painted", folder / "class_maps")
     for keypoints in sorted(coco.glob("**/person_keypoints*.json"))[:1]:
         _convert("coco", keypoints, folder / "people")
         people = [person for record in _first_records(folder / "people") for person in _people(record)]
@@ -33,6 +37,18 @@ def write_inputs(coco: Path, kitti: Path | None, folder: Path) -> None:
     with tf.io.TFRecordWriter(str(folder / "hourglass" / "cars.tfrecord")) as writer:
         for _ in range(4000):
             writer.write(feedline.serialize({"image": random.bytes(64 * 64 * 3), "key2d": random.random(72)}))
+
+
+def _write_class_maps(records: list[dict[str, list]], folder: Path) -> None:
+    """Each photo beside a grey PNG, into which the masks of its objects are painted by class."""
+    for name in "images", "masks":
+        (folder / name).mkdir(parents=True)
+    for number, record in enumerate(records):
+        ids = np.zeros(record["image/height"] + record["image/width"], np.uint8)
+        for mask, id in zip(record.get("image/object/mask", []), record["image/object/class/label"], strict=False):
+            ids[np.asarray(PIL.Image.open(io.BytesIO(mask))) > 0] = id
+        (folder / "images" / f"{number}.jpg").write_bytes(record["image/encoded"][0])
+        PIL.Image.fromarray(ids).save(folder / "masks" / f"{number}.png")
 
 
 def _convert(kind: str, source: Path, out: Path, epoch: int = _EPOCH) -> None:

@@ -89,6 +89,18 @@ WORKLOADS = {
         {OURS: ours("kitti_pillars", "kitti", "target.bev_centers=null"), "NumPy": Contender("numpy_pillars.py", ())},
         {"NumPy": 1.5},
     ),
+    "segmentation": Workload(
+        "segmentation at 512²",
+        "class_maps",
+        {
+            OURS: ours("segmentation", "class_maps"),
+            **garden("segmentation"),
+            "Model Garden, bare and pooled": Contender(
+                "model_garden.py", ("segmentation", "bare"), "model_garden", True
+            ),
+        },
+        {"Model Garden": 2, "Model Garden, bare and pooled": 2},
+    ),
     "chain": Workload(
         "Five geometric and four colour steps",
         "boxes",

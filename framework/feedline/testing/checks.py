@@ -18,7 +18,7 @@ from feedline.config.reference import option_docs
 from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.image import Masks
-from feedline.example.planar import Keypoints
+from feedline.example.planar import Keypoints, Planar
 from feedline.example.raster import Raster
 from feedline.pipeline import plan_of
 from feedline.plugin.kinds import KINDS, Target
@@ -171,6 +171,10 @@ def _decoding_error(field: Field, decoded: np.ndarray) -> float:
     wanted, counted = field.value.numpy().astype(np.float64), np.ones((), bool)
     if isinstance(field, Keypoints):
         wanted, counted, decoded = wanted[..., :2], wanted[..., 2:] > 0, decoded[..., :2]
+    elif isinstance(field, Planar) and field.has_outline and wanted.shape[-1] == decoded.shape[-1]:
+        # Other numbers may give the same outline, as when an oriented box's sides change places.
+        outlines = field.corners(), field.with_value(decoded.astype(np.float32)).corners()
+        wanted, decoded = (np.sort(each, -2).astype(np.float64) for each in outlines)
     counted = np.broadcast_to(counted, wanted.shape)
     if field.axes[:1] != ("instances",):
         wanted, counted, decoded = wanted[None], counted[None], decoded[None]

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 CLASS_NAMES = {1: "block", 2: "ball", 3: "wedge"}
-_COLORS = {1: (220, 60, 50), 2: (60, 190, 80), 3: (70, 100, 230)}
+COLORS = {1: (220, 60, 50), 2: (60, 190, 80), 3: (70, 100, 230)}
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def shapes(random: np.random.Generator, most: int = 4) -> Scene:
         boxes[number] = (*corner, *(corner + sides))
         (left, top), (right, bottom) = corner, corner + sides
         masks[number, top:bottom, left:right] = _outline(classes[number], *sides)
-        pixels[masks[number] > 0] = np.clip(_COLORS[classes[number]] + random.integers(-25, 25, 3), 0, 255)
+        pixels[masks[number] > 0] = np.clip(COLORS[classes[number]] + random.integers(-25, 25, 3), 0, 255)
     return Scene(pixels, boxes, classes, masks)
 
 

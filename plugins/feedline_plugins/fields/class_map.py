@@ -14,6 +14,7 @@ import feedline
 
 Level = Annotated[int, Field(ge=0, le=255)]
 Color = tuple[Level, Level, Level]
+_MOST_IDS = 2**16
 _PACKING = np.array([2**16, 2**8, 1], np.int32)
 
 
@@ -22,7 +23,7 @@ class ClassMap(feedline.Raster):
     """[H, W]: class ids, sampled at the nearest pixel. `pad_value` is the id to ignore, and fills the canvas.
 
     Files are grey or have a palette, or else `colors` gives the RGB colour of each id. Ids above 255 need a wider
-    `dtype`. `count` is how many ids there are from 0 on, if that is known.
+    `dtype`. `remap` gives some stored ids another. `count` is how many ids there then are from 0 on, if that is known.
     """
 
     stored: ClassVar[Mapping[str, Any]] = {"type": "bytes"}
@@ -36,6 +37,7 @@ class ClassMap(feedline.Raster):
     names: Mapping[int, str] = field(default_factory=dict)
     count: int | None = None
     colors: Mapping[int, Color] | tuple[Color, ...] = ()
+    remap: Mapping[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "channels", 3 if self.colors else None)
@@ -52,6 +54,7 @@ class ClassMap(feedline.Raster):
 
     def decoded(self, stored: tf.Tensor) -> tf.Tensor:
         ids = self._ids_of(stored) if self.colors else stored
+        ids = self._remapped(ids) if self.remap else ids
         if self.count:
             wide = ids if ids.dtype == tf.uint8 and self.ignore < 256 else tf.cast(ids, tf.int32)
             highest = tf.cast(tf.reduce_max(tf.where(wide == self.ignore, tf.zeros([], wide.dtype), wide)), tf.int32)
@@ -73,6 +76,17 @@ class ClassMap(feedline.Raster):
         colors = _by_id(options.get("colors", ()))
         ids = (masks * classes[:, None, None]).max(0, initial=0) % (len(colors) or options.get("count") or 256)
         return np.array(list(colors.values()), np.uint8)[ids] if colors else ids.astype(np.uint8)
+
+    def _remapped(self, ids: tf.Tensor) -> tf.Tensor:
+        limits = np.iinfo(self.dtype)
+        if not all(0 <= old < _MOST_IDS and limits.min <= new <= limits.max for old, new in self.remap.items()):
+            raise feedline.ConfigError(f"must map ids below {_MOST_IDS} to ids that {self.dtype} holds.", "remap")
+        stored = range(256 if self.dtype == "uint8" else _MOST_IDS)
+        table, places = np.array([self.remap.get(id, id) for id in stored], self.dtype), tf.cast(ids, tf.int32)
+        if self.dtype != "int32":
+            return tf.gather(table, places)
+        listed = tf.clip_by_value(places, 0, _MOST_IDS - 1)
+        return tf.where(listed == places, tf.gather(table, listed), places)
 
     def _ids_of(self, pixels: tf.Tensor) -> tf.Tensor:
         colors = _by_id(self.colors)

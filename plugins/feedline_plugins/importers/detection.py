@@ -12,6 +12,7 @@ import numpy as np
 
 import feedline
 from feedline_plugins.formats.boxes import ROUND_OFF
+from feedline_plugins.formats.od_api.oriented import CORNER_KEYS
 from feedline_plugins.formats.od_api.writer import detection_features
 from feedline_plugins.formats.skeleton import OVERHANG, SKELETONS, pairs_by_name
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, ending, entries, images_near, normal
@@ -206,11 +207,10 @@ def pose_overrides(names: Sequence[str], counterparts: Sequence[int] = ()) -> li
 
 def _corner_columns(objects: Sequence[Object], extent: Any, ledger: Ledger) -> Columns:
     corners = [corners_of(each.box) if each.corners is None else each.corners for each in objects]
-    ledger.notes.update(
-        "oriented boxes, read as the upright box around them" for each in objects if each.corners is not None
-    )
+    note = "oriented boxes, read as upright boxes except by `experiment=oriented_detection`"
+    ledger.notes.update(note for each in objects if each.corners is not None)
     shares = np.reshape(corners, (-1, 4, 2)) / extent
-    return {"image/object/corners/x": list(shares[..., 0]), "image/object/corners/y": list(shares[..., 1])}
+    return {key: list(shares[..., axis]) for axis, key in enumerate(CORNER_KEYS)}
 
 
 def _fault(box: Sequence[float], reach: float) -> str | None:

@@ -75,6 +75,7 @@ class Ledger:
         record: Callable[[Item], Mapping[str, Any]],
         path: Callable[[Item], Path],
         label_map: str = "",
+        files: Mapping[str, str] | None = None,
     ) -> feedline.Conversion:
         """A record for each item. One that cannot be made is a bad record, named by the item's `path`."""
         inputs: list[Path] = []
@@ -88,7 +89,7 @@ class Ledger:
             self._count_files()
             inputs.extend([*self._read, *self._folders])
 
-        files = {"label_map.pbtxt": label_map} if label_map else {}
+        files = {**(files or {}), **({"label_map.pbtxt": label_map} if label_map else {})}
         return feedline.Conversion(records(), len(items), files, self.overrides, self.notes, inputs, self._totals)
 
     def _count_files(self) -> None:

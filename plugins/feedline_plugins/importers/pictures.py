@@ -48,7 +48,7 @@ class Picture:
     @staticmethod
     def read(path: Path, ledger: Ledger, exif: str = "apply", stated_size: Any = None) -> Picture:
         """Reads only the header. `stated_size` is the (height, width) that the labels give."""
-        with _opened(ledger.use(path)) as image:
+        with opened(ledger.use(path)) as image:
             kind, tag = str(image.format).replace("MPO", "JPEG").lower(), _orientation(image)
             size = (image.tag_v2[257], image.tag_v2[256]) if kind == "tiff" else (image.height, image.width)
             if image.mode in ("F", "I") and kind == "tiff":
@@ -84,7 +84,7 @@ class Picture:
 def load_picture(key: str, path: Path) -> dict[str, bytes]:
     if key == KEY:
         return {KEY: path.read_bytes()}
-    with _opened(path) as image:
+    with opened(path) as image:
         tag, wanted = _orientation(image), key.endswith("upright")
         if image.format == "TIFF":  # Pillow turns these as it loads them
             tag = 1 if wanted else _UNDONE_BY.get(tag, tag)
@@ -97,7 +97,7 @@ def load_picture(key: str, path: Path) -> dict[str, bytes]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     try:
         with PIL.Image.open(path, formats=_FORMATS) as image:
             yield image

@@ -13,7 +13,9 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import feedline
+from feedline_plugins.formats.deeplab import Deeplab
 from feedline_plugins.formats.label_map import label_map_text
+from feedline_plugins.importers.class_maps import ClassMaps
 from feedline_plugins.importers.class_names import class_name, read_names
 from feedline_plugins.importers.detection import Annotated, ByStem, Columns, Object, _DetectionImporter
 from feedline_plugins.importers.files import (
@@ -50,6 +52,10 @@ class Voc(_DetectionImporter):
     @classmethod
     def recognizes(cls, source: Path) -> bool:
         return any(_ROOT.search(head(path).replace(b"\0", b"")) for path in ending(glimpse(source), [".xml"])[:50])
+
+    def for_format(self, format: feedline.Format) -> feedline.Importer:  # type: ignore[override]
+        """The same folder holds VOC's class maps."""
+        return ClassMaps(self.names, split=self.split, exif=self.exif) if isinstance(format, Deeplab) else self
 
     def __call__(self, source: Path) -> feedline.Conversion:
         ledger = Ledger(source)

@@ -70,6 +70,8 @@ class Centernet(feedline.Model):
             "center_offsets": _head(features, 2, bias=0.5),
             "center_sizes": keras.layers.Activation("exponential")(_head(features, 2, bias=1.5)),
         }
+        if "center_angles" in pipe.finished_specs[0][1]:
+            outputs["center_angles"] = _head(features, 2)
         return keras.Model({"image": image}, outputs)
 
     def loss(self, labels: feedline.Tensors, predictions: feedline.Tensors) -> tf.Tensor:

@@ -73,17 +73,8 @@ class Centernet(_Detection):
     @numpy_if_eager
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         """`boxes`, `classes`, `scores` and `num_instances`, from the cells that none of their neighbours exceeds."""
-        heat, offsets, sizes = (
-            as_tensor(predictions[f"center_{name}"], tf.float32) for name in ("heatmaps", "offsets", "sizes")
-        )
-        _, _, width, classes = heat.shape
-        entries = heat.shape[1:].num_elements()
-        peaks = tf.where(heat == tf.nn.max_pool2d(heat, 3, 1, "SAME"), heat, 0.0)
-        scores, places = tf.math.top_k(tf.reshape(peaks, [-1, entries]), min(self.max_detections, entries))
-        cells, columns = tf.stack([places // classes // width, places // classes % width], -1), places % classes
-        offsets, sizes = (tf.gather_nd(values, cells, batch_dims=1) for values in (offsets, sizes))
-        boxes = corners(tf.cast(cells[..., ::-1], tf.float32) + offsets, tf.nn.relu(sizes)) * self.stride
-        return self._detections(boxes, columns, scores)
+        scores, columns, centers, sizes = self._peaks(predictions, "sizes")
+        return self._detections(corners(centers, tf.nn.relu(sizes)) * self.stride, columns, scores)
 
     def draw(
         self, features: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], panels: feedline.Panels
@@ -93,6 +84,17 @@ class Centernet(_Detection):
             picture_panel(panels, "center_heatmaps", self.canvas)
             size = heat.shape[0] * self.stride, heat.shape[1] * self.stride
             panels.picture("center_heatmaps", heat, size, cmap="inferno", vmin=0, vmax=1, alpha=0.75)
+
+    def _peaks(self, predictions: Mapping[str, Any], *names: str) -> tuple[tf.Tensor, ...]:
+        """Of the highest peaks: the scores, the columns of their classes, the centres in cells, and the named maps."""
+        heat, *maps = (as_tensor(predictions[f"center_{name}"], tf.float32) for name in ("heatmaps", "offsets", *names))
+        _, _, width, classes = heat.shape
+        entries = heat.shape[1:].num_elements()
+        peaks = tf.where(heat == tf.nn.max_pool2d(heat, 3, 1, "SAME"), heat, 0.0)
+        scores, places = tf.math.top_k(tf.reshape(peaks, [-1, entries]), min(self.max_detections, entries))
+        cells = tf.stack([places // classes // width, places // classes % width], -1)
+        offsets, *values = (tf.gather_nd(each, cells, batch_dims=1) for each in maps)
+        return scores, places % classes, tf.cast(cells[..., ::-1], tf.float32) + offsets, *values
 
     def _heatmaps(self, peaks: tf.Tensor) -> tf.Tensor:
         """One instance of every row at a time, up to the last real one, so that padding costs nothing."""

@@ -1,9 +1,9 @@
-"""Model Garden: its decoder and InputReader, with its RetinaNet parser or with that parser's ops alone."""
+"""Model Garden: its decoders and InputReader, with its RetinaNet parser, that one's ops, or its segmentation parser."""
 
 import tensorflow as tf
-from harness import BATCH, SIDE, serve
+from harness import BATCH, SIDE, THREADS, serve
 from official.core import config_definitions, input_reader
-from official.vision.dataloaders import retinanet_input, tf_example_decoder
+from official.vision.dataloaders import retinanet_input, segmentation_input, tf_example_decoder
 from official.vision.ops import box_ops, preprocess_ops
 
 
@@ -18,19 +18,30 @@ def boxes_only(data):
     return image, *(preprocess_ops.clip_or_pad_to_fixed_size(values, 100) for values in labels)
 
 
-def build(data, job):
+def read(files, decoder, parse):
+    config = config_definitions.DataConfig(input_path=files, global_batch_size=BATCH, is_training=True)
+    dataset = input_reader.InputReader(config, decoder_fn=decoder.decode, parser_fn=parse).read()
+    return lambda: iter(dataset)
+
+
+def bare(files, decoder, parse):
+    """The same work without the InputReader, whose interleaving and shuffling cost time."""
+    records = tf.data.TFRecordDataset(tf.io.gfile.glob(files)).repeat()
+    rows = records.map(lambda record: parse(decoder.decode(record)), num_parallel_calls=THREADS)
+    dataset = rows.batch(BATCH, drop_remainder=True).prefetch(2)
+    return lambda: iter(dataset)
+
+
+def build(data, job, reader="InputReader"):
+    if job == "segmentation":
+        parser = segmentation_input.Parser([512, 512], aug_rand_hflip=True, aug_scale_min=0.5, aug_scale_max=2.0)
+        files, parse = f"{data}/class_maps/*.tfrecord", parser.parse_fn(is_training=True)
+        return (bare if reader == "bare" else read)(files, segmentation_input.Decoder(), parse)
     parser = retinanet_input.Parser(
         [SIDE, SIDE], 3, 7, 3, [0.5, 1, 2], 4, aug_rand_hflip=True, aug_scale_min=0.5, aug_scale_max=2, dtype="float32"
     )
-    config = config_definitions.DataConfig(
-        input_path=f"{data}/boxes/*.tfrecord", global_batch_size=BATCH, is_training=True
-    )
-    dataset = input_reader.InputReader(
-        config,
-        decoder_fn=tf_example_decoder.TfExampleDecoder().decode,
-        parser_fn=parser.parse_fn(is_training=True) if job == "retinanet" else boxes_only,
-    ).read()
-    return lambda: iter(dataset)
+    parse = parser.parse_fn(is_training=True) if job == "retinanet" else boxes_only
+    return read(f"{data}/boxes/*.tfrecord", tf_example_decoder.TfExampleDecoder(), parse)
 
 
 serve(build)

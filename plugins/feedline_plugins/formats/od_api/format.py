@@ -11,6 +11,7 @@ import tensorflow as tf
 from pydantic import NonNegativeInt
 
 import feedline
+from feedline_plugins.demo.bars import bars
 from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
 from feedline_plugins.formats.boxes import pixel_boxes, trimmed
@@ -43,9 +44,9 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
 
     load: tuple[str, ...] = ()
     """Further fields to read. For each object: `masks`, `mask_weights`, `is_crowd`, `group_of`, `difficult`, `area`,
-    `weights`, `track_ids`, `multiclass_scores`, `densepose`. For the image: `image_classes`, `image_confidences`,
-    `verified_neg_classes`, `not_exhaustive_classes`, `additional_channels`, `context_features`, `original_image`, and
-    `source` (which gives `hash`, `key` and `original_image_spatial_shape`)."""
+    `weights`, `track_ids`, `multiclass_scores`, `densepose`, `oriented_boxes`. For the image: `image_classes`,
+    `image_confidences`, `verified_neg_classes`, `not_exhaustive_classes`, `additional_channels`, `context_features`,
+    `original_image`, and `source` (which gives `hash`, `key` and `original_image_spatial_shape`)."""
     densepose_table: str | None = None
     """DensePose's `UV_symmetry_transforms.mat`, without which its points cannot be flipped."""
     frame: Literal["random", "all"] | NonNegativeInt = "random"
@@ -111,8 +112,9 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         # Where the config says nothing about the keypoints, the records name them.
         named = self.pairs is None and not (self.stated_count or self.limbs or self.keypoint_weights)
         skeleton = SKELETONS["coco"] if named else self.demo_skeleton(17)
+        objects = bars if "oriented_boxes" in self.load else shapes
         for number in range(count):
-            scene = figures(random, skeleton) if self.has_keypoints else shapes(random)
+            scene = figures(random, skeleton) if self.has_keypoints else objects(random)
             texts = [(FIGURE_NAMES if self.has_keypoints else CLASS_NAMES)[id] for id in scene.classes]
             size = scene.pixels.shape[0], scene.pixels.shape[1]
             ids = scene.classes.tolist()

@@ -14,6 +14,7 @@ from feedline_plugins.formats.od_api.labels import (
     Scores,
 )
 from feedline_plugins.formats.od_api.masks import InstanceMasks
+from feedline_plugins.formats.od_api.oriented import Corners
 from feedline_plugins.formats.od_api.reading import Part
 
 _LABELS: tuple[Column | ImageClasses, ...] = (
@@ -32,6 +33,7 @@ _LABELS: tuple[Column | ImageClasses, ...] = (
 PARTS: dict[str, Part] = {
     **{part.name: part for part in _LABELS},
     "masks": InstanceMasks(),
+    "oriented_boxes": Corners(),
     "densepose": DensePosePoints(),
     "multiclass_scores": Scores(),
     "additional_channels": AdditionalChannels(),

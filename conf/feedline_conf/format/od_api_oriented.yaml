@@ -1,0 +1,3 @@
+name: od_api
+label_map: null
+load: [oriented_boxes]

@@ -1,0 +1,2 @@
+normalize: {}
+oriented_centers: {}
