@@ -47,7 +47,10 @@ def test_a_frame_of_another_size_is_the_records_fault():
 @pytest.mark.slow
 @pytest.mark.parametrize("renderer", RENDERERS)
 def test_clips_of_any_length_are_mixed_only_after_their_frames_are_sampled(renderer, tmp_path):
-    records = [{"clip": [encoded(np.full((12, 20, 3), 10 * n + t, np.uint8)) for t in range(n)], "when": np.arange(n)} for n in (2, 3)]
+    records = [
+        {"clip": [encoded(np.full((12, 20, 3), 10 * n + t, np.uint8)) for t in range(n)], "when": np.arange(n)}
+        for n in (2, 3)
+    ]
     config = {"data": {"files": write_records(tmp_path / "a.tfrecord", records)}, "renderer": renderer, "batch_size": 8}
     config |= {"format": {"name": "example", "fields": CLIP}, "image_size": [12, 20]}
     mixing = {"cutmix": {"p": 0.8}, "resize": {}}

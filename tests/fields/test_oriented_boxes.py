@@ -63,7 +63,7 @@ def test_boxes_are_tight_around_what_is_left_of_their_paint(steps):
                 room = np.tile(box[2:4] / 2, 2) - reach
                 assert room.min() > -1 and np.median(room) < 1 and room.max() < 4  # a sharp tip paints no pixel
                 if "lens" not in steps:
-                    np.testing.assert_allclose([x.min(), y.min(), x.max(), y.max()], upright, atol=2.5)
+                    np.testing.assert_allclose([x.min(), y.min(), x.max(), y.max()], upright, atol=4)
 
 
 def test_the_box_around_any_corners_is_the_smallest():

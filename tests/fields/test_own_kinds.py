@@ -42,7 +42,9 @@ class WarpsItself(feedline.Planar):
 
 def with_partner(field):
     def one(level):
-        return example(row={"image_size": (24, 40)}, image=feedline.Image(np.full((24, 40, 3), level, np.uint8)), x=field(level))
+        return example(
+            row={"image_size": (24, 40)}, image=feedline.Image(np.full((24, 40, 3), level, np.uint8)), x=field(level)
+        )
 
     own = one(50)
     return replace(own, row=replace(own.row, partner=lambda rng, gate: one(200)))
@@ -85,7 +87,9 @@ def test_a_remap_moves_each_kind_through_its_points(renderer):
     made = start.remap(wave(1), wave(-1))
     padded = np.full((24, 46, 3), (1, 2, 3), np.uint8)
     padded[:, 3:43] = PICTURE
-    np.testing.assert_array_equal(made["image"], [row[3 - shift : 43 - shift] for row, shift in zip(padded, shifts, strict=True)])
+    np.testing.assert_array_equal(
+        made["image"], [row[3 - shift : 43 - shift] for row, shift in zip(padded, shifts, strict=True)]
+    )
     assert made["spots"].numpy().tolist() == [[13, 6.5]] and made["boxes"].numpy().tolist() == [[5, 0, 15, 23]]
     assert made.counts["dropped_instances"] == 1
     with pytest.raises(feedline.ConfigError, match="no matrix leads back"):
@@ -104,7 +108,9 @@ def test_the_matrix_tries_each_step_on_each_kind(own_registry):
 
         def __call__(self, example, rng):
             other, width = example.partner(rng), example.size[1]
-            other = other.warp([[width / other.extent[1], 0, 0], [0, example.extent[0] / other.extent[0], 0]], example.size)
+            other = other.warp(
+                [[width / other.extent[1], 0, 0], [0, example.extent[0] / other.extent[0], 0]], example.size
+            )
             joined = example.combine([other], lambda each: tf.concat([each[0][:, :8], each[1][:, 8:]], 1))
             return joined.set(**{name: example[name] for name in example.find(Heat)})
 

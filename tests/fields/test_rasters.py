@@ -60,7 +60,10 @@ def test_images_and_masks_of_other_types_never_give_leftover_memory(renderer):
 
 @both
 def test_a_raster_is_resized_as_opencv_does_but_no_data_is_never_blended(renderer):
-    depth, enlarge = RANDOM.uniform(1000, 2000, (12, 20)).astype(np.float32), {"resize": {"size": [24, 80], "mode": "stretch"}}
+    depth, enlarge = (
+        RANDOM.uniform(1000, 2000, (12, 20)).astype(np.float32),
+        {"resize": {"size": [24, 80], "mode": "stretch"}},
+    )
     linear = cv2.resize(depth, (80, 24))
     np.testing.assert_allclose(changed(example(renderer, x=feedline.Raster(depth)), enlarge)["x"], linear, rtol=1e-5)
     for hole in 0, np.nan:
@@ -77,7 +80,11 @@ def test_a_raster_is_resized_as_opencv_does_but_no_data_is_never_blended(rendere
     [
         (png(DEPTH), {"kind": "raster", "dtype": "uint16"}, DEPTH[..., None]),
         (png(np.full_like(DEPTH, 1234)), {"kind": "raster"}, np.full((12, 20, 1), 1234, "float32")),
-        (png(np.dstack([DEPTH, DEPTH + 1, DEPTH + 2])), {"kind": "raster", "channels": 3}, DEPTH[..., None] + np.arange(3, dtype="f")),
+        (
+            png(np.dstack([DEPTH, DEPTH + 1, DEPTH + 2])),
+            {"kind": "raster", "channels": 3},
+            DEPTH[..., None] + np.arange(3, dtype="f"),
+        ),
         (DEPTH.tobytes(), {"kind": "raster", "type": "raw", "dtype": "uint16"}, DEPTH[..., None]),
         (DEPTH, {"kind": "raster", "type": "int64", "shape": [12, 20]}, DEPTH.astype("float32")),
         (png(IDS), {"kind": "class_map"}, IDS),
@@ -109,7 +116,7 @@ def test_tiff_files_of_other_writers():
     with pytest.raises(feedline.RecordError, match="renderer=opencv"):
         read({"x": file}, fields, "graph")["x"]
     with pytest.raises(feedline.RecordError, match="cannot be decoded"):
-        read({"x": file[:400]}, fields)["x"]
+        read({"x": files[2][0][:400]}, fields)["x"]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +143,11 @@ def test_a_file_that_does_not_fit_is_the_records_fault(stored, declared, message
 @both
 @pytest.mark.parametrize(
     ("declared", "fill"),
-    [({"kind": "class_map"}, 255), ({"kind": "class_map", "pad_value": 0}, 0), ({"kind": "masks", "shape": [], "pad_value": 255}, 255)],
+    [
+        ({"kind": "class_map"}, 255),
+        ({"kind": "class_map", "pad_value": 0}, 0),
+        ({"kind": "masks", "shape": [], "pad_value": 255}, 255),
+    ],
 )
 def test_a_class_map_is_filled_with_its_ignore_id(renderer, declared, fill):
     made = on_picture(png(IDS), declared, renderer).warp([[1, 0, 3], [0, 1, 0]], (14, 23))
@@ -173,7 +184,9 @@ def test_a_field_of_the_wrong_kind_is_warned_of(stored, declared, kind, tmp_path
     from feedline.testing.host import row_groups
 
     files = write_records(tmp_path / "a.tfrecord", [{"image": encoded(PICTURE), "x": stored}])
-    row_groups({"data": {"files": files}, "format": {"name": "example", "fields": IMAGE | {"x": declared}}, "padding": None})
+    row_groups(
+        {"data": {"files": files}, "format": {"name": "example", "fields": IMAGE | {"x": declared}}, "padding": None}
+    )
     assert re.search(f"format.fields.x: .*`{kind}`", caplog.text) if kind else "format.fields" not in caplog.text
 
 
@@ -181,9 +194,18 @@ def test_a_field_of_the_wrong_kind_is_warned_of(stored, declared, kind, tmp_path
 def test_what_an_image_loses_is_counted_and_a_background_shows_through(renderer):
     ink = np.zeros((12, 20, 4), np.uint8)
     ink[2:5, :, 3], ink[5:7, :, 3] = 255, 128
-    files = {"alpha": encoded(ink), "keyed": with_palette(IDS, transparency=0), "deep": png(DEPTH), "plain": encoded(PICTURE, "JPEG")}
-    made = {name: read({"image": file}, IMAGE, renderer, {"background": (250, 200, 100)}) for name, file in files.items()}
-    counts = [[int(each.counts[f"images_{name}"]) for name in ("with_alpha", "cut_to_8_bits")] for each in made.values()]
+    files = {
+        "alpha": encoded(ink),
+        "keyed": with_palette(IDS, transparency=0),
+        "deep": png(DEPTH),
+        "plain": encoded(PICTURE, "JPEG"),
+    }
+    made = {
+        name: read({"image": file}, IMAGE, renderer, {"background": (250, 200, 100)}) for name, file in files.items()
+    }
+    counts = [
+        [int(each.counts[f"images_{name}"]) for name in ("with_alpha", "cut_to_8_bits")] for each in made.values()
+    ]
     assert counts == [[1, 0], [1, 0], [0, 1], [0, 0]]
     for name in "alpha", "keyed", "plain":
         picture = PIL.Image.open(io.BytesIO(files[name])).convert("RGBA")

@@ -21,6 +21,8 @@ PETS_MAP = "item { id: 1 name: 'cat' }\nitem { id: 2 name: '/m/2' display_name: 
 class Records:
     """What a format asks of a Survey, without the cost of a pipeline."""
 
+    settings = Settings()
+
     def __init__(self, records):
         self.all = [record if isinstance(record, bytes) else support.proto(record) for record in records]
 

@@ -46,4 +46,4 @@ def test_a_batch_is_rendered_like_its_single_rows(tmp_path, step):
 
 def test_a_steps_mistake_keeps_its_key_when_a_target_comes_upon_it(tmp_path):
     with pytest.raises(feedline.ConfigError, match=r"^augment\.drop_crowds: unknown field 'is_crowd'"):
-        small(write_records(tmp_path / "a.tfrecord", numbered(1)), "augment.drop_crowds={}", "target.centernet={}")
+        small(write_records(tmp_path / "a.tfrecord", numbered(1)), "augment.drop_crowds={}", "target.one_hot={}")

@@ -56,7 +56,7 @@ def run(command: str, arguments: list[str], task: Task, folder: bool = False) ->
             flags.append(argument)
         else:
             overrides.append(plain_override(argument, sweep))
-    errors: list[Exception] = []
+    failures: list[Exception] = []
     files = registry().files
 
     @hydra.main(f"pkg://{CONFIG_MODULE}", CONFIG_NAME, version_base="1.3")
@@ -64,20 +64,24 @@ def run(command: str, arguments: list[str], task: Task, folder: bool = False) ->
         try:
             load_files(files)
             result = task(to_plain(config))
+            if isinstance(result, int) and result:
+                raise _Status(result)
         except Exception as error:
-            errors.append(error)
-            raise
-        if isinstance(result, int) and result:
-            raise _Status(result)
+            failures.append(error)
+            if sweep:  # where Hydra says which job it was
+                raise
+            return None
         return result
 
     install_configs()
     with _command_line([f"feedline {command}", *overrides, *flags]), config_errors():
         try:
             application()
+            if failures and not sweep:
+                raise failures[0]
         except _Status as status:
-            if errors:  # of a later job
-                raise errors[0] from None
+            for error in (each for each in failures if not isinstance(each, _Status)):  # of a later job
+                raise error from None
             return status.args[0]
     return 0
 
