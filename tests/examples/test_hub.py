@@ -40,7 +40,7 @@ def write_crops(samples, folder):
     return {name: counts["val", name] for name in CLASSES}
 
 
-def test_a_pretrained_resnet_learns_a_folder_of_classes(command, samples, tmp_path, own_registry):
+def test_a_pretrained_resnet_learns_a_folder_of_classes(command, samples, tmp_path, own_registry, capfd):
     held_out = write_crops(samples, tmp_path / "crops")
     plugin = ["--plugins", EXAMPLES / "resnet.py"]
     data = [
@@ -53,7 +53,8 @@ def test_a_pretrained_resnet_learns_a_folder_of_classes(command, samples, tmp_pa
     status, output = command("train", *plugin, "model=resnet", *data, *train, "hydra.run.dir=run")
     assert status == 0, output
     accuracy = json.loads((tmp_path / "run/metrics.json").read_text())["val_accuracy"][-1]
-    print(f"Accuracy: {accuracy:.3f} on {sum(held_out.values())} crops: {held_out}")
+    with capfd.disabled():
+        print(f"Accuracy: {accuracy:.3f} on {sum(held_out.values())} crops: {held_out}")
     assert accuracy > 3 * max(held_out.values()) / sum(held_out.values())  # three times the best constant guess
 
     status, output = command("predict", *plugin, "run", "crops/val", "--no-pictures")
@@ -69,5 +70,7 @@ def test_keras_hubs_retinanet_learns_to_detect(monkeypatch, capsys):
         sys, "argv", ["", "100", *data, "padding.max_instances=4", "augment.scale_jitter.scale=[0.8,1.25]"]
     )
     runpy.run_path(str(EXAMPLES / "retinanet.py"))
-    print(figures := json.loads(capsys.readouterr().out.splitlines()[-1]))
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    with capsys.disabled():
+        print(figures)
     assert figures["AP50"] > 0.5

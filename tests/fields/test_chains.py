@@ -125,8 +125,9 @@ def assert_flow_maps_the_first_frame_onto_the_second(made):
     assert len(errors) > 200 and np.mean(errors < 1.5) > 0.9 and np.median(errors) < 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("renderer", RENDERERS)
-@settings(max_examples=25, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
+@settings(max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(names=st.lists(st.sampled_from(list(STEPS)), min_size=1, max_size=3, unique=True), seed=st.integers(0, 999))
 def test_every_kind_follows_a_painted_marker(renderer, names, seed):
     end = through(names, renderer, seed).settle().render()
