@@ -225,3 +225,25 @@ def test_missing_and_cut_images_are_named_by_their_own_paths(tmp_path, capfd):
     tree(tmp_path, photos("gone.jpg"))
     with pytest.raises(Exception, match=r"cut\.jpg, record 2"):
         rows(feedline.load("detection", config))
+
+
+def test_folders_that_look_like_splits_are_no_classes(tmp_path):
+    tree(tmp_path, photos("seg_train/cat/a.jpg", "seg_test/cat/a.jpg"))
+    with pytest.raises(feedline.DataError, match=r"seg_test, seg_train in .* look like splits"):
+        index_of(tmp_path)
+    assert len(index_of(tmp_path, source="folders")) == 2
+
+
+def test_a_glob_of_many_label_files_is_refused_for_their_folder(tmp_path):
+    tree(tmp_path, photos(*(f"{n}.jpg" for n in range(101))) | {f"{n}.xml": xml(SQUARE) for n in range(101)})
+    with pytest.raises(feedline.DataError, match=r"100 at most\. Name their folder"):
+        index_of(tmp_path / "*.xml")
+
+
+def test_a_relative_option_follows_the_working_folder(tmp_path, monkeypatch):
+    other = PHOTO + b"another"
+    tree(tmp_path, {"labels.json": coco({}), "one/photos/a.jpg": PHOTO, "two/photos/a.jpg": other})
+    for folder, photo in ("one", PHOTO), ("two", other):
+        monkeypatch.chdir(tmp_path / folder)
+        index = index_of(tmp_path / "labels.json", source={"name": "coco", "images": "photos"})
+        assert all_of(index)[0]["encoded"] == [photo]

@@ -1,8 +1,10 @@
 """The table of rows is no part of any graph."""
 
+import numpy as np
 import tensorflow as tf
 
 import feedline
+from feedline.plan.table import large_tensor
 from support import proto, write_records
 
 
@@ -20,3 +22,10 @@ def test_a_graph_does_not_grow_with_the_number_of_records(tmp_path):
         return len(serialized.numpy()), graph.as_graph_def().ByteSize()
 
     assert all(abs(large - small) < 5000 for small, large in zip(sizes(2000), sizes(52_000), strict=True))
+
+
+def test_a_cache_that_cannot_be_written_does_not_end_the_run(tmp_path, monkeypatch):
+    (tmp_path / "tables").touch()
+    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path))
+    table = large_tensor(lambda: [np.arange(2), np.arange(2, 6)], tf.int64, [3, 2], embedded=False)
+    assert table.numpy().tolist() == [[0, 1], [2, 3], [4, 5]]

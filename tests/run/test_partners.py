@@ -29,9 +29,11 @@ def test_only_the_bad_record_is_skipped_and_the_run_goes_on(files, renderer, cap
 
 @pytest.mark.slow
 @pytest.mark.parametrize("renderer", RENDERERS)
-def test_the_error_names_the_partner(files, renderer):
+def test_the_error_names_the_partner(files, renderer, tmp_path):
+    order = rows(small(write_records(tmp_path / "good.tfrecord", numbered(24))), 6)["record"].tolist()
+    after_its_own = order.index(7) // 4 + 1  # so that it can come only as a partner
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"a\.tfrecord, record 7\b"):
-        rows(mosaic(files, f"renderer={renderer}", "threads=1"), 12)
+        rows(mosaic(files, f"renderer={renderer}", "threads=1"), 6 - after_its_own, after_its_own)
 
 
 @pytest.mark.slow

@@ -1,7 +1,9 @@
 """A plugin's bug is the plugin's: never a bad record, and never a batch that looks right."""
 
+import json
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -112,3 +114,22 @@ def test_a_label_pass_check_and_keras_raise_the_plugins_error(files, own_registr
         pipe.survey.measure(lambda example: example["second"])
     status, printed = command("check", f"data.files={files}", "image_size=[32,48]", "augment.buggy={}")
     assert status == 1 and "feedline: augment.buggy: the augmentation 'buggy' has a bug" in printed
+
+
+def test_finish_may_give_numpy_values(files, own_registry):
+    finish = {"finish": lambda _, features, labels: (features, {**labels, "grid": np.arange(3, dtype="f")})}
+    assert with_plugin(files, feedline.Target, finish).finished_specs[0][1]["grid"] == tf.TensorSpec([3])
+
+
+@pytest.mark.slow
+def test_python_that_a_format_calls_on_a_record_fails_as_the_record(tmp_path, own_registry):
+    class Texts(feedline.Format):
+        def __call__(self, record):
+            text = record.parse({"n": tf.io.FixedLenFeature([], tf.string)})["n"]
+            number = tf.numpy_function(lambda text: np.int64(json.loads(text)), [text], tf.int64)
+            return feedline.Example({"n": feedline.Field(tf.ensure_shape(number, []))})
+
+    feedline.register(Texts)
+    data = {"files": write_records(tmp_path / "a.tfrecord", [{"n": "4"}, {"n": "{"}, {"n": "6"}])}
+    config = {"data": data, "format": {"name": "texts"}, "mode": "eval", "batch_size": 3, "on_bad_record": "skip"}
+    assert batches(feedline.Pipeline(config))[0][1]["n"].tolist() == [4, 0, 6]

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
+from feedline.sources.memory import memory_splits
 from feedline.sources.protos import serialize_row
 from support import detection, encoded, numbered, proto, rows, small, smooth_image, write_records
 
@@ -125,3 +126,10 @@ def test_the_manuals_source_passes_the_kit_and_trains(own_registry, command, mon
     status, printed = command("check", *small)
     assert status == 1 and "samples.jsonl, record 3: it cannot be read (JSONDecodeError" in printed
     assert command("train", *small, "on_bad_record=skip", "train.steps=1", "batch_size=2")[0] == 0
+
+
+def test_a_shuffled_data_frame_is_read_by_position():
+    frame = pytest.importorskip("pandas").DataFrame({"n": [5, 6, 7]}).iloc[[2, 0]]
+    for given in frame, {"n": frame["n"]}:
+        (source,) = memory_splits(given)[""]
+        assert [source.rows[number]["n"] for number in range(len(source))] == [7, 5]

@@ -79,3 +79,8 @@ def test_train_validates_on_the_datas_own_split_unasked(command, tmp_path):
     status, printed = command("train", "data.files=pets", *small, "hydra.run.dir=run")
     assert status == 0 and "4 rows, 2 steps" in printed
     assert len(json.loads((tmp_path / "run/metrics.json").read_text())["val_loss"]) == 1
+
+
+def test_a_hash_split_of_held_out_data_is_warned_of(caplog):
+    assert choose_split("validation", False, ["val"], "pets") == Split("all", hashed=True)
+    assert "pets has only the split 'val'" in caplog.text

@@ -111,3 +111,9 @@ def test_an_oversized_record_is_refused_by_its_header(tmp_path, compression):
     path = write_records(tmp_path / "a.tfrecord", [RECORDS[0], bytes(10**7), RECORDS[1]], compression)
     with pytest.raises(feedline.DataError, match=r"record 1: it has 10000000 bytes, above `limits\.record_bytes`"):
         numbers(path, limits={"record_bytes": 10**6})
+
+
+def test_the_last_suffix_of_a_name_decides(tmp_path):
+    write_records(tmp_path / "labels.json.tfrecord", [{"n": 1}, {"n": 2}])
+    (tmp_path / "dataset_info.json").write_text('{"name": "mine", "splits": ["train"]}')  # which is not TFDS's
+    assert len(index_of(tmp_path)) == 2

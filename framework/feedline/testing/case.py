@@ -24,11 +24,12 @@ from feedline.plan.rows import row_key
 from feedline.run.faults import failure_in
 from feedline.run.program import RowProgram
 from feedline.tensors import specs_of
+from feedline.terminal import quietly
 from feedline.testing import marker
 from feedline.testing.checks import require_finite
 from feedline.testing.field_kinds import KindTrial
 from feedline.testing.following import require, require_kinds_follow, require_step_moves_all
-from feedline.testing.host import HostConfig, Placement, as_handed, is_refusal, quietly, row_groups
+from feedline.testing.host import HostConfig, Placement, as_handed, is_refusal, row_groups
 from feedline.testing.pairs import Pair
 from feedline.testing.refusals import ANY, FIELDS, Combination
 from feedline.testing.samples import PYTHON, sample_data

@@ -13,9 +13,10 @@ from feedline.errors import ConfigError
 from feedline.plugin.kinds import Plugin
 from feedline.plugin.registry import registry
 from feedline.sources.source import Source
+from feedline.terminal import quietly
 from feedline.testing.checks import CHECKS
 from feedline.testing.fixture import PluginFixture
-from feedline.testing.host import Experiment, quietly
+from feedline.testing.host import Experiment
 from feedline.testing.source_checks import SourceFixture
 
 

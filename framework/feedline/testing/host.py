@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -244,18 +243,6 @@ def decides_rows(cls: Any) -> bool:
 def is_refusal(error: BaseException) -> bool:
     """A reasoned no to a config. A plugin's bug is not one, nor is a fault in a sample record."""
     return isinstance(error, Error) and not isinstance(error, PluginError | RecordError)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Without a notice about demo data from each build."""
-    log = logging.getLogger("feedline")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)
 
 
 def _ranks(cls: Any, options: Mapping[str, Any]) -> tuple[int, ...]:
