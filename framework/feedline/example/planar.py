@@ -284,7 +284,9 @@ class Keypoints(Planar):
     def sample(cls, masks: np.ndarray, classes: np.ndarray, **options: Any) -> np.ndarray:
         """Two points on the diagonal of each object's box."""
         low, high = np.split(Boxes.sample(masks, classes)[:, None], 2, -1)
-        return np.pad(low + np.float32([[0.25], [0.75]]) * (high - low), [(0, 0), (0, 0), (0, 1)], constant_values=2)
+        return np.pad(
+            low + np.array([[0.25], [0.75]], np.float32) * (high - low), [(0, 0), (0, 0), (0, 1)], constant_values=2
+        )
 
     def hidden(self, where: tf.Tensor) -> Self:
         points = self.value[..., :2]

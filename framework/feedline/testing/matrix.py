@@ -21,6 +21,7 @@ from feedline.testing import marker
 from feedline.testing.case import Case, Rules, explain
 from feedline.testing.field_kinds import on_pictures
 from feedline.testing.host import (
+from feedline.terminal import quietly
     Experiment,
     HostConfig,
     Placement,

@@ -69,7 +69,7 @@ def _faults(declared: Declaration, field: feedline.Field, example: feedline.Exam
         if not file.startswith(b"\x89PNG"):
             return
         picture = PIL.Image.open(io.BytesIO(file), formats=["PNG"])
-        pixels = np.atleast_3d(picture)[..., :3]
+        pixels = np.atleast_3d(np.asarray(picture))[..., :3]
         levels, colored = len(np.unique(pixels[..., 0])), bool((pixels != pixels[..., :1]).any())
         flat = (pixels[:, 1:] == pixels[:, :-1]).all(-1).mean() > 0.8
         if declared.kind == "image" and picture.mode.startswith("I"):
