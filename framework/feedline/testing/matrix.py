@@ -17,18 +17,17 @@ from feedline.example.field import Classes
 from feedline.plan.rows import row_key
 from feedline.plugin.registry import registry
 from feedline.run.program import RowProgram
+from feedline.terminal import quietly
 from feedline.testing import marker
 from feedline.testing.case import Case, Rules, explain
 from feedline.testing.field_kinds import on_pictures
 from feedline.testing.host import (
-from feedline.terminal import quietly
     Experiment,
     HostConfig,
     Placement,
     experiments,
     host_configs,
     is_refusal,
-    quietly,
     row_groups,
 )
 from feedline.testing.pairs import Value, cover, sample_of_steps
