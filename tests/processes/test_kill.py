@@ -20,7 +20,7 @@ import numpy as np
 from feedline.cli import main
 from keras.callbacks import CallbackList
 
-save, taken = np.savez, CallbackList.on_train_batch_end
+save, taken, moment = np.savez, CallbackList.on_train_batch_end, sys.argv[1]
 
 def half_written(file, **arrays):
     save(file, **arrays)
@@ -30,10 +30,10 @@ def half_written(file, **arrays):
 
 def interrupted(self, *arguments):
     taken(self, *arguments)
-    if self.step == int(sys.argv[1]):
+    if self.step == int(moment):
         os.kill(os.getpid(), signal.SIGKILL)
 
-if sys.argv[1] == "writing":
+if moment == "writing":
     np.savez = half_written
 else:
     CallbackList.on_train_batch_end = interrupted

@@ -77,6 +77,18 @@ def test_a_run_folder_opens_with_its_weights(release, own_registry):
         np.testing.assert_array_equal(run.model.network.get_weights()[0], stored["variable_0"])
 
 
+@pytest.mark.slow
+def test_a_run_folder_evaluates(release, command, own_registry, monkeypatch):
+    feedline.register(Pinned)
+    monkeypatch.chdir(release)
+    status, printed = command("evaluate", "run", "--json")
+    assert status == 0, printed
+    run = open_run("run")
+    batches = (run.pipe.finish(*batch) for batch in run.pipe.dataset())
+    losses = [run.plugin.loss(y, run.model(x)).numpy()[x["record"] >= 0] for x, y in batches]
+    assert json.JSONDecoder().raw_decode(printed)[0]["loss"] == pytest.approx(np.concatenate(losses).mean(), rel=1e-4)
+
+
 def test_a_run_folders_config_still_builds_the_pipeline_of_its_checkpoint(release):
     from omegaconf import OmegaConf
 
