@@ -123,19 +123,30 @@ class Case:
         return results if explained else [result, *results]
 
     def _parts(self, reason: str) -> Iterator[Case]:
-        """The case without the plugin that the reason names, and that plugin with each half of its partners."""
+        """The case without the plugin that the reason names, and that plugin with two groups of its partners."""
         placed = {(each.kind, each.name): each for each in self.placements or ()}
         named = (value for value in placed if reason.startswith((f"{placed[value].path}:", f"{placed[value].path}.")))
         culprit = next(named, list(placed)[-1])
         its = {pair for pair in self.pairs if culprit in pair}
         partners = sorted({value for pair in its for value in pair if value in placed} - {culprit})
-        halves = partners[: len(partners) // 2], partners[len(partners) // 2 :]
+        suspects = [each for each in partners if len(partners) > 2 and self._refuses(placed[culprit], placed[each])]
+        suspects = suspects if 0 < len(suspects) < len(partners) else partners[: len(partners) // 2]
+        halves = suspects, [each for each in partners if each not in suspects]
         shares = [{pair for pair in its if set(pair) & set(half)} for half in halves]
         shares[0] |= its - shares[1]  # with format, mode and renderer
         for pairs in filter(None, (self.pairs - its, *shares)):
             needed = tuple(placed[value] for value in placed if any(value in pair for pair in pairs))
             if len(needed) < len(placed):
                 yield replace(self, placements=needed, pairs=frozenset(pairs))
+
+    def _refuses(self, *pair: Placement) -> bool:
+        """Planning two plugins takes a small part of the time that halving a case until they are left would."""
+        try:
+            with quietly():
+                row_groups(replace(self, placements=pair).config)
+        except Exception as error:
+            return is_refusal(error)
+        return False
 
 
 def combination_of(case: Case) -> Combination:

@@ -29,6 +29,7 @@ _LEFT, _TOP, _RIGHT, _BOTTOM = 28, 16, 58, 42
 _PICTURE, _EMPTY = "kit_picture", "_empty"
 _FRAMES = "kit_frames"
 _DRAWS = 2
+_ROUNDING = 2  # grey levels
 
 
 def on_pictures() -> list[str]:
@@ -116,7 +117,7 @@ def _judge(name: str, given: Example, made: Example, own: bool) -> None:
     if found.view != made.view:
         return
     if _FRAMES in found.axes:
-        same = all(np.array_equal(frame, made[_PICTURE]) for frame in found.value)
+        same = np.abs(found.value.numpy().astype(int) - made[_PICTURE].numpy()).max() <= _ROUNDING
         require(same, "the frames of a clip come out otherwise than a single picture does.")
     elif found.waits:
         _require_on_mask(name, made, mask, own)

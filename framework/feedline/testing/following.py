@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline.errors import ConfigError
 from feedline.example.example import Example
-from feedline.example.planar import Planar
+from feedline.example.planar import Boxes, Planar
 from feedline.geometry.transform import Transform
 from feedline.plugin.kinds import Augmentation
 from feedline.rng import Rng
@@ -67,7 +67,8 @@ def _judge(step: Augmentation, example: Example, draw: int, labels: bool) -> boo
     if marker.is_solid(shown):  # else it was cut off or painted over
         share = marker.share_in_mask(shown, made[marker.MASK].numpy())
         require(share > 0.95, f"only {share:.0%} of an object's pixels lie under its mask. {_REMEDY}")
-        if boxes and boxes in made and marker.OWNER in made:
+        # The marker fills its box, so it may reach out of one that a kind draws around some other shape.
+        if boxes and boxes in made and marker.OWNER in made and type(made.fields[boxes]).resolve is Boxes.resolve:
             owned = np.reshape(made[boxes], (-1, 4))[np.ravel(made[marker.OWNER]) == 1]
             if len(owned):
                 share = marker.share_in_boxes(shown, owned)  # a step may jitter, tighten or repeat boxes

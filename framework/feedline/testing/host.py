@@ -17,6 +17,7 @@ from feedline.config.overrides import to_plain
 from feedline.config.settings import Settings, pipeline_keys
 from feedline.errors import ConfigError, Error, PluginError, RecordError, under_key
 from feedline.example.example import Example
+from feedline.example.image import Image
 from feedline.pipeline import Pipeline
 from feedline.plan.build import build_plan
 from feedline.plan.plan import DatasetPlan, RowGroup
@@ -40,6 +41,7 @@ _LEADING = -4  # the rank of the steps that nothing may precede
 _MIXING = -2  # of the steps that draw other rows
 _USES_UP = 1  # of the targets that take features or labels away
 _RECORDS, _BATCH_SIZE = 8, 3  # so that evaluation ends with a filler row
+_LARGEST_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,13 @@ class HostConfig:
         # Each of these two would rule out one renderer.
         config["pixels"] = {**config.get("pixels", {}), "accurate_jpeg": True, "cache_gb": 0}
         return HostConfig(source if isinstance(source, str) else "config", config)
+
+    def shrunk(self) -> HostConfig:
+        """With a large `image_size` halved, for as long as that keeps it a multiple of 32."""
+        size = list(self.config.get("image_size") or [0])
+        while min(size) > _LARGEST_SIDE and not any(side % 64 for side in size):
+            size = [side // 2 for side in size]
+        return HostConfig(self.name, self.config | {"image_size": size}) if any(size) else self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return HostConfig, (self.name, self.config)
@@ -177,7 +186,10 @@ class HostConfig:
             if decides_rows(type(plugin)):
                 new[placed.key].rows(RowProgram(before).example(first))
         if placed.kind == "augmentation":
-            RowProgram(replace(dataset, steps={**before.steps, **new, **dataset.steps})).example(first)
+            chained = replace(dataset, steps={**before.steps, **new, **dataset.steps})
+            example = RowProgram(chained).example(first)
+            if placed.rank == _MIXING and any(image.axes for image in example.find(Image).values()):
+                passes.trace(chained, lambda program, key: program.example(key))  # only this sees that clips differ
             return placed
         dataset = replace(dataset, targets=new)
         row = RowProgram(dataset).outputs(first)[1]

@@ -109,10 +109,11 @@ def plan(given: HostConfig | None, selection: Selection, mapper: Callable[..., I
         selection = replace(selection, sources=[])
     if (given or selection.formats is not None) and selection.fields is None:
         selection = replace(selection, fields=[])
-    homes, planned = _homes(given, selection)
+    whole, planned = _homes(given, selection)
+    homes = whole if given else {name: host.shrunk() for name, host in whole.items()}
     admitted: dict[str, dict[Value, Placement]] = {}
     screened = mapper(functools.partial(_screen, selection=selection), homes.values())
-    for host, (placements, others) in zip(homes.values(), screened, strict=True):
+    for host, (placements, others) in zip(whole.values(), screened, strict=True):
         planned += others
         if placements is not None:
             admitted[host.name] = {(placed.kind, placed.name): placed for placed in placements}

@@ -69,6 +69,8 @@ class Randaugment(_Policy):
     magnitude: Annotated[float, Field(ge=0, le=30)] = 9
     """From 0 to 30. Model Garden and timm count to 10, so their 9 is 27 here."""
 
+    example_options = {"count": 1}  # noqa: RUF012
+
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         for _ in range(self.count):
             example = self.layer(example, rng.spawn(), self.magnitude / 30, _Limits(30, 0.3, 150 / 331, 0.9, 4))
