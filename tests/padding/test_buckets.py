@@ -60,6 +60,7 @@ def test_a_later_start_and_shards_give_the_same_steps(pipe, steps):
         np.testing.assert_array_equal(np.concatenate([first["image"], second["image"]]), whole["image"])
 
 
+@pytest.mark.slow
 def test_evaluation_fills_each_buckets_last_batch_and_anchors_follow_the_shape(files):
     pipe = load(files, "mode=eval", "batch_size=3", "target.anchors.levels=[3,4]", experiment="retinanet")
     batches = support.batches(pipe)

@@ -23,6 +23,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_compressed_files_need_no_flag_and_give_the_same_rows(folder):
     packed, plain = (rows(small(folder / name, "mode=eval", "batch_size=8")) for name in ("*.packed", "plain.rec"))
     assert {name: value.tobytes() for name, value in packed.items()} == {k: v.tobytes() for k, v in plain.items()}

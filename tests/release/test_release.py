@@ -44,6 +44,7 @@ def test_rows_draws_and_states_are_the_releases(release, name):
     assert as_version_1(pipe.state(SAVED_STEP)) == pinned["state"]
 
 
+@pytest.mark.slow
 def test_buckets_whose_sizes_share_a_factor_resume_as_released_but_start_afresh_with_every_row(release, caplog):
     pinned, pipe = json.loads((release / "buckets_of_7_and_14.json").read_text()), pipeline("buckets_of_7_and_14")
     resumed = pipe.resume(pinned["state"])

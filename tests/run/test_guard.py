@@ -46,12 +46,14 @@ def test_skipping_in_evaluation_leaves_a_filler(damaged):
     assert found["count_skipped"].tolist() == [0, 0, 0, 0, 1, 0, 0, 0]
 
 
+@pytest.mark.slow
 def test_skipping_fails_past_the_ceiling(tmp_path):
     path = write_records(tmp_path / "a.tfrecord", [*numbered(2), cut_jpeg(), cut_jpeg()])
     with pytest.raises(tf.errors.InvalidArgumentError, match="more than 1 records are bad"):
         batches(small(path, "on_bad_record=skip", "limits.bad_records=1"), 2)
 
 
+@pytest.mark.slow
 def test_skipping_ends_when_every_record_is_bad(tmp_path):
     path = write_records(tmp_path / "a.tfrecord", [cut_jpeg(), cut_jpeg()])
     with pytest.raises(tf.errors.InvalidArgumentError, match="every record is bad"):

@@ -19,7 +19,8 @@ def mosaic(files, *overrides):
     return small(files, "augment=null", "augment.mosaic={}", "augment.resize={}", "padding.max_instances=4", *overrides)
 
 
-@pytest.mark.parametrize("renderer", ["opencv", pytest.param("graph", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("renderer", RENDERERS)
+@pytest.mark.slow
 def test_only_the_bad_record_is_skipped_and_the_run_goes_on(files, renderer, capfd):
     found = rows(mosaic(files, "on_bad_record=skip", "limits.bad_records=1", f"renderer={renderer}"), 12)
     assert found["count_skipped"].sum() > 2  # twice as the row's own record, and then as a partner

@@ -63,6 +63,7 @@ def test_pixels_become_an_image_file_without_loss(shape):
         assert np.array_equal(PIL.Image.open(io.BytesIO(stored({"image": value})["image"][0])), pixels.squeeze())
 
 
+@pytest.mark.slow
 def test_rows_give_the_batches_of_the_same_records_in_a_file(tmp_path):
     records = [*numbered(6), detection([])]
     overrides = ["augment=null", "augment.mosaic={}", "augment.resize={}"]

@@ -70,6 +70,7 @@ def test_a_name_that_the_batch_lacks_is_explained(pipe):
         feedline.keras.fit(model, pipe, inputs="image", outputs="bbox_regression")
 
 
+@pytest.mark.slow
 def test_filler_rows_do_not_count_in_validation(files, pipe):
     held_out = small(files, "mode=eval", "batch_size=2")
     assert [features["record"].tolist() for features, _ in batches(held_out)] == [[0, 1], [2, 3], [4, 5], [6, -1]]
@@ -82,6 +83,7 @@ def test_filler_rows_do_not_count_in_validation(files, pipe):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.slow
 def test_finishing_in_the_train_step_gives_the_hosts_numbers(files, pipe, dtype):
     late = small(files, "finish=device", f"dtype={dtype}")
     assert late.element_spec[0]["image"].dtype == tf.uint8
@@ -115,6 +117,7 @@ def test_batches_arrive_on_the_gpu_and_equal_the_hosts(files, pipe, finish):
     np.testing.assert_allclose(placed.finish(features, labels)[0]["image"], on_host["image"], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_training_goes_on_past_a_bad_record(tmp_path):
     path = write_records(tmp_path / "a.tfrecord", [*numbered(3), detection() | {"image/encoded": b"\xff\xd8 cut"}])
     model, history = record_run(small(path, "on_bad_record=skip"), epochs=3)

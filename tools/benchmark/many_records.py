@@ -15,7 +15,7 @@ import tensorflow as tf
 RECORDS, FILES = 10_000_000, 20_000
 # It reads enough shuffled rows to touch nearly every page of the table.
 _CHILD = """
-import resource, sys, time, feedline, tensorflow as tf
+import re, sys, time, feedline, tensorflow as tf
 start = time.process_time()
 format = {"name": "example", "fields": {"number": {"type": "int64"}}}
 pipe = feedline.Pipeline({"data": {"files": sys.argv[1]}, "format": format, "batch_size": 1000})
@@ -30,7 +30,8 @@ step()
 seconds = time.process_time() - start
 for _ in range(50):
     step()
-print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]  # getrusage would count the parent's too
+print(seconds, int(peak) / 1024)
 """
 
 

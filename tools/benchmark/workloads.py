@@ -89,8 +89,8 @@ WORKLOADS = {
         {OURS: ours("kitti_pillars", "kitti", "target.bev_centers=null"), "NumPy": Contender("numpy_pillars.py", ())},
         {"NumPy": 1.5},
     ),
-    "segmentation": Workload(
-        "segmentation at 512²",
+    "H": Workload(
+        "H: segmentation",
         "class_maps",
         {
             OURS: ours("segmentation", "class_maps"),
