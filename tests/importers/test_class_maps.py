@@ -7,6 +7,7 @@ import PIL.Image
 import pytest
 
 import feedline
+from feedline_plugins.importers.class_colors import ClassList, read_classes
 from feedline_plugins.importers.class_maps import ClassMaps
 from importer_support import all_of, printed_overrides, records, tree, xml
 from support import encoded, index_of, rows, smooth_image
@@ -166,3 +167,10 @@ def test_class_maps_of_real_coco_masks(samples, tmp_path):
         x, y = np.floor(feedline.points_to_source(centers, transform[None])[0]).astype(int).clip(-1, 640).T
         source = np.pad(wanted[record], (0, 641), constant_values=255)
         assert (ids == source[y, x].T).mean() > 0.995
+
+
+def test_lists_of_colours_as_spreadsheets_save_them(tmp_path):
+    tree(tmp_path, {"class_dict.csv": "Name;R;G;B\r\nsky, blue;0;0;255\r\n", "labelmap.txt": "sky:0;0;255::\n"})
+    assert read_classes(tmp_path / "class_dict.csv") == ClassList(["sky, blue"], [255])
+    with pytest.raises(feedline.DataError, match="is not `name:red,green,blue`"):
+        read_classes(tmp_path / "labelmap.txt")

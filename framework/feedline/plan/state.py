@@ -96,7 +96,7 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan, accept_changes: bool = Fa
         if keeps_order:
             remedy = "Undo that, or go on from the same place with `accept_changes` (`train.accept_changes=true`)."
         elif state["version"] == 1 and any(dataset.index.split.name != "all" for dataset in plan.datasets):
-            remedy = "The Feedline that saved it did not know this data's splits. Resume with `data.source=tfrecord`."
+            remedy = "The run read these files without their splits. Name the files' own source in `data.source`."
         raise ConfigError(f"cannot resume, since the rows would differ: {'; '.join(changes.values())}. {remedy}")
     if changes:
         log.info(f"Going on from the same place in the data, though {'; '.join(changes.values())}.")

@@ -47,7 +47,7 @@ def _cvat(path: Path) -> list[tuple[str, Any]] | None:
     """`name:r,g,b::` on each line. None for a list of plain names."""
     lines = [line for line in read_lines(path) if not line.startswith("#")]
     matches = list(map(_CVAT_LINE.fullmatch, lines))
-    if not any(matches):
+    if not any(matches) and not any("::" in line for line in lines):
         return None
     if not all(matches):
         raise feedline.DataError(f"{path}: the line {lines[matches.index(None)]!r} is not `name:red,green,blue`.")
@@ -55,11 +55,13 @@ def _cvat(path: Path) -> list[tuple[str, Any]] | None:
 
 
 def _csv(path: Path) -> list[tuple[str, Any]]:
-    rows = [[cell.strip() for cell in row] for row in csv.reader(read_lines(path))]
+    lines = read_lines(path)
+    delimiter = max(",;\t", key="".join(lines[:1]).count)  # the header holds no other punctuation
+    rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
     header, *rows = [row for row in rows if any(row)] or [[]]
     header = [{"red": "r", "green": "g", "blue": "b"}.get(cell.lower(), cell.lower()) for cell in header]
     if not {"name", "r", "g", "b"} <= set(header):
-        raise feedline.DataError(f"{path} must start with the line `name,r,g,b`, and have commas between its values.")
+        raise feedline.DataError(f"{path} must start with the line `name,r,g,b`.")
     named = [dict(zip(header, row, strict=False)) for row in rows]
     return [(row.get("name", ""), [row.get(channel, "") for channel in "rgb"]) for row in named]
 
@@ -77,6 +79,6 @@ def _datumaro(path: Path) -> list[tuple[str, Any]]:
 def _color(rgb: Iterable[Any], name: str, path: Path) -> int:
     try:
         red, green, blue = bytes(map(int, rgb))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         raise feedline.DataError(f"{path}: the colour of {name!r} is not three whole numbers from 0 to 255.") from None
     return red << 16 | green << 8 | blue
