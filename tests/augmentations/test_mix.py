@@ -54,6 +54,7 @@ def test_cutmix_clears_what_lies_under_the_patch():
     np.testing.assert_allclose(end["boxes"], [[0, 0, 60, 40], [x.min(), y.min(), x.max() + 1, y.max() + 1]])
 
 
+@pytest.mark.slow
 def test_a_mosaic_keeps_classes_on_their_pictures_resumes_exactly_and_ends_with_its_epochs(tmp_path):
     records = [detection([[0, 0, 90, 60]], [n], np.full((60, 90, 3), 20 * n, np.uint8)) for n in range(1, 9)]
     steps = [

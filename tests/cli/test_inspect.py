@@ -19,6 +19,7 @@ def test_detection_records_get_a_command_that_works(command, tmp_path):
     assert "0 of 3 records are bad" in command(*suggested, "image_size=[32,32]")[1]
 
 
+@pytest.mark.slow
 def test_the_draft_for_an_unknown_layout_reads_the_records(command, tmp_path):
     records = [
         feedline.serialize(

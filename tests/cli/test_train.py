@@ -28,6 +28,7 @@ def test_a_sweep_trains_on_real_records_in_a_folder_for_each_config(command, tmp
     assert runs[0]["loss"] != runs[1]["loss"]
 
 
+@pytest.mark.slow
 def test_a_fault_during_training_is_one_line(command, tmp_path):
     cut = detection(source_id="x")
     cut["image/encoded"] = cut["image/encoded"][:200]

@@ -54,6 +54,7 @@ def test_each_row_of_a_bucket_comes_once_in_each_of_its_epochs(steps):
         assert (np.sort(epochs) == members).all() and len(np.unique(epochs, axis=0)) > 2
 
 
+@pytest.mark.slow
 def test_a_later_start_and_shards_give_the_same_steps(pipe, steps):
     halves = [support.batches(pipe.shard(index, 2, batch_size=2), 6, start_step=5) for index in range(2)]
     for whole, (first, _), (second, _) in zip(steps[5:11], *halves, strict=True):

@@ -29,6 +29,7 @@ def test_compressed_files_need_no_flag_and_give_the_same_rows(folder):
     assert {name: value.tobytes() for name, value in packed.items()} == {k: v.tobytes() for k, v in plain.items()}
 
 
+@pytest.mark.slow
 def test_a_stream_is_reshuffled_sharded_and_resumable(folder):
     pipe = small(folder / "*.packed", "data.stream_buffer_mb=0.05")
     unbroken = rows(pipe, 10)
@@ -45,6 +46,7 @@ def test_paths_go_through_gfile(folder):
         assert rows(small(path, "mode=eval"))["classes"][:, 0].tolist() == list(range(1, 21))
 
 
+@pytest.mark.slow
 def test_a_mix_draws_by_weight_and_resumes(folder):
     mix = [
         f"data.mix.main.files={folder}/plain.rec",
@@ -60,6 +62,7 @@ def test_a_mix_draws_by_weight_and_resumes(folder):
     assert rows(small("null", *mix, "mode=eval"))["record"].tolist() == [*range(23), -1]
 
 
+@pytest.mark.slow
 def test_a_split_follows_the_record_not_its_place(folder, tmp_path):
     def ids(path, side):
         pipe = small(path, "mode=eval", f"data.split={side}", "data.validation_fraction=0.3")
@@ -71,6 +74,7 @@ def test_a_split_follows_the_record_not_its_place(folder, tmp_path):
     assert ids(grown, "validation") & set(range(1, 21)) == validation
 
 
+@pytest.mark.slow
 def test_a_state_resumes_under_another_batch_size_and_shards_and_path(folder, tmp_path):
     pipe = small(folder / "plain.rec")
     state = json.loads(json.dumps(pipe.state(3)))

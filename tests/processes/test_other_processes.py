@@ -14,6 +14,7 @@ ON_JAX = """
 import json, sys
 import feedline, keras
 
+keras.utils.set_random_seed(0)
 overrides = [f"data.files={sys.argv[1]}", "image_size=[32,48]", "batch_size=4"]
 image = keras.Input((32, 48, 3), name="image")
 model = keras.Model(image, keras.layers.Dense(1, name="num_instances")(keras.layers.GlobalAveragePooling2D()(image)))

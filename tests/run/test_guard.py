@@ -31,6 +31,7 @@ def test_a_cut_jpeg_is_named(damaged, renderer):
 
 
 @pytest.mark.parametrize("read", ["random", "stream"])
+@pytest.mark.slow
 def test_skipping_in_training_substitutes_and_counts(damaged, read, capfd):
     pipe = small(damaged, "on_bad_record=skip", f"data.read={read}")
     found = rows(pipe, 6)

@@ -126,7 +126,7 @@ def test_python_that_a_format_calls_on_a_record_fails_as_the_record(tmp_path, ow
     class Texts(feedline.Format):
         def __call__(self, record):
             text = record.parse({"n": tf.io.FixedLenFeature([], tf.string)})["n"]
-            number = tf.numpy_function(lambda text: np.int64(json.loads(text.item())), [text], tf.int64)
+            number = tf.numpy_function(lambda text: np.int64(json.loads(np.asarray(text).item())), [text], tf.int64)
             return feedline.Example({"n": feedline.Field(tf.ensure_shape(number, []))})
 
     feedline.register(Texts)

@@ -11,6 +11,7 @@ from feedline.run.eager import EagerRunner
 from support import detection, numbered, rows, small, smooth_image, write_records
 
 
+@pytest.mark.slow
 def test_the_steps_are_traced_once_for_all_targets_and_once_for_all_datasets(own_registry, tmp_path):
     traces = []
 

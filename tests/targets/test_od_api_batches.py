@@ -227,6 +227,7 @@ def test_values_of_0_3_and_101_objects(batch):
 
 
 @pytest.mark.parametrize("renderer", ["opencv", pytest.param("graph", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_every_field_stays_aligned_under_a_flip_and_a_crop(folder, renderer):
     crop = ["~augment.keep_aspect", "augment.scale_jitter.scale=[1.5,1.5]", "pixels.sampling=half_pixel"]
     options = [f"format.densepose_table={folder}/table.mat", "keep_transform=true", f"renderer={renderer}"]

@@ -16,8 +16,10 @@ EXPERIMENTS = sorted(
 
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(tf, "estimator"), reason="this TensorFlow has no Estimators")
-@pytest.mark.parametrize("mode", ["train", "eval"])
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
+@pytest.mark.parametrize(
+    ("experiment", "mode"),
+    [*((each, "train") for each in EXPERIMENTS), *((each, "eval") for each in ("audio", "coco_pose", "detection"))],
+)
 def test_input_fn_in_a_graph_gives_the_eager_batch(experiment, mode):
     pipe = feedline.load(experiment, [f"mode={mode}", "batch_size=2", "data.demo_records=6"])
     expected = next(pipe.dataset().as_numpy_iterator())

@@ -125,6 +125,7 @@ def test_training_goes_on_past_a_bad_record(tmp_path):
     assert len(model.records()) == 12 and 3 not in model.records()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_at_the_next_row_even_with_another_batch_size(files, pipe, tmp_path):
     record_run(pipe, steps=3, checkpoint_dir=tmp_path)
     model, history = record_run(small(files, "batch_size=2"), epochs=3, checkpoint_dir=tmp_path)
@@ -134,6 +135,7 @@ def test_a_checkpoint_resumes_at_the_next_row_even_with_another_batch_size(files
 
 
 @pytest.mark.parametrize("finish", ["host", "device"])
+@pytest.mark.slow
 def test_fit_under_a_mirrored_strategy_equals_fit_without(files, pipe, finish):
     def trained(pipe):
         return feedline.keras.fit(model, pipe, epochs=2, verbose=0).counts["rows"], model.get_weights()[0]

@@ -30,6 +30,8 @@ step()
 seconds = time.process_time() - start
 for _ in range(50):
     step()
+if sys.argv[2] == "graph":
+    session.close()  # one that is left to Python's exit can wait for ever on its prefetching threads
 peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]  # getrusage would count the parent's too
 print(seconds, int(peak) / 1024)
 """
