@@ -11,19 +11,18 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import ConfigError, PluginError, RecordError, unknown
-from feedline.example import mixing
+from feedline.example import mixing, sides
 from feedline.example.field import Field
 from feedline.example.image import Image
 from feedline.example.planar import Join, Planar
 from feedline.example.raster import Raster
 from feedline.example.row import Row
 from feedline.geometry import region
-from feedline.geometry.mirrors import Mirrors, mirror_count
 from feedline.geometry.transform import IDENTITY, Curved, Transform, float_matrix
 from feedline.geometry.view import View
 from feedline.pixels.color import Color, Linear, Lookup, to_uint8
 from feedline.rng import Rng
-from feedline.tensors import check, select
+from feedline.tensors import select
 
 Kind = TypeVar("Kind", bound=Field)
 _CANVAS_AXES = ("height", "width")
@@ -89,7 +88,7 @@ class Example:
                 value = fields[name].with_value(value) if name in fields else Field(value)
             fields[name] = value
         rewritten = [fields[name] for name, value in changes.items() if not isinstance(value, Field)]
-        return replace(self, fields=fields)._arranged(rewritten)
+        return sides.after_rewrite(replace(self, fields=fields), rewritten)
 
     def without(self, *names: str) -> Example:
         return replace(self, fields={name: kept for name, kept in self.fields.items() if name not in names})
@@ -117,7 +116,7 @@ class Example:
     def take(self, axis: str, indices: Any) -> Example:
         """Reorder or choose entries in every field on an axis. A single index removes the axis."""
         reordered = [found for found in self.find(Planar).values() if found.parts_axis == axis]
-        return self._taken(axis, indices)._arranged(reordered)
+        return sides.after_rewrite(self._taken(axis, indices), reordered)
 
     def keep(self, axis: str, mask: tf.Tensor) -> Example:
         """Drop, and count, the entries where `mask` is false."""
@@ -183,12 +182,7 @@ class Example:
         height, width = (tf.cast(side, tf.int32) if tf.is_tensor(side) else int(side) for side in size or self.size)
         views = {**self.views, self.view: self.canvas.warp(step, (height, width), cut)}
         moved = {name: found.warp(step) for name, found in self._in_view(Planar).items()}
-        warped = replace(self, fields={**self.fields, **moved}, views=views)
-        if any(found.twin for found in moved.values()):
-            warped = warped._twins_put_right(step.matrix[0, 0] < 0 if tf.is_tensor(matrix) else matrix[0][0] < 0)
-        if not any(map(_has_sides, moved.values())):
-            return warped
-        return warped._with_mirrors(self.view, self.canvas._mirrors.add(mirror_count(matrix, step)))
+        return sides.after_warp(replace(self, fields={**self.fields, **moved}, views=views), matrix, step)
 
     def remap(self, forward: Callable[[tf.Tensor], Any], inverse: Callable[[tf.Tensor], Any]) -> Example:
         """Bend the canvas by a warp that is no matrix and no mirror. This costs a render, and makes `transform` NaN.
@@ -211,13 +205,7 @@ class Example:
 
     def mirror(self) -> Example:
         """Swap left and right parts, as a warp that mirrors the picture requires. It may come before or after that."""
-        example = self._swapped()
-        if self.view not in self.views or not any(map(_has_sides, self._in_view(Planar).values())):
-            return example
-        mirrors = self.canvas._mirrors
-        example = example._with_mirrors(self.view, mirrors.add(-1))
-        # If `settle` came between the warp and this call, it has swapped them already.
-        return example._sides_put_right(self.view) if tf.is_tensor(mirrors.paid) or mirrors.paid > 0 else example
+        return sides.mirror(self)
 
     def move(self, matrix: Any) -> Example:
         """Move the 3D world by a 4×4 matrix."""
@@ -325,7 +313,7 @@ class Example:
         """Place the labels on the canvas, and drop the instances that have left it. Pixels keep waiting."""
         example = self
         for view in self.views:
-            example = example._sides_put_right(view)
+            example = sides.settle(example, view)
         moved = [name for name, found in example.find(Planar).items() if found.pending and not found.waits]
         return example.set(**{name: example.field(name) for name in moved})._without_the_gone(moved)
 
@@ -360,64 +348,8 @@ class Example:
                 combined = combined.count(name, amount)
         return replace(combined, views={**first.views, self.view: first.canvas.uncut()})
 
-    def _twins_put_right(self, reversed_: Any) -> Example:
-        """Where a warp has turned left into right, the left camera's picture shows what a right one would see."""
-        fields = self._in_view(Planar)
-        twins = {name: found.twin for name, found in fields.items() if found.twin}
-        twins |= {twin: name for name, twin in twins.items()}
-        for twin in twins.keys() - fields.keys():
-            raise ConfigError(f"the `twin` of {twins[twin]!r} is an {unknown('field', twin, fields)}")
-        if single := [name for name in fields if name not in twins]:
-            problem = f"swaps the cameras of a stereo pair, but {single[0]!r} belongs to one and has no `twin`."
-            if tf.is_tensor(reversed_):  # most such warps never do
-                check(~reversed_, None, f"a step {problem}")
-            elif reversed_:
-                raise ConfigError(problem)
-            return self
-
-        def swapped(example: Example) -> Example:
-            kept = {name: {"role": found.role, "twin": found.twin} for name, found in fields.items()}
-            return example.set(**{name: replace(fields[twin], **kept[name]) for name, twin in twins.items()})  # type: ignore[arg-type]
-
-        return self.when(reversed_, swapped)
-
     def _taken(self, axis: str, indices: Any) -> Example:
         return self.set(**{name: found.take(axis, indices) for name, found in self._on(axis).items()})
-
-    def _swapped(self) -> Example:
-        example = self.set(**{name: found.mirror() for name, found in self._in_view(Planar).items()})
-        named = self._in_view(Planar).items()
-        orders = {found.parts_axis: found.mirrored_order(name) for name, found in named if found.parts_axis}
-        frozen = {name: found for name, found in self.find(Planar).items() if found.view != self.view}
-        for axis, order in orders.items():
-            example = example._taken(axis, order)
-        return example.set(**frozen)
-
-    def _sides_put_right(self, view: str) -> Example:
-        """Swap left and right parts where warps have mirrored the view and `mirror` was not called."""
-        mirrors = self.views[view]._mirrors
-        if mirrors.settled:
-            return self
-        example, due = self._with_mirrors(view, Mirrors(mirrors.owed, mirrors.owed)), mirrors.swap_due()
-        try:
-            return replace(replace(example, view=view).when(due, Example._swapped), view=self.view)
-        except ConfigError as error:
-            if not tf.is_tensor(due):
-                raise PluginError(f"a step warps by a mirror without `example.mirror()`, and so {error}") from None
-            check(~due, None, "a step mirrors parts that cannot be swapped.")  # most such warps never mirror
-            return example
-
-    def _arranged(self, changed: Sequence[Any]) -> Example:
-        """A step that writes or reorders left and right parts after its warp has seen to their sides itself."""
-        example = self
-        for view in {found.view for found in changed if _has_sides(found)} & set(self.views):
-            example = example._with_mirrors(view, self.views[view]._mirrors.forgive())
-        return example
-
-    def _with_mirrors(self, view: str, mirrors: Mirrors) -> Example:
-        if mirrors is self.views[view]._mirrors:
-            return self
-        return replace(self, views={**self.views, view: replace(self.views[view], _mirrors=mirrors)})
 
     def _on(self, axis: str) -> dict[str, Field]:
         if axis not in self.axes:
@@ -446,10 +378,6 @@ def _in_bytes(pixels: tf.Tensor) -> tf.Tensor:
     if pixels.dtype != tf.uint8:
         raise PluginError(f"must return uint8 pixels, not {pixels.dtype.name}. `feedline.to_uint8` rounds them.")
     return pixels
-
-
-def _has_sides(found: Field) -> bool:
-    return getattr(found, "has_sides", False)
 
 
 def _outline(example: Example) -> dict[str, object]:

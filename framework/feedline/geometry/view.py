@@ -28,7 +28,7 @@ class View:
     transform: Transform
     cuts: tuple[tf.Tensor, ...]
     just_cut: bool = False  # the last cut is this very canvas
-    _mirrors: Mirrors = field(default_factory=Mirrors)  # kept by Example, and only for fields with left and right
+    _mirrors: Mirrors = field(default_factory=Mirrors)  # kept by example/sides.py, only for fields with left and right
     _bent: Any = 0  # 1 after a remap, which `transform` leaves out
 
     @staticmethod
