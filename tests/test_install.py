@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -71,11 +72,12 @@ def test_a_wheel_trains_and_is_typed(from_wheel):
     assert list(from_wheel.folder.glob("venv/lib/*/site-packages/feedline/py.typed"))
 
 
-def test_a_git_url_trains(tmp_path, repository):
-    environment = Environment(tmp_path)
-    environment.install(f"git+{repository.as_uri()}")
-    environment.train("default")
-    shutil.rmtree(tmp_path / "venv")
+def test_a_git_url_installs_the_files_of_the_wheel(from_wheel, repository):
+    from_wheel.install("--no-deps", "--target", "from_git", f"git+{repository.as_uri()}")
+    folder = from_wheel.folder / "from_git"
+    installed = {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
+    with zipfile.ZipFile(*from_wheel.folder.glob("dist/*.whl")) as wheel:
+        assert set(wheel.namelist()) <= installed
 
 
 def test_the_scaffold_installs_passes_its_tests_is_listed_and_trains(from_wheel):

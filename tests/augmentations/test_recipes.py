@@ -62,12 +62,12 @@ def test_the_table_has_every_option():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("option", CONFIGS)
-def test_a_row_of_the_table_gives_batches(files, option):
+def test_a_row_of_the_table_builds_and_gives_an_example(files, option):
     config = OmegaConf.to_container(feedline.compose("detection", [f"data.files={files}", "image_size=[32,48]"]))
     steps = dict(CONFIGS[option])
-    config.update(target=steps.pop("target", None), augment={**steps, "last": {"name": "resize"}}, batch_size=4)
-    found = rows(feedline.Pipeline(config), 1)
-    assert found["image"].shape == (4, 32, 48, 3) and np.isfinite(found["boxes"]).all()
+    config.update(target=steps.pop("target", None), augment={**steps, "last": {"name": "resize"}})
+    found = feedline.Pipeline(config).example(0)  # the matrix runs each step in a dataset
+    assert found["image"].shape == (32, 48, 3) and np.isfinite(found["boxes"]).all()
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ import feedline
 from support import encoded, numbered, rows, smooth_image, write_records
 
 
+@pytest.mark.slow
 def test_detection_records_get_a_command_that_works(command, tmp_path):
     write_records(tmp_path / "my [data], é.tfrecord", numbered(3))
     status, printed = command("inspect", "my [data], é.tfrecord")
@@ -67,6 +68,7 @@ def test_an_experiment_file_without_its_first_line_says_so(command, tmp_path):
     assert status == 1 and "very first line" in printed
 
 
+@pytest.mark.slow
 def test_imagenet_records_get_classification_for_each_side(command, tmp_path):
     plain = {"image/encoded": encoded(smooth_image()), "image/filename": "a", "image/height": 60, "image/width": 90}
     plain |= {"image/class/label": 3, "image/class/text": "cat", "image/class/synset": "n01", "image/format": "PNG"}

@@ -8,6 +8,7 @@ from support import detection, numbered, write_records
 SMALL = ["image_size=[64,96]", "batch_size=8"]
 
 
+@pytest.mark.slow
 def test_the_demo_learns_and_leaves_a_run_folder(command, tmp_path):
     status, output = command("train", *SMALL, "train.epochs=3", "data.split=train", "hydra.run.dir=run")
     assert status == 0

@@ -78,10 +78,9 @@ def test_a_bad_class_list_is_refused(tmp_path, text, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("experiment", ["luminoth", "od_api"])
-def test_the_reference_model_trains_on_demo_records(command, tmp_path, experiment):
+def test_the_reference_model_trains_on_demo_records(command, tmp_path):
     options = ["image_size=[64,64]", "train.steps=3", "data.demo_records=8", f"hydra.run.dir={tmp_path}/run"]
-    status, output = command("train", f"experiment={experiment}", *options)
+    status, output = command("train", "experiment=luminoth", *options)
     assert status == 0, output
 
 

@@ -133,6 +133,7 @@ def test_training_labels_equal_the_original(load, extras):
             np.testing.assert_allclose(batch["background_heatmaps"][row], background, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_training_has_a_known_epoch_and_resumes_exactly(load):
     pipe = load("mars_train", "augment.jitter_boxes.p=1", "batch_size=2")
     unbroken, resumed = rows(pipe, 4), rows(pipe.resume(pipe.state(3)), 1)

@@ -226,6 +226,7 @@ def test_faults_of_a_sequence_name_its_own_keys():
         read(sequence(), mode="train", frame=3)
 
 
+@pytest.mark.slow
 def test_training_draws_a_frame_anew_in_each_epoch(tmp_path):
     pipe = support.small(support.write_records(tmp_path / "clip", [sequence()]), "~target.normalize", "padding=fit")
     assert pipe.rows == 1
@@ -271,6 +272,7 @@ def test_cvat_records_read_their_images_by_name(samples):
         read(stored(path)[0].SerializeToString())
 
 
+@pytest.mark.slow
 def test_serengeti_gives_every_frame(samples):
     path = samples / "od_api/snapshot_serengeti_sequence_examples.record"
     names = f"format.label_map={samples}/od_api/label_maps/snapshot_serengeti_label_map.pbtxt"

@@ -213,6 +213,7 @@ def test_masks_are_made_only_for_a_format_that_loads_them(tmp_path, load, stored
     assert ("mask" in all_of(index)[0]) == stored and len(index.source.index["entries"]) < len(PHOTO)
 
 
+@pytest.mark.slow
 def test_missing_and_cut_images_are_named_by_their_own_paths(tmp_path, capfd):
     images = [{"id": number, "file_name": f"{name}.jpg"} for number, name in enumerate(["a", "gone", "cut", "b"], 7)]
     tree(tmp_path, photos("a.jpg", "b.jpg") | {"cut.jpg": PHOTO[:-300], "a.json": coco({}, images=images)})

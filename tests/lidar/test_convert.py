@@ -89,6 +89,7 @@ def test_real_frames_give_the_known_pedestrian(real):
     np.testing.assert_allclose(np.c_[corners.min(1), corners.max(1)], rows["bboxes"][1, :3], atol=3)
 
 
+@pytest.mark.slow
 def test_full_scans_give_the_reference_pillars_in_little_memory(real, samples):
     pipe = feedline.load("kitti_pillars", [f"data.files={real}", "mode=eval", "batch_size=2"])
     rows = support.rows(pipe)

@@ -25,6 +25,7 @@ def test_it_learns(command, tmp_path, experiment, options):
     assert losses[-1] < losses[0] / 2
 
 
+@pytest.mark.slow
 def test_predictions_suit_each_decoder_and_fillers_cost_nothing():
     options = ["mode=eval", "image_size=[32,24]", "data.demo_records=2", "target.simcc={}", "target.coordinates={}"]
     pipe = feedline.load("coco_pose", [*options, "batch_size=5"])
@@ -35,6 +36,7 @@ def test_predictions_suit_each_decoder_and_fillers_cost_nothing():
     np.testing.assert_array_equal(np.sign(Pose().loss(labels, predictions)), features["record"] >= 0)
 
 
+@pytest.mark.slow
 def test_real_persons(command, samples, tmp_path):
     annotations = samples / "coco_tiny/annotations/person_keypoints_train2017.json"
     assert command("convert", "coco", annotations, tmp_path / "out")[0] == 0

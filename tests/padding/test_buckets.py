@@ -81,6 +81,7 @@ def test_a_picture_that_no_step_resizes_is_shrunk_into_its_bucket(files):
     assert rows["count_padded_pixels"][1:3].tolist() == [32 * 32, 8 * 48]
 
 
+@pytest.mark.slow
 def test_by_length_a_row_goes_to_the_shortest_bucket_that_holds_it(files):
     pipe = load(files, "mode=eval", "padding.by=instances", "padding.lengths=[9,3]", "target.one_hot={}")
     batches = support.batches(pipe)

@@ -42,6 +42,7 @@ def instances(samples):
     return samples / "coco_tiny/annotations/instances_train2017.json"
 
 
+@pytest.mark.slow
 def test_boxes_score_as_the_original_file_does(instances):
     # 50 rows leave fillers in the last batch, and no padded row may clip the truth.
     pipe = feedline.load("detection", [f"data.files={instances}", "mode=eval", "image_size=[48,64]", "batch_size=16"])

@@ -76,7 +76,7 @@ def test_a_pipe_is_refused(tmp_path):
 
 # A source whose disk has stalled, so that TensorFlow waits for it for ever.
 STALLED = """
-import sys, threading, time, feedline.cli
+import signal, sys, time, feedline.cli
 from feedline_plugins.sources.tfrecord import TfRecord
 import tensorflow as tf
 
@@ -87,6 +87,7 @@ def stall():
 TfRecord.read_op = lambda self, path, offset, read=TfRecord.read_op: (
     read(self, path, offset) if tf.executing_eagerly() else tf.reshape(tf.numpy_function(stall, [], tf.string), [])
 )
+signal.signal(signal.SIGINT, signal.default_int_handler)  # as at a terminal; a background job starts out ignoring it
 sys.exit(feedline.cli.main())
 """
 

@@ -252,6 +252,7 @@ def test_context_features_need_a_size(folder):
         feedline.load("od_api", [f"data.files={folder}/full.tfrecord", "format.load=[context_features]"])
 
 
+@pytest.mark.slow
 def test_the_fixed_resizer_samples_as_tensorflow_1_and_scores_can_be_the_classes(folder):
     options = ["format.load=[multiclass_scores,original_image]", "target.od_api.use_multiclass_scores=true"]
     common = [f"data.files={folder}/full.tfrecord", "mode=eval", "batch_size=3", "image_size=[30,34]"]

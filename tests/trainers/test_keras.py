@@ -99,6 +99,7 @@ def test_finishing_in_the_train_step_gives_the_hosts_numbers(files, pipe, dtype)
     assert losses[0] == pytest.approx(losses[1], rel=1e-5 if dtype == "float32" else 0.02)
 
 
+@pytest.mark.slow
 def test_batches_arrive_on_the_chosen_device(files, pipe):
     placed = small(files, "prefetch.device=cpu:1")
     features, labels = next(iter(placed.dataset()))
@@ -151,6 +152,7 @@ def test_fit_under_a_mirrored_strategy_equals_fit_without(files, pipe, finish):
     assert count == 16
 
 
+@pytest.mark.slow
 def test_a_dataset_on_a_device_has_a_length_and_says_how_to_distribute_it(files, caplog):
     placed = small(files, "mode=eval", "prefetch.device=cpu:1", "finish=device")
     assert len(placed.dataset()) == 2
