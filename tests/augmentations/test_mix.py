@@ -73,6 +73,7 @@ def test_a_mosaic_keeps_classes_on_their_pictures_resumes_exactly_and_ends_with_
     np.testing.assert_array_equal(rows(pipe, 1, start_step=1)["image"], found["image"][4:8])
 
 
+@pytest.mark.slow
 def test_a_choice_of_mixup_or_cutmix_gives_soft_one_hot_labels():
     mix = "augment.one_of={p:0.6,steps:{mixup:{alpha:4},cutmix:{}}}"
     pipe = feedline.load("classification", [mix, "target.one_hot={}", "image_size=[24,32]", "data.demo_records=16"])

@@ -63,6 +63,7 @@ def padded(values, size):
     return np.pad(values, [(0, size - len(values))] + [(0, 0)] * (np.ndim(values) - 1))
 
 
+@pytest.mark.slow
 def test_plain_protos_give_every_output_of_lingvo(tmp_path):
     stored, empty = (
         frame(),

@@ -74,6 +74,7 @@ def test_evaluation_fills_each_buckets_last_batch_and_anchors_follow_the_shape(f
         assert np.abs(found[features["record"] > 0, 0] - [4, 4, 40, 36]).max() < 0.01
 
 
+@pytest.mark.slow
 def test_a_picture_that_no_step_resizes_is_shrunk_into_its_bucket(files):
     pipe = load(files, "mode=eval", "~augment.scale_jitter", "padding.shapes=[[32,48]]")
     rows = support.rows(pipe, 1)

@@ -103,6 +103,7 @@ def test_an_unwritable_cache_is_done_without(folder, monkeypatch):
     assert small(folder / "other.rec").rows == 3
 
 
+@pytest.mark.slow
 def test_the_decoded_cache_changes_no_result_and_keeps_its_budget(folder, monkeypatch):
     from feedline.pixels import cache, opencv
 

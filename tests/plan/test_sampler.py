@@ -58,6 +58,7 @@ def test_a_new_step_leaves_the_draws_of_the_others_alone(files, unbroken):
     np.testing.assert_allclose(rows(pipe, 10)["transform"], unbroken["transform"], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_evaluation_is_one_pass_in_file_order_with_fillers(files):
     pipe = small(files, "mode=eval")
     assert pipe.dataset().element_spec == pipe.element_spec

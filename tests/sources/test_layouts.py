@@ -64,6 +64,7 @@ def test_boxes_may_be_integers_in_some_records(caplog):
     assert "'objects/bbox' are read as xywh, in pixels" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_crowd_is_no_positive():
     source = [{"image": IMAGE, "objects": [{"bbox": BOX[0], "label": 0, "iscrowd": flag}]} for flag in (0, 1)]
     found = rows(feedline.load("centernet", ["mode=eval", "batch_size=2", "image_size=[32,48]"], source=source))

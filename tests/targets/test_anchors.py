@@ -121,6 +121,7 @@ def test_options_that_contradict_each_other_are_refused(options):
         Anchors(**options)
 
 
+@pytest.mark.slow
 def test_a_pipeline_gives_the_same_targets_and_background_for_empty_and_filler_rows(tmp_path):
     boxes, classes = random_boxes(101, seed=1)
     pixels = support.smooth_image(*CANVAS)

@@ -78,6 +78,7 @@ def test_labels_decode_to_their_boxes():
     np.testing.assert_array_equal(found["classes"][0, got], classes[wanted])
 
 
+@pytest.mark.slow
 def test_a_pipeline_gives_the_same_targets_and_zeros_where_a_step_removed_every_box(tmp_path):
     boxes, classes = random_boxes(12, seed=5)
     wide = support.smooth_image(CANVAS[0], 2 * CANVAS[1])

@@ -189,6 +189,7 @@ def test_a_wrong_name_is_refused():
         cases(augmentations=["flop"])
 
 
+@pytest.mark.slow
 def test_the_command_names_the_culprit_and_writes_junit(strangers, command, tmp_path):
     chosen = [
         "augmentations=[needs_depth]",
@@ -207,6 +208,7 @@ def test_the_command_names_the_culprit_and_writes_junit(strangers, command, tmp_
     assert "unknown field 'depth'" in suite.find("testcase/skipped").get("message")
 
 
+@pytest.mark.slow
 def test_a_step_joins_behind_the_one_that_decides_rows():
     found = cases("coco_pose", augmentations=["per_instance", "hue"], targets=[], finishes=["host"], **NARROW)
     (case,) = [case for case in found if names(case)]
