@@ -72,10 +72,12 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def in_python(function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any, shapes: Any) -> Any:
     """The engine's own call into Python. Its name tells it from a plugin's, whose results cannot be cached."""
-    results = tf.numpy_function(function, inputs, dtypes, stateful=False, name=OWN_PYTHON)
-    for result, shape in zip(results, shapes, strict=True) if isinstance(dtypes, list) else [(results, shapes)]:
+    if not isinstance(dtypes, list):  # TensorFlow never frees a scalar that is returned outside a list
+        return in_python(lambda *values: [function(*values)], inputs, [dtypes], [shapes])[0]
+    results = tf.nest.flatten(tf.numpy_function(function, inputs, dtypes, stateful=False, name=OWN_PYTHON))
+    for result, shape in zip(results, shapes, strict=True):
         result.set_shape(shape)
-    return tuple(results) if isinstance(dtypes, list) else results
+    return tuple(results)
 
 
 def token_of(tensor: tf.Tensor) -> tf.Tensor:

@@ -1,10 +1,13 @@
-"""A bad record among the partners of a mosaic."""
+"""Reading the partners of a mosaic, and a bad record among them."""
 
 import re
+import sys
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
+from feedline.tensors import in_python
 from support import RENDERERS, encoded, numbered, rows, small, smooth_image, write_records
 
 
@@ -43,3 +46,11 @@ def test_a_partner_that_is_not_wanted_cannot_fail_the_row(tmp_path):
     records[2]["image/encoded"] = b"no image"
     pipe = mosaic(write_records(tmp_path / "a.tfrecord", records), "augment.mosaic.p=1e-9", "on_bad_record=skip")
     assert rows(pipe, 6)["count_skipped"].sum() == 4  # its own row in each epoch
+
+
+def test_a_single_record_that_python_reads_is_freed():
+    record = np.random.default_rng(0).bytes(100)
+    read = tf.data.Dataset.range(200).map(lambda n: in_python(lambda _: np.array(record, object), [n], tf.string, []))
+    before = sys.getrefcount(record)
+    assert set(read.as_numpy_iterator()) == {record}
+    assert sys.getrefcount(record) - before < 10  # TensorFlow frees its last results on the next call
