@@ -41,6 +41,7 @@ from feedline.run.guard import dataset_options
 from feedline.run.layouts import naming_layouts
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import batch_row_graphs
+from feedline.run.service import from_service
 from feedline.run.shutdown import stop_at_exit
 from feedline.sources.files import is_local
 from feedline.tensors import specs_of
@@ -266,15 +267,7 @@ class Pipeline:
         settings = self.settings
         batches = unfinished_batches(self._plan, self._graphs, self.position(0), start_step)
         if settings.service.address:
-            service = tf.data.experimental.service
-            # The dispatcher tells jobs apart by name alone, so the name says which rows are meant.
-            job = (
-                settings.service.job_name
-                and f"{settings.service.job_name}-{settings.mode}-{settings.shard.index}-of-{settings.shard.count}"
-            )
-            batches = batches.apply(
-                service.distribute(service.ShardingPolicy.DYNAMIC, settings.service.address, job_name=job)
-            )
+            batches = from_service(batches, self._plan)
         dataset = with_counts(batches, self._plan, count_names(self._graphs))
         return dataset.map(self._finisher) if settings.finish == "host" else dataset
 
