@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 import PIL.Image
 import tensorflow as tf
+from recipes import write_class_folders, write_yolo_folder
 
 import feedline
 from feedline.cli import main
@@ -28,8 +29,15 @@ def write_inputs(coco: Path, kitti: Path | None, folder: Path, needed: set[str])
     _convert("coco", min(coco.glob("**/instances*.json")), folder / "boxes")
     records = _first_records(folder / "boxes")
     (folder / "photos.pickle").write_bytes(pickle.dumps(list(map(_photo, records))))
+    epoch = records * max(_EPOCH // len(records), 1)
     if "classes" in needed:
-        _write(folder / "classes", map(_classified, records * max(_EPOCH // len(records), 1)))
+        _write(folder / "classes", map(_classified, epoch))
+    if "class_folders" in needed:
+        photos = ((each["image/encoded"][0], each["image/class/label"][0]) for each in map(_classified, epoch))
+        write_class_folders(folder / "class_folders", photos)
+    if "yolo" in needed:
+        scenes = ((each["jpeg"], each["boxes"], [id - 1 for id in each["classes"]]) for each in map(_photo, epoch))
+        write_yolo_folder(folder / "yolo", scenes)
     if "large" in needed:
         _write(folder / "large", map(_enlarged, records[:_LARGE]))
     if "class_maps" in needed:

@@ -13,13 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from environments import programs
+from environments import VARIABLES, programs
 from workloads import Contender
 
 _SCRIPTS = Path(__file__).resolve().parent / "contenders"
 _COMMON = {
-    "NO_ALBUMENTATIONS_UPDATE": "1",
-    "TF_CPP_MIN_LOG_LEVEL": "3",
+    **VARIABLES,
     # Page faults are costly, so everyone pools host memory. This is what importing Feedline sets.
     "TF_CPU_ALLOCATOR_USE_BFC": "true",
     "TF_CPU_BFC_MEM_LIMIT_IN_MB": str(2**24),

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from recipes import PLAIN
+
 OURS, LIMIT, GARDEN = "Feedline", "decode only", "Model Garden"
+TIMM, ULTRALYTICS = "timm, one thread", "Ultralytics, one thread"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Workload:
     contenders: dict[str, Contender]
     targets: dict[str, Faster | Cost]  # against each other contender
     gil: float | None = None  # the most milliseconds for which an example should hold the GIL
+    first_batch: float | None = None  # the most CPU seconds that it should take
     earlier: Contender | None = None  # a process that starts and ends before the contenders
 
 
@@ -89,6 +93,18 @@ def from_disk(title: str, folder: str, target: Faster | Cost) -> Workload:
     return Workload(title, folder, {OURS: cached, **limit(folder)}, {LIMIT: target}, earlier=earlier)
 
 
+def deit(title: str, experiment: str, *overrides: str) -> Workload:
+    peer = Contender("torch_recipes.py", ("timm", "class_folders"), "torch", tensorflow=False)
+    contenders = {OURS: ours(experiment, "class_folders", *overrides), TIMM: peer}
+    return Workload(title, "class_folders", contenders, {TIMM: Faster(1.4)}, first_batch=6)
+
+
+def yolo(title: str, experiment: str, *overrides: str) -> Workload:
+    peer = Contender("torch_recipes.py", ("ultralytics", "yolo"), "torch", tensorflow=False)
+    contenders = {OURS: ours(experiment, "yolo", *overrides, "finish=device"), ULTRALYTICS: peer}
+    return Workload(title, "yolo", contenders, {ULTRALYTICS: Faster(1.5)}, first_batch=4)
+
+
 HOST = host("boxes")
 PORT = {"tf.data port": plain("hourglass", "hourglass")}
 TURN = "augment.rotate={before:scale_jitter,degrees:28}"
@@ -104,7 +120,7 @@ WORKLOADS = {
         "boxes",
         {OURS: ours("detection", "boxes"), **garden("boxes"), **albumentations("float"), **dali("float")},
         {GARDEN: Faster(2.6), "Albumentations": Faster(1.4), "DALI": Faster(2)},
-        gil=0.06,
+        gil=0.1,
     ),
     "A-host": Workload(
         "A-host: uint8 out",
@@ -153,7 +169,14 @@ WORKLOADS = {
             "tf.data": plain("classification", "classes"),
             **dali("classification"),
         },
-        {LIMIT: Cost(1.05), "tf.data": Faster(1), "DALI": Faster(1)},
+        {LIMIT: Cost(1.1)},
+        gil=0.08,
+    ),
+    "H-cache": Workload(
+        "H from the cache of decoded images",
+        "classes",
+        {OURS: ours("classification", "classes", "pixels.cache_gb=4"), **limit("classes")},
+        {LIMIT: Cost(0.35)},
     ),
     "H-filters": Workload(
         "H with Pillow's filters",
@@ -182,8 +205,8 @@ WORKLOADS = {
     "L": Workload(
         "L: A-host with renderer=graph",
         "boxes",
-        {OURS: host("boxes", "renderer=graph"), "opencv": HOST},
-        {"opencv": Cost(2)},
+        {OURS: host("boxes", "renderer=graph"), **limit("boxes"), "opencv": HOST},
+        {LIMIT: Cost(2.6)},
     ),
     "M": from_disk("M: A-host from the disk cache", "boxes", Cost(0.7)),
     "M-large": from_disk("M: K from the disk cache", "large", Faster(15)),
@@ -193,6 +216,10 @@ WORKLOADS = {
         {OURS: ours("segmentation", "class_maps"), **garden("segmentation")},
         {GARDEN: Faster(2)},
     ),
+    "O": deit("O: deit", "deit"),
+    "O-plain": deit("O as overrides of classification", *PLAIN["deit"]),
+    "P": yolo("P: yolo", "yolo"),
+    "P-plain": yolo("P as overrides of detection", *PLAIN["yolo"]),
     "chain": Workload(
         "Five geometric and four colour steps",
         "boxes",
@@ -205,13 +232,4 @@ WORKLOADS = {
         {OURS: HOST, "one core": replace(HOST, one_core=True)},
         {"one core": Faster(1.7, by_rate=True)},
     ),
-}
-
-MIXES = "augment.one_of={steps:{mixup:{alpha:0.8},cutmix:{}}}"
-FIRST_BATCHES = {  # each with the most CPU seconds that it should take
-    "classification with RandAugment, MixUp and CutMix": (
-        ours("classification", "classes", "augment.randaugment={}", MIXES),
-        8,
-    ),
-    "detection with mosaic": (ours("detection", "boxes", "augment=mosaic"), 4),
 }

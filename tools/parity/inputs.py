@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 import tensorflow as tf
+from recipes import write_class_folders, write_yolo_folder
 
 import feedline
 
@@ -19,6 +20,7 @@ CLASSES = 5
 BOX_COUNTS = (0, 1, 2, 3, 5, 8, 13, 21, 34, 55)
 PICTURE = (240, 320)
 RATE = 16000
+FILES = 400  # for the recipes: several times what Ultralytics keeps in memory to draw partners from
 
 
 def write_inputs(photos: list[Path], folder: Path) -> None:
@@ -26,6 +28,7 @@ def write_inputs(photos: list[Path], folder: Path) -> None:
     _write_photos(photos, folder)
     _write_boxes(random, folder)
     _write_sounds(random, folder)
+    _write_folders(random, photos, folder)
 
 
 def _write_photos(photos: list[Path], folder: Path) -> None:
@@ -62,6 +65,18 @@ def _write_sounds(random: np.random.Generator, folder: Path) -> None:
     sounds = np.float32([sound * gain for gain in (1, 0.1, 0.001, 0)])
     np.savez(folder / "sounds.npz", sounds=sounds, rate=RATE)
     _write_records(folder / "sounds.tfrecord", ({"audio": each} for each in sounds))
+
+
+def _write_folders(random: np.random.Generator, photos: list[Path], folder: Path) -> None:
+    """Each file is a class of its own, so labels tell what was mixed. Boxes are from 1% of a side to nearly all."""
+    jpegs, scenes = [photos[number % len(photos)].read_bytes() for number in range(FILES)], []
+    for number, jpeg in enumerate(jpegs):
+        count = random.integers(15)
+        sizes = np.exp(random.uniform(np.log(0.02), 0, (count, 1))) * random.uniform(0.5, 1, (count, 2))
+        low = random.uniform(0, 1, (count, 2)) * (1 - sizes)
+        scenes.append((jpeg, np.hstack([low, low + sizes]), [number] * count))
+    write_class_folders(folder / "class_folders", zip(jpegs, range(FILES), strict=True))
+    write_yolo_folder(folder / "yolo", scenes)
 
 
 def _png(pixels: np.ndarray) -> bytes:

@@ -13,6 +13,9 @@ def load(data, experiment, *overrides):
 def build(*arguments):
     pipe = load(*arguments)
     dataset = pipe.dataset() if pipe.settings.training else pipe.dataset().repeat()
+    if pipe.settings.pixels.cache_gb and pipe.settings.pixels.cache == "memory":  # an epoch fills it
+        for _ in dataset.take(pipe.steps_per_epoch + 1):
+            pass
     return lambda: iter(dataset)
 
 
