@@ -7,6 +7,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import logging
 import math
 import os
 import shutil
@@ -21,6 +22,7 @@ import platformdirs
 
 from feedline.errors import DataError
 
+log = logging.getLogger("feedline")
 VERSION = 3
 LEFT_FREE = 2**28  # bytes of the disk that copies and images leave to others
 Arrays = dict[str, np.ndarray]
@@ -40,8 +42,12 @@ def _writable(chosen: str | None) -> Path:
     try:
         (folder := root / f"v{VERSION}").mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
+    except OSError as error:
         folder = Path(tempfile.mkdtemp(prefix="feedline-"))
+        log.warning(
+            f"The cache folder {root} cannot be written ({error.strerror}). Indexes, local copies and images go to "
+            f"{folder} until this process ends. Set FEEDLINE_CACHE to a folder with room."
+        )
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
 

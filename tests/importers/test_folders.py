@@ -1,4 +1,6 @@
+import cv2
 import numpy as np
+import PIL.Image
 import pytest
 
 import feedline
@@ -49,3 +51,22 @@ def test_other_layouts_are_refused(command, tmp_path, names, message):
     write_images(tmp_path / "in", dict.fromkeys(names, 0))
     status, printed = command("convert", "folders", "in", "out")
     assert status and message in printed
+
+
+def test_twelve_bit_pictures_are_refused_until_their_bits_are_stated(tmp_path):
+    values, exif = np.random.default_rng(0).integers(0, 4096, (8, 16, 3), np.uint16), PIL.Image.Exif()
+    exif[0x112] = 6
+    sideways = support.encoded(np.zeros((16, 8), np.uint8), exif=exif)
+    colors = cv2.imencode(".png", np.rot90(values)[..., ::-1])[1].tobytes()
+    files = {
+        "a/grey.png": support.encoded(values[..., 0]),
+        "b/grey.tif": support.encoded(values[..., 0], "TIFF"),
+        "c/colors.tif": cv2.imencode(".tif", values[..., ::-1])[1].tobytes(),
+        "d/sideways.png": colors[:33] + sideways[33 : sideways.index(b"IDAT") - 4] + colors[33:],
+    }
+    config = [f"data.files={tree(tmp_path, files)}", "mode=eval", "batch_size=4", "augment=null", "target=null"]
+    with pytest.raises(feedline.RecordError, match=r"nearly black.*pixels\.bits"):
+        support.rows(feedline.load("classification", [*config, "padding=fit"]))
+    rows = support.rows(feedline.load("classification", [*config, "padding=fit", "pixels.bits=12"]))
+    wanted = np.stack([values[..., [0, 0, 0]]] * 2 + [values] * 2) / 4095 * 255
+    assert np.array_equal(rows["image"][rows["classes"].argsort()], wanted.round())

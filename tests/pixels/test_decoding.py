@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import feedline
 from feedline.config.settings import Limits, Pixels, Settings
+from feedline.pixels.header import is_plain
 from support import RENDERERS, encoded, example, smooth_image
 
 PIXELS = smooth_image(21, 35)
@@ -80,11 +81,15 @@ def test_the_pixel_limit_is_checked_on_the_header_alone(renderer):
         read(FILES["JPEG RGB"], renderer, limits={"pixels": 700})
 
 
-def tagged(tag, endian=">"):
+def tags(tag, endian=">"):
     exif = PIL.Image.Exif()
     exif.endian = endian
     exif.update({0x10F: "maker", 0x112: tag})
-    return in_mode("JPEG", "RGB", exif=exif.tobytes())
+    return exif.tobytes()
+
+
+def tagged(tag, endian=">", kind="JPEG"):
+    return in_mode(kind, "RGB", exif=tags(tag, endian), icc_profile=np.random.default_rng(0).bytes(9001))
 
 
 @pytest.mark.parametrize("tag", range(10))
@@ -96,10 +101,56 @@ def test_exif_orientation_is_applied_on_request(renderer, tag):
     assert np.array_equal(read(data, renderer, exif="ignore")["image"], stored)
 
 
-def test_exif_orientation_needs_a_decision(renderer):
-    read(tagged(1), renderer)
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_exif_orientation_needs_a_decision(renderer, kind):
+    read(tagged(1, kind=kind), renderer)
     with pytest.raises(feedline.RecordError, match=r"EXIF orientation 6\. Set `pixels\.exif=apply`"):
-        read(tagged(6), renderer)
+        read(data := tagged(6, kind=kind), renderer)
+    if kind != "WEBP" or renderer == "opencv" or hasattr(tf.raw_ops, "DecodeWebP"):
+        upright = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(data)))
+        assert np.array_equal(read(data, renderer, exif="apply")["image"], upright)
+
+
+def test_a_png_is_read_as_stored_if_its_record_states_that_size(renderer):
+    assert np.array_equal(read(tagged(6, kind="PNG"), renderer, stated_size=(21, 35))["image"], PIXELS)
+
+
+def segment(marker, content):
+    return bytes([0xFF, marker]) + (len(content) + 2).to_bytes(2) + content
+
+
+def test_only_a_files_own_tags_count(renderer):
+    plain, own, long = FILES["JPEG RGB"], segment(0xE1, tags(6)), segment(0xFE, b"x" * 60000)
+    small = segment(0xED, b"Photoshop 3.0\0" + in_mode("JPEG", "RGB", exif=tags(3)))
+    bare, scan = segment(0xFE, plain), plain.index(b"\xff\xda")
+    files = [
+        *(plain[:2] + inserted + plain[2:] for inserted in (segment(0xFE, tags(6)), small, small + own, own + small)),
+        *(plain[:20] + before + own + plain[20:] for before in (long * 2, bare + long, b"\xff\xff")),
+        plain[:scan] + own + plain[scan:],
+        plain + tagged(6),
+        plain[:2] + segment(0xE1, b"Exif\0\0") + plain[2:],
+        in_mode("PNG", "RGB") + tagged(6, kind="PNG"),
+    ]
+    shown = [np.array(PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(file)))) for file in files]
+    assert [len(each) == 35 for each in shown] == [0, 0, 1, 1, 1, 1, 1, 1, 0, 0, 0]
+    for file, upright in zip(files, shown, strict=True):
+        assert np.array_equal(read(file, renderer, exif="apply")["image"], upright)
+    assert all(is_plain(FILES[name]) for name in ("JPEG RGB", "JPEG L", "JPEG progressive", "PNG P", "WEBP RGB"))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_twelve_bits_in_a_file_of_sixteen(renderer, channels):
+    values = np.dstack([PIXELS, PIXELS[..., 0]])[..., :channels].astype(np.uint16) * 16
+    values[0, 0], values[..., 3:] = 4095, 65535
+    data = tf.io.encode_png(values).numpy()
+    with pytest.raises(feedline.RecordError, match=r"brightest value is 4095.*Set `pixels\.bits`"):
+        read(data, renderer)
+    with pytest.raises(feedline.RecordError, match=r"value 4095, which is above `pixels\.bits=10`"):
+        read(data, renderer, bits=10)
+    colors = np.broadcast_to(values[..., :3], (21, 35, 3))
+    assert np.array_equal(read(data, renderer, bits=12, background=(9, 9, 9))["image"], np.round(colors / 4095 * 255))
+    assert np.array_equal(read(data, renderer, bits=16)["image"], colors >> 8)
+    assert np.array_equal(read(FILES["PNG RGB"], renderer, bits=12)["image"], PIXELS)
 
 
 def test_a_stated_size_must_be_true(renderer):

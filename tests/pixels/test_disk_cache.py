@@ -12,7 +12,7 @@ from feedline.pixels import reader
 from feedline.pixels.disk_cache import DiskCache, folder_lock, images_folder
 from support import detection, encoded, rows, small, smooth_image, write_records
 
-SIZE = 12 + 6 * 9 * 3
+SIZE = 16 + 6 * 9 * 3
 
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -65,6 +65,27 @@ def test_what_a_crash_leaves_is_made_again():
     (images_folder() / ".partial").write_bytes(b"half")
     assert len(fetch_all(DiskCache(2**20))) == 4
     assert fetch_all(DiskCache(2**20)) == []
+
+
+@pytest.mark.parametrize("place", [0, 5, 16, 5000, -1])
+def test_a_damaged_image_is_decoded_anew_and_once(place):
+    pixels, decoded = smooth_image(50, 61), []
+    for damage in True, False, False:
+        found = DiskCache(pixels.size + 16).get(0, lambda: decoded.append(1) or pixels)
+        np.testing.assert_array_equal(found, pixels)
+        if damage:
+            data = bytearray(stored()[0].read_bytes())
+            data[place] ^= 1
+            stored()[0].write_bytes(data)
+    assert len(decoded) == 2
+
+
+def test_a_cache_folder_that_cannot_be_written_is_named(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "file/cache"))
+    monkeypatch.setattr("feedline.cache.log.warning", (warnings := []).append)
+    fetch_all(DiskCache(2**20))
+    assert len(warnings) == 1 and "file/cache" in warnings[0] and str(images_folder().parent) in warnings[0]
 
 
 def test_a_full_disk_is_told_once_and_stops_nothing(monkeypatch):

@@ -31,9 +31,10 @@ def test_a_photo_is_taken_as_viewers_show_it(pipe):
     tags = PIL.Image.Exif()
     tags[0x112] = 6
     turned = encoded(np.rot90(PICTURES[0]), "JPEG", exif=tags, quality=98)
-    features = pipe.preprocess([turned, PICTURES[0]])
-    np.testing.assert_allclose(*features["image"], atol=0.1)
-    np.testing.assert_allclose(*features["transform"], atol=1e-6)
+    for file in turned, *(encoded(np.rot90(PICTURES[0]), kind, exif=tags, lossless=True) for kind in ("PNG", "WEBP")):
+        features = pipe.preprocess([file, PICTURES[0]])
+        np.testing.assert_allclose(*features["image"], atol=0.1)
+        np.testing.assert_allclose(*features["transform"], atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ class Pixels:
     accurate_jpeg: bool = True
     """Decode JPEG as Pillow and OpenCV do. False takes TensorFlow's faster default, and the `graph` renderer."""
     exif: Literal["error", "apply", "ignore"] = "error"
-    """A JPEG with an orientation tag: a fault, turned upright before its labels apply, or used as stored."""
+    """An image with an orientation tag: a fault, turned upright before its labels apply, or used as stored."""
     check_size: bool = True
     """Treat it as a fault when an image has another size than its record states."""
     cache_gb: NonNegativeFloat = 0
@@ -101,6 +101,8 @@ class Pixels:
     """How pictures are resized. `bilinear` and `bicubic` are Pillow's. `draft` is the quickest for large photos."""
     cache: Literal["memory", "disk"] = "memory"
     """Where decoded images are kept. On disk, all runs and processes share them."""
+    bits: Annotated[int, Field(ge=1, le=16)] | None = None
+    """How many bits the pictures in 16-bit files use, such as 12. Unset: 16, and a very dark one is a fault."""
 
     def __post_init__(self) -> None:
         if self.filter != "fast" and not self.antialias:

@@ -1,8 +1,8 @@
 """Decoded images in the cache folder, which all runs and processes share.
 
-Each image is one file: its height, width and channels as uint32, and then its pixels. Readers map it into memory and
-take no lock. One writer at a time counts an image in the file `used`, and then gives it its name. So a kill leaves no
-half image in sight, and wastes the room of one at most.
+Each image is one file: a checksum, its height, width and channels as uint32, and then its pixels. Readers map it into
+memory and take no lock. One writer at a time counts an image in the file `used`, and then gives it its name. So a kill
+leaves no half image in sight, and wastes the room of one at most.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ import shutil
 import struct
 import threading
 import time
+import zlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,7 +29,8 @@ import numpy as np
 from feedline.cache import LEFT_FREE, cache_folder, digest
 
 log = logging.getLogger("feedline")
-_HEADER = struct.Struct("<3I")
+_HEADER = struct.Struct("<4I")
+_BLOCK = 512  # words of 8 bytes
 _PATIENCE, _PAUSE = 1, 60  # seconds that an image waits for its turn to be written, and that none does after it
 _WRITING = threading.Lock()
 
@@ -52,11 +54,8 @@ class DiskCache:
     def get(self, key: Hashable, decode: Callable[[], np.ndarray]) -> np.ndarray:
         name = digest((key, cv2.__version__))  # another decoder may give other pixels
         path = f"{self._folder}/{name[:2]}/{name}"
-        with contextlib.suppress(OSError, ValueError, struct.error), open(path, "rb", buffering=0) as file:
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            return np.frombuffer(data, np.uint8, offset=_HEADER.size).reshape(_HEADER.unpack_from(data))
-        pixels = decode()
-        self._add(Path(path), pixels)
+        if (pixels := _stored(path)) is None:
+            self._add(Path(path), pixels := decode())
         return pixels
 
     def __reduce__(self) -> tuple[type, tuple[float]]:
@@ -80,18 +79,18 @@ class DiskCache:
 
     def _write(self, path: Path, pixels: np.ndarray) -> None:
         size, ledger, partial = _HEADER.size + pixels.nbytes, self._folder / "used", self._folder / ".partial"
-        if path.exists() and path.stat().st_size == size:  # another writer came first
+        if _stored(path) is not None:  # another writer came first
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         ledger.touch()
-        used = int.from_bytes(ledger.read_bytes()) + size
+        used = int.from_bytes(ledger.read_bytes()) + (0 if path.exists() else size)  # a damaged one was counted
         if used > self.budget:
             return self._stop(f"has reached `pixels.cache_gb` ({self.budget / 2**30:g})")
         if shutil.disk_usage(self._folder).free - LEFT_FREE < size:
             return self._stop("has filled its disk")
         try:
             with partial.open("wb") as file:
-                file.writelines([_HEADER.pack(*pixels.shape), pixels.data])
+                file.writelines([_HEADER.pack(_checksum(pixels), *pixels.shape), pixels.data])
             with ledger.open("r+b") as file:  # in place, so that it is never empty
                 file.write(used.to_bytes(8))
             os.replace(partial, path)
@@ -104,3 +103,20 @@ class DiskCache:
             f"The cache of images in {self._folder} {reason}. Further images are decoded each time. "
             "`feedline cache clear` empties it."
         )
+
+
+def _stored(path: str | Path) -> np.ndarray | None:
+    """None if the file is missing or damaged."""
+    with contextlib.suppress(OSError, ValueError, struct.error), open(path, "rb", buffering=0) as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        checksum, *shape = _HEADER.unpack_from(data)
+        pixels = np.frombuffer(data, np.uint8, offset=_HEADER.size).reshape(shape)
+        return pixels if _checksum(pixels) == checksum else None
+    return None
+
+
+def _checksum(pixels: np.ndarray) -> int:
+    """A CRC of the sums of blocks, which takes a tenth of the time of one of all bytes."""
+    data, whole = pixels.reshape(-1), pixels.size - pixels.size % (8 * _BLOCK)
+    sums = data[:whole].view(np.uint64).reshape(-1, _BLOCK).sum(1)
+    return zlib.crc32(repr(pixels.shape).encode() + sums.tobytes() + data[whole:].tobytes())

@@ -1,4 +1,4 @@
-"""The size of an encoded image, read from its header before any pixel is allocated."""
+"""What the header of an encoded image says, before any pixel is allocated."""
 
 from __future__ import annotations
 
@@ -11,6 +11,15 @@ from feedline.errors import RecordError
 from feedline.tensors import check, traced_once
 
 _HEAD = 32  # bytes
+_GLANCE = 6144  # bytes, which hold a JPEG's tables and the usual colour profile
+# In these patterns \C is any byte. They cannot name one above 127, such as a JPEG's markers.
+_PIXELS_START = (
+    r"\C*\0\x0c\x03\x01\0\x02[\x10\x11]\x03[\x10\x11]\0",  # the header of a JPEG's scan
+    r"\C*\0\x08\x01\x01\0\0\x3f\0",  # and of a grey one
+    r"\CPNG\C{20}[\x01-\x08]\C*IDAT",
+    r"GIF8|BM|RIFF\C{4}WEBPVP8[ L]",
+)
+_TAGS_OR_THUMBNAIL = r"\C*(Exif\0\0|eXIf|EXIF|JFXX|8BIM\x04[\x09\x0c]|\C{7}JFIF)"
 
 
 def _number(first_bit: int, bits: int, big_endian: bool = False) -> np.ndarray:
@@ -43,6 +52,16 @@ def encoded_size(encoded: tf.Tensor, field: str = "image") -> tuple[tf.Tensor, t
         raise RecordError("its JPEG header is cut off or damaged. Store the image again.", field) from None
     height, width = tf.unstack(size, 2)
     return height, width
+
+
+def is_plain(file: tf.Tensor) -> tf.Tensor:
+    """Whether a glance shows that a file has no EXIF tags, and 8 bits at most. That spares most files a closer look."""
+    head = tf.strings.substr(file, 0, _GLANCE)
+    return tf.where(starts_with(head, _TAGS_OR_THUMBNAIL), False, starts_with(head, "|".join(_PIXELS_START)))
+
+
+def starts_with(data: tf.Tensor, pattern: str) -> tf.Tensor:
+    return tf.strings.regex_full_match(data, rf"(?s)({pattern})\C*")
 
 
 def checked_masks(files: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:

@@ -12,10 +12,11 @@ import tensorflow as tf
 from feedline.config.settings import Settings
 from feedline.errors import RecordError
 from feedline.example.image import Image
+from feedline.pixels.depth import check_range, in_eight_bits
 from feedline.pixels.exif import orientation, upright
-from feedline.pixels.header import encoded_size
+from feedline.pixels.header import encoded_size, is_plain
 from feedline.rng import Rng
-from feedline.tensors import check
+from feedline.tensors import check, traced_once
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class Record:
     def image(
         self, encoded: tf.Tensor, key: str, *, filename: Any = None, stated_size: Any = None, **options: Any
     ) -> Image:
-        """An Image from the file stored under `key`, under `limits.pixels` and `pixels.exif`. `options` go to it.
+        """An Image from the file stored under `key`, under `limits.pixels` and the keys `pixels`. `options` go to it.
 
         Where the record holds no bytes, `filename` is read from `data.image_dir`. `stated_size` is the
         (height, width) that the record claims, with 0 for a side that it leaves out.
@@ -70,9 +71,23 @@ class Record:
         height, width = encoded_size(encoded, key)
         with tf.control_dependencies(self.check_size((height, width), key)):
             encoded, height, width = tf.identity_n([encoded, height, width])
-        image = self._oriented(Image(encoded, size=(height, width), **options), key)
-        if stated_size is not None and self.settings.pixels.check_size:
-            stated, found = tf.cast(tf.stack(stated_size), tf.int32), tf.stack(image.upright_size)
+        pixels, stated = (
+            self.settings.pixels,
+            tf.cast(tf.stack((0, 0) if stated_size is None else stated_size), tf.int32),
+        )
+        tag = tf.cond(
+            is_plain(encoded),
+            lambda: tf.constant(1),
+            lambda: _looked_into(encoded, stated, (height, width), key, pixels.exif, pixels.bits is None),
+        )
+        if pixels.bits and pixels.bits < 16:
+            encoded = in_eight_bits(encoded, pixels.bits, key)
+        image = Image(encoded, size=(height, width), **options)
+        if pixels.exif == "apply":
+            turn, size = upright(tag, image.size)
+            image = replace(image, pending=turn, turned_size=size)
+        if stated_size is not None and pixels.check_size:
+            found = tf.stack(image.upright_size)
             problem = (
                 "the record states the height and width {}, but the image has {}. Fix the record, "
                 "or check `pixels.exif`; `pixels.check_size=false` trusts the image."
@@ -87,20 +102,6 @@ class Record:
         problem = f"it is {{}} × {{}} pixels, which is empty or above `limits.pixels` ({limit})."
         return check((area > 0) & (area <= limit), key, problem, height, width)
 
-    def _oriented(self, image: Image, key: str) -> Image:
-        if self.settings.pixels.exif == "ignore":
-            return image
-        tag = orientation(image.value)
-        if self.settings.pixels.exif == "apply":
-            turn, size = upright(tag, image.size)
-            return replace(image, pending=turn, turned_size=size)
-        problem = (
-            "it has the EXIF orientation {}. Set `pixels.exif=apply` if it was labelled as viewers show it, "
-            "or `pixels.exif=ignore` if as stored."
-        )
-        check(tag == 1, key, problem, tag)
-        return image
-
     def _stored_or_named(self, encoded: tf.Tensor, key: str, filename: tf.Tensor) -> tf.Tensor:
         folder, stored = self.settings.data.image_dir, tf.strings.length(encoded) > 0  # comparing would copy it
         if folder is None:
@@ -112,6 +113,26 @@ class Record:
         except tf.errors.OpError:  # only when run eagerly
             name = path.numpy().decode(errors="replace")
             raise RecordError(f"it holds no bytes, and {name} cannot be read. Check `data.image_dir`.", key) from None
+
+
+@traced_once
+def _looked_into(file: tf.Tensor, stated: tf.Tensor, size: Any, key: str, exif: str, unknown_bits: bool) -> tf.Tensor:
+    """The orientation of a file that may have one, or may have 16 bits, after the checks of both."""
+    if unknown_bits:
+        check_range(file, key)
+    if exif == "ignore":
+        return tf.constant(1)
+    tag, (height, width) = orientation(file), size
+    # Many tools pass over the tag outside JPEG, which shows in the size that they state.
+    as_stored = (tag >= 5) & (height != width) & tf.reduce_all(stated == tf.stack(size))
+    tag = tf.where(as_stored & (tf.strings.substr(file, 0, 2) != b"\xff\xd8"), 1, tag)
+    if exif == "error":
+        problem = (
+            "it has the EXIF orientation {}. Set `pixels.exif=apply` if it was labelled as viewers show it, "
+            "or `pixels.exif=ignore` if as stored."
+        )
+        check(tag == 1, key, problem, tag)
+    return tag
 
 
 def _specs(features: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
 import PIL.Image
 
 import feedline
@@ -37,7 +39,7 @@ _UNDONE_BY = {6: 8, 8: 6}  # every other orientation undoes itself
 
 @dataclass(frozen=True)
 class Picture:
-    """Formats decode no TIFF and turn only JPEG files. A TIFF, and any other file to be turned, becomes a PNG."""
+    """Formats decode no TIFF, so it becomes a PNG. So does any file to be turned, but a JPEG, which would grow."""
 
     path: Path
     stored_format: str
@@ -55,8 +57,8 @@ class Picture:
                 raise feedline.DataError(f"{path} holds floats or signed numbers, not an image of 8 or 16 bits.")
             if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
                 ledger.notes["images with transparency, which is lost in RGB"] += 1
-            if any(";16" in str(tile[3]) for tile in image.tile[:1]) and kind != "bmp":
-                ledger.notes["images of 16 bits, of which RGB keeps the upper 8"] += 1
+            if _is_deep(image):
+                ledger.notes["images of 16 bits, which become 8 as `pixels.bits` says"] += 1
             if kind == "tiff":
                 ledger.notes["TIFF images, whose first page is read as a PNG"] += 1
         # Many tools pass over the tag outside JPEG, which shows in the size that they state.
@@ -64,7 +66,7 @@ class Picture:
         upright = exif == "apply" and not passed_over
         if tag != 1:
             ledger.notes[f"images with an EXIF orientation, {'turned upright' if upright else 'read as stored'}"] += 1
-            ledger.need(*([f"pixels.exif={exif}"] if kind == "jpeg" else []))
+            ledger.need(*([f"pixels.exif={exif}"] if kind == "jpeg" or (exif == "ignore" and kind != "tiff") else []))
         return Picture(path, kind, size, tag, upright)
 
     @property
@@ -88,6 +90,8 @@ def load_picture(key: str, path: Path) -> dict[str, bytes]:
         tag, wanted = _orientation(image), key.endswith("upright")
         if image.format == "TIFF":  # Pillow turns these as it loads them
             tag = 1 if wanted else _UNDONE_BY.get(tag, tag)
+        if _is_deep(image) and image.mode in ("RGB", "RGBA"):
+            return {KEY: _deep_colors(path, tag)}
         image.load()
         pixels = image.transpose(_UPRIGHT[tag]) if tag != 1 else image
         if pixels.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"):
@@ -108,6 +112,20 @@ def opened(path: Path) -> Iterator[Any]:
         raise feedline.DataError(f"the image {path} is missing. Add it, or remove it from the labels.") from None
     except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
         raise feedline.DataError(f"the image {path} cannot be read: {error}.") from None
+
+
+def _is_deep(image: Any) -> bool:
+    return image.format != "BMP" and any(";16" in str(tile[3]) for tile in image.tile[:1])
+
+
+def _deep_colors(path: Path, tag: int) -> bytes:
+    """As a PNG of 16 bits. Pillow would keep only the upper 8 of each colour."""
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("it is cut off or damaged")
+    if tag != 1:
+        pixels = np.dstack([PIL.Image.fromarray(band).transpose(_UPRIGHT[tag]) for band in cv2.split(pixels)])
+    return cv2.imencode(".png", pixels)[1].tobytes()
 
 
 def _orientation(image: Any) -> int:

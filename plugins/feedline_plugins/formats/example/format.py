@@ -170,6 +170,8 @@ class Declared(feedline.Format):
                     image = record.image(
                         value[0] if axes else value, keys[0], view=field.view, channels=field.channels or 3
                     )
+                    if axes and record.settings.pixels.bits:
+                        value = tf.map_fn(lambda frame: record.image(frame, keys[0]).value, value)
                     image = replace(image, value=value, axes=axes) if axes else image
                 else:
                     image = feedline.Image(tf.cast(value, tf.uint8), axes, view=field.view, channels=field.fixed[-1])
