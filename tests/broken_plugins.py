@@ -83,7 +83,7 @@ def flipped(example):
 
 def leaving(chosen):
     """Flips all fields but the chosen ones."""
-    return lambda example: flipped(example).mirror().set(**{n: f for n, f in example.fields.items() if chosen(n, f)})
+    return lambda example: flipped(example).set(**{n: f for n, f in example.fields.items() if chosen(n, f)})
 
 
 def flipped_by_hand(example, kinds=(feedline.Keypoints, feedline.Planar), swap=True):
@@ -94,7 +94,9 @@ def flipped_by_hand(example, kinds=(feedline.Keypoints, feedline.Planar), swap=T
             result = result.set(**{name: tf.reverse(example[name], [1 if name == "image" else -1])})
         elif isinstance(found, (feedline.Boxes, *kinds)):
             result = result.set(**{name: replace(found, value=found.placed(step, example.canvas))})
-    return result.mirror() if swap else result
+    for name, found in example.find(feedline.Keypoints).items() if swap else ():
+        result = result.take(found.parts_axis, found.mirrored_order(name))
+    return result
 
 
 def thrown_off(example):

@@ -10,7 +10,6 @@ from feedline.example.planar import Boxes, Keypoints, Planar
 from feedline.example.raster import Raster
 from feedline.example.spatial import Boxes3D, Camera, Points3D
 from feedline.example.temporal import Frames, Waveform
-from feedline.geometry.source import boxes_to_source, points_to_source
 from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
 from feedline.panels import Panels
@@ -24,6 +23,7 @@ from feedline.plugin.hooks import hookimpl, plugins_in
 from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Target, Tensors
 from feedline.plugin.record import Record
 from feedline.plugin.registry import field_kinds, register
+from feedline.results.way_back import boxes_to_source, points_to_source
 from feedline.rng import Rng
 from feedline.run.counts import Counts
 from feedline.sources.layout import StoredKey

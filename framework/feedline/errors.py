@@ -12,8 +12,8 @@ class Error(Exception):
     """A mistake in a config or in the data. The message says where it is and how to fix it."""
 
 
-class ConfigError(Error):
-    """A config that cannot work. Raise it in a plugin as `ConfigError(problem, key)`."""
+class KeyedError(Error):
+    """An error that belongs to a place in the config."""
 
     def __init__(self, problem: str, key: str = "") -> None:
         super().__init__(problem)
@@ -28,7 +28,11 @@ class ConfigError(Error):
         return f"{self.key}: {self.problem}" if self.key else self.problem
 
 
-class PluginError(ConfigError):
+class ConfigError(KeyedError):
+    """A config that cannot work. Raise it in a plugin as `ConfigError(problem, key)`."""
+
+
+class PluginError(KeyedError):
     """A bug in a plugin: it raised an error of its own, or returned what its contract rules out.
 
     Skipping bad records never hides one, and the matrix counts it as a failure.
@@ -70,10 +74,10 @@ class RecordError(DataError):
 
 @contextmanager
 def under_key(key: str) -> Iterator[None]:
-    """Put `key` before the key of any ConfigError raised inside."""
+    """Put `key` before the key of any ConfigError or PluginError raised inside."""
     try:
         yield
-    except ConfigError as error:
+    except KeyedError as error:
         if not error.rooted:
             error.key = ".".join(filter(None, [key, error.key]))
         raise

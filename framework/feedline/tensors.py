@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,6 +14,8 @@ import tensorflow as tf
 from feedline.errors import RecordError
 
 _CHEAP_TO_COPY = 4096
+CPU = "CPU:0"
+"""Where geometry runs. A GPU multiplies matrices in TF32, whose 11 bits miss by a pixel in 2,000."""
 OWN_PYTHON = "feedline_python"
 _CHECKS: ContextVar[list[object] | None] = ContextVar("checks", default=None)
 
@@ -58,6 +60,13 @@ def _plain(value: Any) -> object:
     if isinstance(item, bytes):
         return item.decode(errors="replace")
     return float(str(value)) if isinstance(item, float) else item  # float32 without its binary tail
+
+
+@contextmanager
+def eagerly_on_cpu() -> Iterator[None]:
+    """For work on an example. A graph is left alone: a dataset's runs on the CPU, and any other is pinned whole."""
+    with tf.device(CPU) if tf.executing_eagerly() else nullcontext():
+        yield
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,11 +1,14 @@
 """Steps that mix rows, hold other steps or change labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import feedline
 from feedline.plugin.build import build_chain
+from feedline_plugins.augmentations.copy_paste import CopyPaste
 from feedline_plugins.augmentations.mix import Cutmix, Mixup, Mosaic
 from support import detection, example, rows, small, write_records
 
@@ -40,11 +43,79 @@ def test_soft_labels_are_each_pictures_share(kind):
     assert step.apply(start, feedline.Rng(row=None))["classes"].numpy().tolist() == [1, 0, 0]
 
 
+def tagged(level, **more):
+    """A picture of one grey with one object. Its vector of labels says whether it is dark or bright."""
+    mask = np.zeros((1, 40, 60), np.uint8)
+    mask[:, 5:25, 10:40] = 1
+    fields = {"y": np.float32([level == 0, level != 0]), "masks": feedline.Masks(mask), "id": feedline.Text(str(level))}
+    number = feedline.Field(level, bookkeeping=True)
+    start = example(image=feedline.Image(np.full((40, 60, 3), level, np.uint8))).set(**fields, number=number, **more)
+    return replace(start, row=replace(start.row, partner=lambda rng, gate: tagged(200, **more)))
+
+
+def left_third(planes):
+    return tf.concat([planes[0][:, :20], planes[1][:, 20:]], 1)
+
+
+MIXES = {
+    "mixup": Mixup(alpha=2),
+    "cutmix": Cutmix(alpha=2),
+    "mosaic": Mosaic(size=(40, 60), scale=(1, 1)),
+    "copy_paste": CopyPaste(chance=1),
+    "blend": lambda each, rng: each.blend(each.partner(rng), 0.7),
+    "paste": lambda each, rng: each.paste(each.partner(rng), np.indices((40, 60))[0] < 10),
+    "combine": lambda each, rng: each.combine([each.partner(rng)], left_third),
+}
+
+
+@pytest.mark.parametrize("mix", MIXES)
+def test_a_vector_of_labels_is_blended_by_the_share(mix):
+    end = MIXES[mix](tagged(0, classes=feedline.Classes(1, count=2)), feedline.Rng(1))
+    share = end["image"].numpy().mean() / 200
+    assert 0 < share < 1 and (end["id"], end["number"]) == ("0", 0)
+    np.testing.assert_allclose(end["y"], [1 - share, share], atol=0.003)
+    np.testing.assert_allclose(end["classes"], [1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("field", "problem"),
+    [
+        (feedline.Field([0, 1]), "dtype: float32"),
+        (feedline.Field(3), "kind: classes"),
+        (feedline.Classes([1, 2], ("tags",)), "on the axis 'tags'"),
+        (feedline.Classes(1), "number of classes"),
+        (feedline.Waveform([0.5], role="label"), "its kind does not say"),
+    ],
+)
+def test_a_label_that_cannot_be_blended_is_refused_by_name(field, problem):
+    for mix in MIXES.values():
+        with pytest.raises(feedline.ConfigError, match=f"the field 'z' .*{problem}"):
+            mix(tagged(0, z=field), feedline.Rng(1))
+
+
+def test_finished_pixels_need_their_shares_and_a_doubled_picture_keeps_its_labels():
+    start, other = tagged(0), tagged(200)
+    with pytest.raises(feedline.ConfigError, match=r"the field 'y' .*`shares`"):
+        start.combine([other], start["image"])
+    assert start.combine([other], start["image"], shares=lambda: [0.25, 0.75])["y"].numpy().tolist() == [0.25, 0.75]
+    assert applied(start.set(z=3), {"self_concat": {"p": 1}})["z"] == 3
+
+
+def test_a_mix_leaves_the_flags_of_a_single_instance_and_blends_its_quantities():
+    def single(level):
+        each = {"is_crowd": [level], "age": [float(level)]}
+        start = tagged(level, **{name: feedline.Field(value, ("instances",)) for name, value in each.items()})
+        return applied(start, {"per_instance": {}})
+
+    end = single(0).blend(single(200), 0.75)
+    assert (end["is_crowd"], end["age"]) == (0, 50)
+
+
 def test_cutmix_clears_what_lies_under_the_patch():
     def whole(level, **row):
         grid = np.float32([[(x + 0.5, y + 0.5, 2) for y in range(40) for x in range(60)]])
         labels = {"masks": feedline.Masks(np.ones((1, 40, 60), np.uint8)), "points": feedline.Keypoints(grid)}
-        return plain(level, 1, **row).set(boxes=feedline.Boxes([[0.0, 0, 60, 40]]), **labels)
+        return plain(level, 1, **row).without("classes").set(boxes=feedline.Boxes([[0.0, 0, 60, 40]]), **labels)
 
     end = applied(whole(0, partner=lambda rng, gate: whole(200)), {"cutmix": {"min_visible": 0, "alpha": 5}})
     patch = end["image"].numpy()[..., 0] > 0

@@ -113,7 +113,7 @@ def test_a_remap_moves_each_kind_through_its_points(renderer):
     )
     assert made["spots"].numpy().tolist() == [[13, 6.5]] and made["boxes"].numpy().tolist() == [[5, 0, 15, 23]]
     assert made.counts["dropped_instances"] == 1
-    with pytest.raises(feedline.ConfigError, match="no matrix leads back"):
+    with pytest.raises(feedline.ConfigError, match="cannot be mapped back"):
         feedline.boxes_to_source(made["boxes"][None], flipped(made).canvas.from_source()[None])
     spared = start.when(tf.constant(False), lambda each: each.remap(wave(1), wave(-1)))
     np.testing.assert_array_equal(spared.canvas.from_source(), np.eye(3))

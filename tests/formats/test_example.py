@@ -88,7 +88,7 @@ def test_boxes_and_keypoints_follow_the_picture(stored, options):
         joints={"kind": "keypoints", "key": ["x", "y"], "shape": [2], "axis": "instances", "pairs": [[0, 1]]},
         image={"kind": "image"},
     )
-    flipped = example.warp([[-1, 0, 90], [0, 1, 0]]).mirror()
+    flipped = example.warp([[-1, 0, 90], [0, 1, 0]])
     np.testing.assert_allclose(flipped["boxes"], [[45, 12, 81, 36]], atol=1e-4)
     np.testing.assert_allclose(flipped["joints"][0, 1], [81, 30, 2], atol=1e-4)
     assert flipped["joints"][0, 0, 2] == 0

@@ -1,4 +1,4 @@
-"""Left and right parts change places exactly when the picture is mirrored, however a step goes about it."""
+"""Left and right parts change places exactly when the picture is mirrored."""
 
 import numpy as np
 import pytest
@@ -24,30 +24,20 @@ def by_sign(example, yes):
     return example.warp([[tf.where(yes, -1, 1), 0, tf.where(yes, 40, 0)], [0, 1, 0]])
 
 
-def by_hand(example):
-    return example.set(**{name: tf.gather(example[name], [1, 0, 2], axis=1) for name in ("keypoints", "depths")})
-
-
 WAYS = {
-    "warp alone": lambda each, yes: each.when(yes, lambda each: each.warp(FLIP)),
-    "tensor matrix alone": by_sign,
+    "plain numbers": lambda each, yes: each.when(yes, lambda each: each.warp(FLIP)),
+    "tensors": by_sign,
     "negated homography": lambda each, yes: each.when(
         yes, lambda each: each.warp(-np.r_[FLIP, [[0, 0, 1]]], cut=False)
     ),
-    "mirror after": lambda each, yes: each.when(yes, lambda each: each.warp(FLIP).mirror()),
-    "mirror before": lambda each, yes: each.when(yes, lambda each: each.mirror().settle().warp(FLIP)),
-    "settle in between": lambda each, yes: each.when(yes, lambda each: each.warp(FLIP).settle().mirror()),
-    "mirror apart": lambda each, yes: by_sign(each, yes).settle().when(yes, feedline.Example.mirror),
-    "take by hand": lambda each, yes: each.when(yes, lambda each: each.warp(FLIP).take("keypoints", [1, 0, 2])),
-    "set by hand": lambda each, yes: each.when(yes, lambda each: by_hand(each.warp(FLIP))),
-    "then two sound flips": lambda each, yes: by_sign(each, yes).settle().warp(FLIP).mirror().mirror().warp(FLIP),
+    "then two more flips": lambda each, yes: by_sign(each, yes).settle().warp(FLIP).warp(FLIP),
 }
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_parts_are_swapped_once(way):
     def made(yes):
-        example = WAYS[way](start(), yes).settle().settle()
+        example = WAYS[way](start(), yes)
         return example["keypoints"][..., :2], example["depths"]
 
     for function in made, tf.function(made, autograph=False):
@@ -57,14 +47,20 @@ def test_parts_are_swapped_once(way):
             assert found[1].numpy().tolist() == depths
 
 
-def test_two_mirrors_are_a_turn_and_a_mirror_without_a_warp_stands():
-    assert start().warp(FLIP).settle()["keypoints"].numpy().tolist() == MIRRORED
-    assert start().warp(FLIP).warp(UPSIDE_DOWN).settle()["depths"].numpy().tolist() == [[1, 2, 3]]
-    assert start().mirror().settle().warp(FLIP).mirror().settle()["depths"].numpy().tolist() == [[1, 2, 3]]
+def test_two_mirrors_are_a_turn():
+    assert start().warp(FLIP)["keypoints"].numpy().tolist() == MIRRORED
+    assert start().warp(FLIP).warp(UPSIDE_DOWN)["depths"].numpy().tolist() == [[1, 2, 3]]
+
+
+def test_a_call_of_mirror_never_swaps_the_sides_back():
+    for flip in lambda each: each.warp(FLIP).mirror(), lambda each: each.mirror().warp(FLIP):
+        with pytest.raises(feedline.PluginError, match=r"`example.mirror\(\)`.*Delete the call"):
+            flip(start())
+        assert flip(start(pairs=()))["keypoints"][0, :, 0].numpy().tolist() == [30, 10, 20]
 
 
 def test_parts_whose_sides_are_not_stated_stop_only_a_warp_that_mirrors():
-    with pytest.raises(feedline.PluginError, match=r"without `example.mirror\(\)`.*format.pairs"):
+    with pytest.raises(feedline.ConfigError, match=r"format\.pairs"):
         start(None).warp(FLIP).settle()
     drawn = tf.function(lambda yes: by_sign(start(None), yes).settle()["keypoints"], autograph=False)
     assert drawn(tf.constant(False)).numpy().tolist() == POINTS.tolist()
@@ -72,9 +68,20 @@ def test_parts_whose_sides_are_not_stated_stop_only_a_warp_that_mirrors():
         drawn(tf.constant(True))
 
 
-def test_an_example_without_sides_pays_no_op():
-    def ops(example):
-        made = tf.function(lambda yes: by_sign(example(), yes).settle().canvas.transform.matrix, autograph=False)
-        return {op.type for op in made.get_concrete_function(tf.TensorSpec([], tf.bool)).graph.get_operations()}
+def ops(change, **options):
+    made = tf.function(lambda yes: change(start(**options), yes).canvas.transform.matrix, autograph=False)
+    return [op.type for op in made.get_concrete_function(tf.TensorSpec([], tf.bool)).graph.get_operations()]
 
-    assert "MatrixDeterminant" in ops(start) - ops(lambda: start(pairs=()))
+
+def test_an_example_without_sides_pays_no_op():
+    assert "MatrixDeterminant" in set(ops(by_sign)) - set(ops(by_sign, pairs=()))
+
+
+def test_steps_that_cannot_mirror_pay_no_op():
+    steps = {name: {} for name in ("rotate", "affine", "perspective", "quarter_turn")}
+    steps |= {name: {"size": [16, 24]} for name in ("resize", "scale_jitter", "random_resized_crop")}
+
+    def change(example, yes):
+        return support.changed(example.warp([[1, 0, tf.where(yes, 1, 2)], [0, 1, 0]]), steps)
+
+    assert ops(change) == ops(change, pairs=())

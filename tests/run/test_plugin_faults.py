@@ -36,7 +36,7 @@ def second_box(example):
 
 AT_BUILD_TIME = {
     "if": (
-        *step(lambda e: e if e["boxes"][0, 0] > 0 else e.mirror()),
+        *step(lambda e: e if e["boxes"][0, 0] > 0 else e.settle()),
         r"^augment\.buggy: uses a tensor in `if`.*faults\.py:\d+",
     ),
     "no return": (*step(lambda e: None), r"^augment\.buggy: must return an Example.*`return` missing"),
@@ -56,9 +56,9 @@ AT_BUILD_TIME = {
 @pytest.mark.parametrize("name", AT_BUILD_TIME)
 def test_a_broken_contract_is_a_plugin_error_at_build_time(files, own_registry, name):
     *plugin, message = AT_BUILD_TIME[name]
-    with pytest.raises(feedline.ConfigError, match=message) as raised:
+    with pytest.raises(feedline.PluginError, match=message) as raised:
         with_plugin(files, *plugin)
-    assert type(raised.value).__name__ == "PluginError"
+    assert not isinstance(raised.value, feedline.ConfigError)  # a handler for refusals must not swallow it
 
 
 def test_a_failing_op_stops_a_run_that_skips_bad_records_and_names_its_line(files, own_registry):
@@ -109,7 +109,7 @@ def test_a_label_pass_check_and_keras_raise_the_plugins_error(files, own_registr
     model.compile("sgd", "mse")
     with pytest.raises(feedline.PluginError, match=r"^augment\.buggy: ") as raised:
         feedline.keras.evaluate(model, pipe, outputs="second", verbose=0)
-    assert isinstance(raised.value, tf.errors.InvalidArgumentError)
+    assert type(raised.value) is feedline.PluginError
     with pytest.raises(feedline.PluginError, match=r"^augment\.buggy: "):
         pipe.survey.measure(lambda example: example["second"])
     status, printed = command("check", f"data.files={files}", "image_size=[32,48]", "augment.buggy={}")

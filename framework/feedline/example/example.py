@@ -14,7 +14,7 @@ from feedline.errors import ConfigError, PluginError, RecordError, unknown
 from feedline.example import mixing, sides
 from feedline.example.field import Field
 from feedline.example.image import Image
-from feedline.example.kind_faults import naming_bugs, naming_refusals, of_each
+from feedline.example.kind_faults import by_name, naming_bugs, naming_refusals, of_each
 from feedline.example.planar import Join, Planar
 from feedline.example.raster import Raster
 from feedline.example.row import Row
@@ -23,7 +23,7 @@ from feedline.geometry.transform import IDENTITY, Curved, Transform, float_matri
 from feedline.geometry.view import View
 from feedline.pixels.color import Color, Linear, Lookup, to_uint8
 from feedline.rng import Rng
-from feedline.tensors import select
+from feedline.tensors import eagerly_on_cpu, select
 
 Kind = TypeVar("Kind", bound=Field)
 _CANVAS_AXES = ("height", "width")
@@ -70,6 +70,7 @@ class Example:
         with naming_bugs(name, found):
             return found.pad(self.sizes).value
 
+    @eagerly_on_cpu()
     def field(self, name: str, kind: type[Kind] = Field) -> Kind:  # type: ignore[assignment]
         """A resolved field, without padding. It must be of the given kind."""
         if name not in self.fields:
@@ -97,8 +98,7 @@ class Example:
             if not isinstance(value, Field):
                 value = fields[name].with_value(value) if name in fields else Field(value)
             fields[name] = value
-        rewritten = [fields[name] for name, value in changes.items() if not isinstance(value, Field)]
-        return sides.after_rewrite(replace(self, fields=fields), rewritten)
+        return replace(self, fields=fields)
 
     def without(self, *names: str) -> Example:
         """The example without these fields."""
@@ -122,12 +122,13 @@ class Example:
         """How many real entries an axis has."""
         if axis in _CANVAS_AXES:
             return self.size[_CANVAS_AXES.index(axis)]
-        return next(iter(self._on(axis).values())).length(axis)
+        name, found = next(iter(self._on(axis).items()))
+        with naming_bugs(name, found):
+            return found.length(axis)
 
     def take(self, axis: str, indices: Any) -> Example:
         """Reorder or choose entries in every field on an axis. A single index removes the axis."""
-        reordered = [found for found in self.find(Planar).values() if found.parts_axis == axis]
-        return sides.after_rewrite(self._taken(axis, indices), reordered)
+        return self.set(**of_each(self._on(axis), lambda found: found.take(axis, indices)))
 
     def keep(self, axis: str, mask: tf.Tensor) -> Example:
         """Drop from every field on an axis the entries where `mask` (bool [N]) is false, and count them."""
@@ -183,18 +184,21 @@ class Example:
         """bool [H, W]: the pixels of the canvas that show picture and not fill."""
         return region.shown(self.canvas.edges(), self.size)
 
-    def warp(self, matrix: Any, size: Sequence[Any] | None = None, *, cut: bool = True) -> Example:
+    @eagerly_on_cpu()
+    def warp(
+        self, matrix: Any, size: Sequence[Any] | None = None, *, cut: bool = True, may_mirror: bool = True
+    ) -> Example:
         """Move everything by a 2×3 or 3×3 matrix, onto a canvas of (height, width) `size` or of the present size.
 
         What falls off the canvas is gone for good. With `cut=False` a later step may bring it back; that is
-        also cheaper where nothing can fall off. If the matrix mirrors, left and right parts are swapped by `mirror`
-        or, failing that, by `settle`.
+        also cheaper where nothing can fall off. A matrix that mirrors also swaps left and right parts. Where it is made
+        of tensors and never mirrors, `may_mirror=False` saves the ops that would find that out.
         """
         step = Transform.of(matrix)
         height, width = (tf.cast(side, tf.int32) if tf.is_tensor(side) else int(side) for side in size or self.size)
         views = {**self.views, self.view: self.canvas.warp(step, (height, width), cut)}
         moved = of_each(self._in_view(Planar), lambda found: found.warp(step))
-        return sides.after_warp(replace(self, fields={**self.fields, **moved}, views=views), matrix, step)
+        return sides.after_warp(replace(self, fields={**self.fields, **moved}, views=views), matrix, step, may_mirror)
 
     def remap(self, forward: Callable[[tf.Tensor], Any], inverse: Callable[[tf.Tensor], Any]) -> Example:
         """Bend the canvas by a warp that is no matrix and no mirror. This costs a render, and makes `transform` NaN.
@@ -216,9 +220,15 @@ class Example:
         return bent.set(**fields)._without_the_gone(fields)
 
     def mirror(self) -> Example:
-        """Swap left and right parts, as a warp that mirrors the picture requires. It may come before or after that."""
-        return sides.mirror(self)
+        """Do not call it: `warp` swaps left and right itself. It raises where it would swap them back."""
+        if sides.has_sides(self):
+            raise PluginError(
+                "calls `example.mirror()`, but a warp that mirrors swaps left and right itself. Delete the call, "
+                "and flip by `example.warp` alone."
+            )
+        return self
 
+    @eagerly_on_cpu()
     def move(self, matrix: Any) -> Example:
         """Move the 3D world by a 4×4 matrix, which acts on columns (x, y, z, 1) in metres."""
         matrix = matrix if tf.is_tensor(matrix) else float_matrix(matrix)
@@ -266,10 +276,10 @@ class Example:
         changed = change(replace(self, gate=condition if self.gate is None else self.gate & condition))
         if _outline(changed) != _outline(self):
             raise ConfigError("adds, removes or reshapes fields, so it cannot be left to chance or to some epochs.")
-        fields = {
-            name: new if new is self.fields[name] else new.merge(condition, self.fields[name], self)
-            for name, new in changed.fields.items()
-        }
+        fields = by_name(
+            changed.fields,
+            lambda name, new: new if new is self.fields[name] else new.merge(condition, self.fields[name], self),
+        )
         views = {name: view.merge(condition, self.views[name]) for name, view in changed.views.items()}
         counts = {name: select(condition, new, self.counts.get(name, 0)) for name, new in changed.counts.items()}
         return replace(self, fields=fields, views=views, counts=counts)
@@ -286,49 +296,52 @@ class Example:
         pixels: tf.Tensor | Join,
         axis: str = "instances",
         sources: Sequence[Example] | None = None,
+        shares: mixing.Shares | None = None,
     ) -> Example:
         """One example with the instances of all, which need the same canvas size.
 
         `pixels` is a function that joins a list of arrays [H, W, K], one for each example, into one. Every raster
         goes through it, and a kind that cannot is refused. With `sources` it gets the rasters of those examples.
         A tensor in its place becomes the RGB picture, and leaves all other rasters to the caller.
+
+        A label of the whole row is blended by each example's share of the pixels. `shares` is a function that gives
+        these, and is called only if there is such a label. Without it they are counted, which a tensor does not allow.
         """
         if callable(pixels):
-            return self._mixed(others, axis, sources, mixing.joining(pixels, self.size))
+            counted = functools.partial(mixing.counted_shares, pixels, sources or [self, *others])
+            return self._mixed(others, axis, sources, mixing.joining(pixels, self.size), shares or counted)
         photos = self._photos()
         if any(photo.axes for photo in photos.values()):
             raise ConfigError("gives one picture, which cannot stand for a clip. Pass `combine` a function.")
-        return self._mixed(others, axis, None, None).set(**dict.fromkeys(photos, pixels))
+        return self._mixed(others, axis, None, None, shares).set(**dict.fromkeys(photos, pixels))
 
-    def paste(self, other: Example, where: tf.Tensor) -> Example:
+    def paste(self, other: Example, where: tf.Tensor, shares: mixing.Shares | None = None) -> Example:
         """Cover the pixels `where` (bool [H, W]) with those of an example of the same size, and add its instances.
 
         What lies under them is hidden. Dropping instances, of either example, is the caller's business.
+        Labels of the whole row are blended as in `combine`.
         """
         example = self.settle()
-
-        def hidden(name: str) -> Field:
-            with naming_bugs(name, found := example.field(name, Planar)):
-                return found.hidden(where)
-
-        under = {
-            name: hidden(name)
-            for name, found in example._in_view(Planar).items()
-            if "instances" in found.axes or not found.waits
-        }
-        return example.set(**under).combine([other], lambda planes: tf.where(where[..., None], planes[1], planes[0]))
+        planar = example._in_view(Planar).items()
+        covered = {name: found for name, found in planar if "instances" in found.axes or not found.waits}
+        under = by_name(covered, lambda name, _: example.field(name, Planar).hidden(where))
+        return example.set(**under).combine(
+            [other], lambda planes: tf.where(where[..., None], planes[1], planes[0]), shares=shares
+        )
 
     def blend(self, other: Example, share: Any) -> Example:
-        """Lay an example of the same size over this one, which keeps `share` of each pixel, and add its instances."""
-        return self._mixed([other], "instances", None, lambda fields: fields[1].blended(fields[2], share))
+        """Lay an example of the same size over this one, and add its instances.
+
+        This one keeps `share` of each pixel, and of each label of the whole row.
+        """
+        return self._mixed(
+            [other], "instances", None, lambda fields: fields[1].blended(fields[2], share), lambda: [share, 1 - share]
+        )
 
     def settle(self) -> Example:
         """Place the labels on the canvas, and drop the instances that have left it. Pixels keep waiting."""
-        example = self
-        for view in self.views:
-            example = sides.settle(example, view)
-        moved = [name for name, found in example.find(Planar).items() if found.pending and not found.waits]
-        return example.set(**{name: example.field(name) for name in moved})._without_the_gone(moved)
+        moved = [name for name, found in self.find(Planar).items() if found.pending and not found.waits]
+        return self.set(**{name: self.field(name) for name in moved})._without_the_gone(moved)
 
     def render(self) -> Example:
         """Carry out all work that waits: decode the images, warp them and change their colours."""
@@ -343,27 +356,28 @@ class Example:
         return example
 
     def _mixed(
-        self, others: Sequence[Example], axis: str, sources: Sequence[Example] | None, mix: mixing.Mix | None
+        self,
+        others: Sequence[Example],
+        axis: str,
+        sources: Sequence[Example] | None,
+        mix: mixing.Mix | None,
+        shares: mixing.Shares | None,
     ) -> Example:
         first, *rest = parts = [example.settle() for example in (self, *others)]
-        fields: dict[str, Field] = {
-            name: first.field(name).concat(axis, [part.field(name) for part in rest])
-            for name, found in self.fields.items()
-            if axis in found.axes
-        }
+        fields: dict[str, Field] = by_name(
+            {name: found for name, found in self.fields.items() if axis in found.axes},
+            lambda name, _: first.field(name).concat(axis, [part.field(name) for part in rest]),
+        )
         for name in self._in_view(Planar):
             if name not in fields and mix:
                 fields[name] = mixing.mixed(first, name, sources or parts, mix)
             elif name not in fields | self._photos():  # cut to the visible region before that is given up
                 fields[name] = first.field(name)
-        combined = first.set(**fields)
+        combined = first.set(**fields, **mixing.row_labels(sources or parts, axis, shares))
         for part in rest:
             for name, amount in part.counts.items():
                 combined = combined.count(name, amount)
         return replace(combined, views={**first.views, self.view: first.canvas.uncut()})
-
-    def _taken(self, axis: str, indices: Any) -> Example:
-        return self.set(**of_each(self._on(axis), lambda found: found.take(axis, indices)))
 
     def _on(self, axis: str) -> dict[str, Field]:
         if axis not in self.axes:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import tensorflow as tf
 
+from feedline.errors import ConfigError
 from feedline.tensors import dimension, pad_or_clip, select
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from feedline.plugin.record import Record
 
 Role = Literal["feature", "label"]
+_OWN = "If it is no label, but an id or the like, give it `bookkeeping: true`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,8 @@ class Field:
     """Which of the batch's two dicts it goes to: `feature` or `label`."""
     pad_value: float = 0
     """What padding fills its axes with."""
+    bookkeeping: bool = False
+    """True for a label that says nothing of what the picture shows, such as an id. A mix leaves it the row's own."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.value, tf.TensorSpec):
@@ -116,6 +120,26 @@ class Field:
             if any(map(tf.is_tensor, each)) or len(set(each)) > 1
         }
         return replace(self, value=tf.concat([part.pad(ragged).value for part in parts], self.axes.index(axis)))
+
+    def mixed(self, others: Sequence[Self], shares: Sequence[Any]) -> Self:
+        """A label of the whole row when rows are mixed. `shares` holds this row's share, and then the others'.
+
+        Plain floats are blended. Other kinds are refused unless they override it.
+        """
+        if type(self) is not Field:
+            raise ConfigError("its kind does not say how the labels of several rows are `mixed`.")
+        if not self.value.dtype.is_floating:
+            raise ConfigError(
+                "whole numbers cannot be blended. Give a class id `kind: classes`, and a quantity or a vector of "
+                f"flags `dtype: float32`. {_OWN}"
+            )
+        return self._weighted(others, shares)
+
+    def _weighted(self, others: Sequence[Self], shares: Sequence[Any]) -> Self:
+        if not all(each.value.shape.is_fully_defined() and each.value.shape == self.value.shape for each in others):
+            raise ConfigError(f"rows may differ in its length, so it cannot be blended. {_OWN}")
+        parts = zip((self, *others), shares, strict=True)
+        return self.with_value(tf.add_n([each.value * tf.cast(share, each.value.dtype) for each, share in parts]))
 
     def resolve(self, example: Example) -> Self:
         """The field with all waiting work carried out."""
@@ -207,6 +231,16 @@ class Classes(Field):
         """The field with its ids as one-hot shares, float32 [..., count]."""
         return self if self.soft else replace(self, value=tf.one_hot(self.value - self.first, count), count=count)
 
+    def mixed(self, others: Sequence[Self], shares: Sequence[Any]) -> Self:
+        if self.axes and not self.soft:
+            raise ConfigError(f"it lists ids on the axis {self.axes[0]!r}, which cannot be blended. {_OWN}")
+        if (count := self.value.shape[-1] if self.soft else self.count) is None:
+            raise ConfigError(
+                "ids are blended as shares, but the number of classes is not known. State it in the format, or let "
+                "the step set the field to `softened(count)` first."
+            )
+        return self.softened(count)._weighted([each.softened(count) for each in others], shares)
+
     def stand_in(self, size: tuple[Any, Any]) -> Self:
         id = min((id for id in self.names if id >= self.first), default=self.first)
         return self.with_value(super().stand_in(size).value * id)
@@ -233,6 +267,7 @@ class Length(Field):
     _: KW_ONLY
     of: str
     """The axis to count, such as `instances`."""
+    bookkeeping: bool = True
 
     def resolve(self, example: Example) -> Self:
         return replace(self, value=example.length(self.of) if self.of in example.axes else 1)

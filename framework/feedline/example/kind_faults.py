@@ -37,15 +37,19 @@ def naming_refusals(name: str, found: Field) -> Iterator[None]:
         with naming_bugs(name, found):
             yield
     except ConfigError as error:
-        if not isinstance(error, PluginError):
-            error.problem = f"the field {name!r} ({type(found).__name__}) cannot follow this step: {error.problem}"
+        error.problem = f"the field {name!r} ({type(found).__name__}) cannot follow this step: {error.problem}"
         raise
 
 
 def of_each(fields: Mapping[str, Kind], hook: Callable[[Kind], Result]) -> dict[str, Result]:
     """What a hook gives for each field."""
+    return by_name(fields, lambda _, found: hook(found))
+
+
+def by_name(fields: Mapping[str, Kind], hook: Callable[[str, Kind], Result]) -> dict[str, Result]:
+    """As `of_each`, for a hook that takes the field's name too."""
     results = {}
     for name, found in fields.items():
         with naming_bugs(name, found):
-            results[name] = hook(found)
+            results[name] = hook(name, found)
     return results

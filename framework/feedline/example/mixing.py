@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
+from feedline.errors import ConfigError
 from feedline.example.field import Field
 from feedline.example.kind_faults import naming_refusals
-from feedline.example.planar import Join
+from feedline.example.planar import Join, Planar
 
 if TYPE_CHECKING:
     from feedline.example.example import Example
 
 Mix = Callable[[list[Any]], Field]
 """Makes a field from the resolved field of that name in each source."""
+Shares = Callable[[], Sequence[Any]]
+"""Gives each source's share of the new picture. They sum to 1."""
 
 
 def joining(join: Join, size: tuple[Any, Any]) -> Mix:
@@ -36,6 +40,30 @@ def mixed(first: Example, name: str, sources: Sequence[Example], mix: Mix) -> Fi
             return mix([found, *(source.field(name) for source in sources)])
 
     return if_wanted(first, found, make) if found.waits else make()
+
+
+def counted_shares(join: Join, sources: Sequence[Example]) -> list[tf.Tensor]:
+    """How much of the joined picture comes from each source."""
+    numbers = join([tf.fill([*source.size, 1], number) for number, source in enumerate(sources)])
+    counts = tf.stack([tf.math.count_nonzero(numbers == number) for number in range(len(sources))])
+    return tf.unstack(tf.cast(counts / tf.reduce_sum(counts), tf.float32))
+
+
+def row_labels(sources: Sequence[Example], axis: str, shares: Shares | None) -> dict[str, Field]:
+    """The labels that neither lie on a picture nor on the joined axis, blended by the shares."""
+    first, labels = sources[0], {}
+    # What is said of a keypoint goes with that keypoint.
+    settled = {axis, *(found.parts_axis for found in first.find(Planar).values())}
+    shares = shares and functools.cache(shares)
+    for name, found in first.fields.items() if len(sources) > 1 else ():
+        stays = found.role == "feature" or found.bookkeeping or found.value.dtype == tf.string
+        if stays or isinstance(found, Planar) or settled & set(found.axes):
+            continue
+        with naming_refusals(name, found):
+            if shares is None:
+                raise ConfigError("it is a label of the whole row. Pass `combine` each picture's `shares`.")
+            labels[name] = first.field(name).mixed([source.field(name) for source in sources[1:]], shares())
+    return labels
 
 
 def if_wanted(example: Example, found: Field, make: Callable[[], Field]) -> Field:

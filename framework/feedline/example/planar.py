@@ -13,7 +13,6 @@ import tensorflow as tf
 from feedline.errors import ConfigError
 from feedline.example.field import Classes, Field
 from feedline.geometry import region, tight
-from feedline.geometry.source import swap_order
 from feedline.geometry.transform import IDENTITY, Form, Transform, float_matrix
 from feedline.geometry.view import View
 
@@ -326,7 +325,10 @@ class Keypoints(Planar):
                 f"mirrors {name!r}, but which keypoints are left and right is not stated. Set `format.skeleton` "
                 "or `format.pairs`; `format.pairs=[]` says that there are none."
             )
-        return swap_order(self.pairs, self.length(self.axes[-1]))
+        order = list(range(self.length(self.axes[-1])))
+        for left, right in self.pairs:
+            order[left], order[right] = right, left
+        return order
 
     def outputs(self, name: str) -> dict[str, tf.Tensor]:
         visibility = self.value[..., 2]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from feedline.geometry.mirrors import Mirrors
 from feedline.geometry.transform import IDENTITY, Transform, float_matrix
 from feedline.tensors import select, split_shared
 
@@ -27,7 +26,6 @@ class View:
     cuts: tuple[tf.Tensor, ...]
     """For each earlier canvas its four edges [4, 3], in source coordinates, so that later steps need not move them."""
     just_cut: bool = False  # the last cut is this very canvas
-    _mirrors: Mirrors = field(default_factory=Mirrors)  # kept by example/sides.py, only for fields with left and right
     _bent: Any = 0  # 1 after a remap, which `transform` leaves out
 
     @staticmethod
@@ -71,12 +69,8 @@ class View:
             *(tf.where(condition, _NO_CUT, cut) for cut in theirs),
         )
         height, width = (select(condition, *pair) for pair in zip(self.size, otherwise.size, strict=True))
-        mirrors = self._mirrors.merge(condition, otherwise._mirrors)
-        transform, bent = (
-            self.transform.merge(condition, otherwise.transform),
-            select(condition, self._bent, otherwise._bent),
-        )
-        return View((height, width), transform, cuts, False, mirrors, bent)
+        transform = self.transform.merge(condition, otherwise.transform)
+        return View((height, width), transform, cuts, False, select(condition, self._bent, otherwise._bent))
 
 
 def _canvas_edges(size: tuple[Any, Any]) -> tf.Tensor:

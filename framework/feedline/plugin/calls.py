@@ -17,10 +17,12 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from feedline.errors import ConfigError, Error, PluginError, RecordError, under_key
+from feedline.errors import Error, KeyedError, PluginError, RecordError, under_key
 from feedline.example.example import Example
 from feedline.example.field import Field
+from feedline.example.kind_faults import naming_bugs
 from feedline.plugin.kinds import Format, Plugin, Target, Tensors, require_example
+from feedline.tensors import eagerly_on_cpu
 from feedline.tracebacks import plugin_line, through_library
 
 Kind = TypeVar("Kind", bound=Plugin)
@@ -37,7 +39,7 @@ def calling(key: str, plugin: Plugin) -> Iterator[None]:
                 raise
             except Exception as error:
                 raise _classified(error, plugin) from error
-    except ConfigError as error:
+    except KeyedError as error:
         error.rooted = True
         raise
 
@@ -58,6 +60,7 @@ def prepared(key: str, plugin: Kind, data: Any) -> Kind:
         return result
 
 
+@eagerly_on_cpu()
 def checked_example(key: str, plugin: Plugin, call: Callable[[], Any], given: Example | None = None) -> Example:
     """What a format makes, or what another plugin makes of `given`."""
     with calling(key, plugin):
@@ -65,7 +68,8 @@ def checked_example(key: str, plugin: Plugin, call: Callable[[], Any], given: Ex
         before = given.fields if given else {}
         changed = {name: found for name, found in example.fields.items() if found is not before.get(name)}
         for name, found in changed.items():
-            _check_field(name, found, example, last=isinstance(plugin, Target))
+            with naming_bugs(name, found):
+                _check_field(name, found, example, last=isinstance(plugin, Target))
         if given is not None:  # in a format, lengths that differ are the record's fault
             _check_lengths(
                 example, [name for name in changed if name not in before or _resized(changed[name], before[name])]

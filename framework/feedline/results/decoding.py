@@ -12,6 +12,7 @@ import tensorflow as tf
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field
+from feedline.example.kind_faults import by_name, naming_bugs, of_each
 from feedline.example.planar import Planar
 from feedline.example.row import Row
 from feedline.geometry.transform import Form
@@ -21,11 +22,12 @@ from feedline.plan.rows import RowKey
 from feedline.plan.runner import Program
 from feedline.plugin.calls import calling
 from feedline.plugin.kinds import Model, Target, Tensors
+from feedline.results.way_back import NO_WAY_BACK as NO_WAY_BACK
+from feedline.results.way_back import checked, warped_back
 from feedline.run import passes
+from feedline.tensors import CPU
 
 Arrays = dict[str, np.ndarray]
-NO_WAY_BACK = "has a step whose warp is no matrix, so results cannot be mapped back. Give that step `only: train`."
-_VARYING = {Form.ALIGNED: ("x0x", "0xx"), Form.AFFINE: ("xxx", "xxx"), Form.PROJECTIVE: ("xxx", "xxx", "xxx")}
 
 
 class Decoder:
@@ -69,9 +71,7 @@ class Decoder:
         for number, size in sizes.items():
             row = {name: value[number] for name, value in arrays.items() if value.ndim}
             if moving := {name: tf.constant(row[name]) for name in self.moving(row)}:
-                if not np.isfinite(transform := np.asarray(transforms[number])).all():
-                    raise ConfigError(NO_WAY_BACK, "augment")
-                moved = self._traced(moving, tf.constant(transform), tf.constant(size, tf.int32))
+                moved = self._traced(moving, tf.constant(checked(transforms[number])), tf.constant(size, tf.int32))
                 row |= {name: value.numpy() for name, value in moved.items()}
             count = int(row["num_instances"]) if "num_instances" in row else None
             found[number] = row | {name: row[name][:count] for name in self.listed(row)}
@@ -88,26 +88,22 @@ class Decoder:
 
     def to_source(self, row: Tensors, transform: tf.Tensor, size: tf.Tensor) -> Tensors:
         """The predictions of one row that lie on the picture, moved to its source of (height, width) `size`."""
-        fields = {name: self._field(name, found, row) for name, found in self._planar.items() if name in row}
-        views = dict.fromkeys({found.view or "" for found in fields.values()}, View.of(self._canvas))
-        if len(views) > 1:
-            raise ConfigError(f"predicts labels of the views {', '.join(views)}, but only one can be mapped back.")
-        back = tf.linalg.inv(transform)
-        # A literal 0 tells the warp its form, which some kinds must know.
-        matrix = [
-            [back[i, j] if x == "x" else 0 for j, x in enumerate(xs)] for i, xs in enumerate(_VARYING[self._form])
-        ]
-        # It is not settled: unlike a label, a prediction stays among the others when it lies outside the picture.
-        example = Example(fields, Row(training=False, renderer=self._renderer), views=views)
-        example = example.warp(matrix, (size[0], size[1]))
-        if all(getattr(found, "pairs", ()) is not None for found in fields.values()):  # else a mirror was refused
-            example = example.when(tf.linalg.det(transform) < 0, Example.mirror)
-        made = (each for name, found in example.render().fields.items() for each in found.outputs(name).items())
-        return {name: value for name, value in made if name in row}
+        with tf.device(CPU):
+            fields = {name: self._field(name, found, row) for name, found in self._planar.items() if name in row}
+            views = dict.fromkeys({found.view or "" for found in fields.values()}, View.of(self._canvas))
+            if len(views) > 1:
+                raise ConfigError(f"predicts labels of the views {', '.join(views)}, but only one can be mapped back.")
+            example = Example(fields, Row(training=False, renderer=self._renderer), views=views)
+            # It is not settled: unlike a label, a prediction stays among the others when it lies outside the picture.
+            moved = warped_back(example, transform, self._form, (size[0], size[1])).render().fields
+            made = by_name(moved, lambda name, found: found.outputs(name))
+        return {name: value for each in made.values() for name, value in each.items() if name in row}
 
     def _field(self, name: str, found: Planar, row: Tensors) -> Planar:
-        made = found.from_outputs(name, row)
-        if wanted := made.wanted():
+        with naming_bugs(name, found):
+            made = found.from_outputs(name, row)
+            wanted = made.wanted()
+        if wanted:
             given = f"{row[name].dtype.name} {row[name].shape}"
             raise ConfigError(f"predicts {name!r} as {given} for each row, but that field {wanted}.", "model")
         if (size := getattr(made, "size", None)) and tuple(size) != self._canvas:
@@ -156,7 +152,8 @@ def _belonging(names: Collection[str], fields: Collection[str]) -> list[str]:
 
 def _outline(program: Program, key: RowKey) -> tuple[dict[str, Field], tuple[Any, ...], Form]:
     example = program.example(key).settle()
-    labels = {name: example.field(name, Field).describe() for name, f in example.fields.items() if f.role == "label"}
+    resolved = {name: example.field(name, Field) for name, found in example.fields.items() if found.role == "label"}
+    labels = of_each(resolved, lambda found: found.describe())
     if example.view not in example.views:
         return labels, (), Form.ALIGNED
     return labels, example.size, example.canvas.transform.form

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from feedline.errors import ConfigError
 from feedline.example.example import Example
+from feedline.example.kind_faults import by_name
 from feedline.panels import EXACT_DPI, Panels
 from feedline.plan.plan import Plan
 from feedline.plan.rows import row_key
@@ -47,14 +48,14 @@ def picture(decoder: Decoder, source: Example, row: Arrays, min_score: float = 0
         shown = (row["scores"] > 0) & (row["scores"] >= min_score)
         row = row | {name: row[name][shown] for name in listed}
     tensors: Mapping[str, Any] = {name: tf.constant(value) for name, value in row.items()}
-    labels = {name: found.from_outputs(name, tensors) for name, found in decoder.fields.items() if name in row}
+    predicted = {name: found for name, found in decoder.fields.items() if name in row}
+    labels = by_name(predicted, lambda name, found: found.from_outputs(name, tensors))
     inputs = [name for name, found in source.fields.items() if found.role == "feature"]
     example = Example({name: source.field(name) for name in inputs} | labels, source.row, source.view, source.views)
     height, width = map(int, source.size)
     canvas = FigureCanvasAgg(Figure((width / EXACT_DPI, height / EXACT_DPI), EXACT_DPI))
     panels = Panels(canvas.figure)
-    for name, found in example.fields.items():
-        found.draw(name, example, panels)
+    by_name(example.fields, lambda name, found: found.draw(name, example, panels))
     if panels.notes:
         panels.tag(source.view, 0, 0, "\n".join(panels.notes), "black")
     for name, axes in panels.axes.items():

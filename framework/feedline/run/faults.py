@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import tensorflow as tf
 
@@ -54,13 +53,10 @@ def message_of(error: tf.errors.OpError) -> str:
 
 @contextmanager
 def raising_faults() -> Iterator[None]:
-    """Raise a fault from a dataset as Feedline's error, which is also still TensorFlow's for older handlers."""
+    """Raise a fault from a dataset as Feedline's error."""
     try:
         yield
     except tf.errors.InvalidArgumentError as error:
         if (fault := fault_in(error)) is None:
             raise
-        both: Any = type(type(fault).__name__, (type(fault), type(error)), {"__str__": lambda self: str(fault)})
-        raised = both.__new__(both)
-        vars(raised).update(vars(error), **vars(fault), _message=str(fault))
-        raise raised from None
+        raise fault from None

@@ -115,7 +115,7 @@ def same_seed_same_output(fixture: PluginFixture) -> None:
 @check(["augmentation", "padding", "target"])
 def unknown_fields_left_alone(fixture: PluginFixture) -> None:
     def with_strangers(example: Example) -> Example:
-        example = example.set(kit_plain=Field(_STRANGER))
+        example = example.set(kit_plain=Field(_STRANGER, bookkeeping=True))
         if "instances" not in example.axes:
             return example
         return example.set(kit_each=Field(tf.fill([example.length("instances")], 77), ("instances",)))

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, ClassVar
 from unittest import SkipTest
 
-from feedline.errors import ConfigError
+from feedline.errors import ConfigError, KeyedError
 from feedline.example.field import Field
 from feedline.plugin.kinds import Plugin
 from feedline.plugin.registry import registry
@@ -103,5 +103,5 @@ def _run(name: str, fixture: PluginFixture | SourceFixture) -> None:
     except SkipTest:
         raise
     except Exception as error:
-        what = "" if isinstance(error, AssertionError | ConfigError) else f"{type(error).__name__}: "
+        what = "" if isinstance(error, AssertionError | KeyedError) else f"{type(error).__name__}: "
         raise AssertionError(f"The {fixture.cls.kind} {fixture.cls.name!r} fails {name}: {what}{error}") from error

@@ -121,7 +121,7 @@ def _require_on_spots(name: str, given: Example, made: Example) -> None:
         return  # so that a step may add noise to points
     for points in (each for each in after if not sided or each[:, 2].all()):
         unswapped = sided and mirrored and _winding(points[:, :2]) < 0 and distance(points, spots) <= marker.SLACK
-        problem = "it mirrors the picture, but left and right keypoints are not swapped. Call `example.mirror()` once."
+        problem = "it mirrors the picture, but left and right keypoints are not swapped. Leave that to `example.warp`."
         require(not unswapped, problem)
         near = distance(points, places) <= 2 * marker.SLACK + moved / 3
         require(near, f"the picture moves, but {_called(name)} does not follow it. {_REMEDY}")

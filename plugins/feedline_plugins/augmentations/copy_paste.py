@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.augmentations.mix import partner_of_same_size
+from feedline_plugins.augmentations.mix import Mixing, partner_of_same_size
 
 
 @dataclass(frozen=True)
-class CopyPaste(feedline.Augmentation):
+class CopyPaste(Mixing):
     """Paste instances of another picture onto this one, cut out by their masks, as in Simple Copy-Paste.
 
     The other picture passes through the steps before this one, so put it after the scale jitter. Masks and keypoints
-    under the pasted pixels are cleared, and upright boxes shrink to what is left of their mask.
+    under the pasted pixels are cleared, and upright boxes shrink to what is left of their mask. Labels of the
+    whole row are blended by area, as in `mixup`.
     """
 
     chance: feedline.Fraction = 0.5
@@ -27,9 +28,6 @@ class CopyPaste(feedline.Augmentation):
     crowd: str = "is_crowd"
     """The flags of crowds, where the format gives them."""
 
-    def examples_per_row(self) -> int:
-        return 2
-
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         masks = example.find(feedline.Masks).get(self.field)
         if masks is None or masks.axes != ("instances",) or masks.view != example.view:
@@ -39,7 +37,7 @@ class CopyPaste(feedline.Augmentation):
             raise feedline.ConfigError(problem, "field")
         other = self._chosen(partner_of_same_size(example, rng).settle(), rng)
         where = tf.reduce_max(other[self.field], 0) > 0
-        return self._under(example.settle(), where).paste(other, where)
+        return self._under(self.softened(example).settle(), where).paste(other, where)
 
     def _chosen(self, other: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         """The instances to paste. They are drawn first, so that only their masks need rendering."""

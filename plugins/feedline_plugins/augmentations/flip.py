@@ -19,4 +19,4 @@ class Flip(feedline.Augmentation):
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         height, width = example.size
         matrix = [[-1, 0, width], [0, 1, 0]] if self.direction == "horizontal" else [[1, 0, 0], [0, -1, height]]
-        return example.warp(matrix, cut=False).mirror()
+        return example.warp(matrix, cut=False)

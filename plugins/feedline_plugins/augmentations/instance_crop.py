@@ -59,8 +59,8 @@ class CropInstance(feedline.Augmentation):
         matrix = [[across, 0, left], [0, down, top]]
         example = example.without("boxes").set(crop_boxes=feedline.Boxes(tf.reshape(box, [4]), (), view=None))
         if self.mode == "loose":
-            return example.warp(matrix, size, cut=False)
-        return example.warp(matrix, tf.unstack(scaled)[::-1]).warp(np.eye(3), size, cut=False)
+            return example.warp(matrix, size, cut=False, may_mirror=False)
+        return example.warp(matrix, tf.unstack(scaled)[::-1], may_mirror=False).warp(np.eye(3), size, cut=False)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class FrameInstance(feedline.Augmentation):
         else:
             cos, sin = zoom * tf.cos(angle), zoom * tf.sin(angle)
             matrix = [[cos, sin, width / 2 - cos * x - sin * y], [-sin, cos, height / 2 + sin * x - cos * y]]
-        return example.without("boxes").warp(matrix, (height, width), cut=False)
+        return example.without("boxes").warp(matrix, (height, width), cut=False, may_mirror=False)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import tensorflow as tf
@@ -19,8 +19,12 @@ from feedline_plugins.boxes import area, instance_outlines
 
 
 @dataclass(frozen=True)
-class _Mixing(feedline.Augmentation):
+class Mixing(feedline.Augmentation, ABC):
     class_counts: dict[str, int] | None = feedline.derived()  # of the fields with one class for the whole row
+
+    @abstractmethod
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        """The mixed row, made from `softened(example)`."""
 
     def prepare(self, data: feedline.Survey) -> Self:
         names = [name for name, each in data.fields.items() if isinstance(each, feedline.Classes) and not each.axes]
@@ -30,24 +34,19 @@ class _Mixing(feedline.Augmentation):
         return 2
 
     def evaluate(self, example: feedline.Example) -> feedline.Example:
-        return self.with_shares(example, [example], [1.0])
+        return self.softened(example)
 
-    def with_shares(
-        self, example: feedline.Example, parts: Sequence[feedline.Example], shares: Sequence[Any]
-    ) -> feedline.Example:
-        """The example with soft labels from the classes of all parts."""
-        for name, count in (self.class_counts or {}).items():
-            soft = [part.field(name, feedline.Classes).softened(count) for part in parts]
-            value = tf.add_n([each.value * share for each, share in zip(soft, shares, strict=True)])
-            example = example.set(**{name: soft[0].with_value(value)})
-        return example
+    def softened(self, example: feedline.Example) -> feedline.Example:
+        """The example with shares in place of the row's class ids, so that they can be blended."""
+        counts = (self.class_counts or {}).items()
+        return example.set(**{name: example.field(name, feedline.Classes).softened(count) for name, count in counts})
 
 
 @dataclass(frozen=True)
-class Mosaic(_Mixing):
+class Mosaic(Mixing):
     """Four pictures that meet at a random point, each resampled once. In evaluation the picture is letterboxed.
 
-    A class for the whole row becomes soft labels, by the area that each picture shows.
+    Labels of the whole row are blended as in `mixup`, by the area that each picture shows.
     """
 
     scale: PositiveRange = (0.5, 1.5)
@@ -68,28 +67,30 @@ class Mosaic(_Mixing):
         tiles: list[feedline.Example] = []
         parts = []
         for before in np.array([[1, 1], [1, 0], [0, 1], [0, 0]], np.float32):  # above and left of the meeting point
-            part = example.partner(rng) if tiles else example
+            part = example.partner(rng) if tiles else self.softened(example)
             scaled, sides = fitted(part, size, factor), center * before + (size - center) * (1 - before)
             tile = place(part, scaled, tf.unstack(sides), (scaled - sides) * before)
             tile = _keep_visible(tile, self.min_visible)
             tiles.append(tile)
             parts.append(window(tile, center * (before - 1), size))
-        mosaic = parts[0].combine(parts[1:], _two_by_two, sources=tiles)
-        if not self.class_counts:
-            return mosaic
-        areas = tf.stack([area(tile.window()) for tile in tiles])
-        return self.with_shares(mosaic, parts, tf.unstack(tf.math.divide_no_nan(areas, tf.reduce_sum(areas))))
+
+        def shares() -> list[tf.Tensor]:
+            areas = tf.stack([area(tile.window()) for tile in tiles])
+            return tf.unstack(tf.math.divide_no_nan(areas, tf.reduce_sum(areas)))
+
+        return parts[0].combine(parts[1:], _two_by_two, sources=tiles, shares=shares)
 
     def evaluate(self, example: feedline.Example) -> feedline.Example:
         return super().evaluate(letterboxed(example, self.size or example.image_size))
 
 
 @dataclass(frozen=True)
-class Mixup(_Mixing):
+class Mixup(Mixing):
     """Blend the picture with another, which is stretched to its size. The row gets the instances of both.
 
-    A class for the whole row becomes soft labels, float32 [classes], in evaluation too. The row's own
-    picture gets the larger share, and a class map stays that picture's. Depth and flow labels are refused.
+    Floats that label the whole row are blended too, and its class becomes soft labels, float32 [classes], in
+    evaluation too. The row's own picture gets the larger share, and a class map stays that picture's. Other labels
+    that cannot be blended, such as depth and flow, are refused.
     """
 
     alpha: PositiveFloat = 0.2
@@ -98,15 +99,14 @@ class Mixup(_Mixing):
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         share = _beta(self.alpha, rng)
         share = tf.maximum(share, 1 - share)
-        other = partner_of_same_size(example, rng)
-        return self.with_shares(example.blend(other, share), [example, other], [share, 1 - share])
+        return self.softened(example).blend(partner_of_same_size(example, rng), share)
 
 
 @dataclass(frozen=True)
-class Cutmix(_Mixing):
+class Cutmix(Mixing):
     """Replace a rectangle by the same part of another picture, with its instances.
 
-    Masks and keypoints under it are cleared. A class for the whole row becomes soft labels by area, as in `mixup`.
+    Masks and keypoints under it are cleared. Labels of the whole row are blended by area, as in `mixup`.
     """
 
     alpha: PositiveFloat = 1.0
@@ -122,10 +122,13 @@ class Cutmix(_Mixing):
         box = tf.concat([start[::-1], end[::-1]], 0)
         patch = window(partner_of_same_size(example, rng), start, tf.unstack(end - start))
         patch = _keep_visible(patch, self.min_visible)
-        parts = [self._without_covered(example, box), window(patch, -start, example.size)]
-        mixed = parts[0].paste(parts[1], covered(box[None], example.size))
-        share = area(box) / tf.reduce_prod(extent)
-        return self.with_shares(mixed, parts, [1 - share, share])
+
+        def shares() -> list[tf.Tensor]:
+            share = area(box) / tf.reduce_prod(extent)
+            return [1 - share, share]
+
+        under = self._without_covered(self.softened(example), box)
+        return under.paste(window(patch, -start, example.size), covered(box[None], example.size), shares)
 
     def _without_covered(self, example: feedline.Example, box: tf.Tensor) -> feedline.Example:
         example = example.settle()

@@ -36,6 +36,7 @@ class PerInstance(feedline.Augmentation):
             left_out = example.length("instances") - tf.size(chosen)
             example = example.count("dropped_instances", tf.where(example.row.part == 0, left_out, 0))
         single = example.take("instances", index)
+        single = single.set(**{name: replace(single.fields[name], bookkeeping=True) for name in _notes(example)})
         if self.keep_source:
             labels = {
                 name: found
@@ -43,7 +44,7 @@ class PerInstance(feedline.Augmentation):
                 if found.has_outline or found.parts_axis
             }
             frozen = {f"source_{name}": replace(found, view=None) for name, found in labels.items()}
-            single = single.set(**frozen, source_size=tf.stack(single.extent))
+            single = single.set(**frozen, source_size=feedline.Field(tf.stack(single.extent), bookkeeping=True))
         return single.set(**_others(example, index)) if self.others else single
 
     def _chosen(self, example: feedline.Example) -> tf.Tensor:
@@ -54,10 +55,21 @@ class PerInstance(feedline.Augmentation):
         return tf.cast(tf.where(labelled >= self.min_keypoints)[:, 0], tf.int32)
 
 
+def _notes(example: feedline.Example) -> list[str]:
+    """The plain fields that a mix must leave alone: an instance's flags and ids, and all that goes with keypoints."""
+    posed = bool(example.find(feedline.Keypoints))
+    return [
+        name
+        for name, found in example.fields.items()
+        if type(found) is feedline.Field and "instances" in found.axes
+        if posed or (found.value.shape.rank == 1 and not found.value.dtype.is_floating)
+    ]
+
+
 def _others(example: feedline.Example, index: tf.Tensor) -> dict[str, feedline.Field]:
     rest = tf.where(tf.range(example.length("instances")) != index)[:, 0]
     return {
-        f"other_{name}": replace(found.take("instances", rest), axes=("others", *found.axes[1:]))
+        f"other_{name}": replace(found.take("instances", rest), axes=("others", *found.axes[1:]), bookkeeping=True)
         for name, found in example.fields.items()
         if found.axes[:1] == ("instances",)
         if name in example.find(feedline.Keypoints) or name not in example.find(feedline.Planar)

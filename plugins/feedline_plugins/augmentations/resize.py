@@ -91,4 +91,4 @@ def place(example: feedline.Example, scaled: Any, size: tuple[Any, Any], offset:
     """Stretch the picture to (height, width) `scaled`, and take the window of `size` at (top, left) `offset`."""
     down, across = tf.unstack(tf.cast(scaled, tf.float32) / tf.stack(example.extent))
     top, left = tf.unstack(-tf.convert_to_tensor(offset))
-    return example.warp([[across, 0, left], [0, down, top]], size)
+    return example.warp([[across, 0, left], [0, down, top]], size, may_mirror=False)

@@ -74,4 +74,4 @@ class RandomResizedCrop(feedline.Augmentation):
 def _zoom(example: feedline.Example, corner: tf.Tensor, sides: tf.Tensor, size: tuple[int, int]) -> feedline.Example:
     scale = size / sides
     (down, across), (top, left) = tf.unstack(scale), tf.unstack(-corner * scale)
-    return example.warp([[across, 0, left], [0, down, top]], size)
+    return example.warp([[across, 0, left], [0, down, top]], size, may_mirror=False)

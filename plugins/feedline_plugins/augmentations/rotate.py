@@ -31,7 +31,7 @@ class _Slanting(feedline.Augmentation):
             for name, each in example.find(feedline.Boxes).items()
             if each.view == example.view
         }
-        return example.set(**ruled).warp(matrix)
+        return example.set(**ruled).warp(matrix, may_mirror=False)
 
     def about_center(self, example: feedline.Example, linear: Any, right: Any = 0, down: Any = 0) -> feedline.Example:
         (a, b), (c, d) = linear
@@ -121,4 +121,4 @@ class QuarterTurn(feedline.Augmentation):
         y, x = (side / 2 for side in example.extent)
         middle, center = tf.cast(height, tf.float32) / 2, tf.cast(width, tf.float32) / 2
         matrix = [[cos, sin, center - cos * x - sin * y], [-sin, cos, middle + sin * x - cos * y]]
-        return example.warp(matrix, (height, width), cut=False)
+        return example.warp(matrix, (height, width), cut=False, may_mirror=False)

@@ -87,7 +87,8 @@ def _pasted(small: tf.Tensor, boxes: tf.Tensor, height: int, width: int) -> tf.T
         down, across = _stretch(top, bottom, tf.shape(mask)[0], height), _stretch(left, right, tf.shape(mask)[1], width)
         return tf.cast(tf.matmul(down @ mask, across, transpose_b=True) > 0.5, tf.uint8)
 
-    return tf.map_fn(paste, (small, boxes), fn_output_signature=tf.uint8)
+    with tf.device("CPU:0"):  # a GPU would multiply in TF32
+        return tf.map_fn(paste, (small, boxes), fn_output_signature=tf.uint8)
 
 
 def _stretch(low: tf.Tensor, high: tf.Tensor, cells: tf.Tensor, side: int) -> tf.Tensor:

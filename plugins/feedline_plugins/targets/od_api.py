@@ -111,7 +111,8 @@ class OdApi(feedline.Target):
         if all(isinstance(side, int) for side in original.size):
             return example
         (height, width), (rows, columns) = self.size, original.extent
-        return replace(original.warp([[width / columns, 0, 0], [0, height / rows, 0]], self.size), view=example.view)
+        resized = original.warp([[width / columns, 0, 0], [0, height / rows, 0]], self.size, may_mirror=False)
+        return replace(resized, view=example.view)
 
     def _relaid(self, labels: feedline.Tensors) -> feedline.Tensors:
         def shares(points: tf.Tensor) -> tf.Tensor:

@@ -70,7 +70,9 @@ class MarsHeatmaps(Heatmaps):
         if self.background:
             across, down = self.profiles(labels["other_keypoints"], self._sigma(labels, "other_area"))
             counted = labels["other_keypoints_visibility"] >= (1 if self.background_occluded else 2)
-            others = tf.einsum("bnyk,bnxk->byxk", down * tf.cast(counted, tf.float32)[:, :, None], across)
+            # In float64, since a GPU multiplies float32 in TF32.
+            down = tf.cast(down, tf.float64) * tf.cast(counted, tf.float64)[:, :, None]
+            others = tf.cast(tf.einsum("bnyk,bnxk->byxk", down, tf.cast(across, tf.float64)), tf.float32)
             encoded["background_heatmaps"] = self.stacked(others + tf.gather(maps + others, self.counterparts, axis=-1))
         return encoded
 
