@@ -5,18 +5,36 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 
 import feedline
 from feedline.trainers.run_folder import open_run
-from release_support import CONFIGS, RUN, SAVED_STEP, STEPS, Pinned, observed, pipeline, promised
+from release_support import (
+    CONFIGS,
+    MIXING_STEPS,
+    PICTURED,
+    RUN,
+    SAVED_STEP,
+    STEPS,
+    Pinned,
+    PinnedClassifier,
+    observed,
+    picture,
+    pipeline,
+    promised,
+)
+from support import batches
 
-RELEASES = [path.parent for path in Path(__file__).parent.glob("*/promised.json")]
+RELEASES = [Path(__file__).parent / name for name in ("36c4e0c", "34e8267")]
+LATEST = RELEASES[-1]  # it has the records of all before it, which a state's checksums prove
 CHANGED_DEFAULTS = {
     "key data.split": "auto",  # which is still `all` for data that states no splits
     "key format example.fields.NAME.channels": "null",  # by kind, and still 3 for an image
     "key format example.fields.NAME.pad_value": "null",  # by kind, and still 0 for all that the release had
 }
+SLOW = MIXING_STEPS.keys() - {"mosaic"}
+TOLERANCES = {"record": 0, "transform": 2e-3, "boxes": 0.05, "brightness": 0.02, "classes": 2e-3, "masks": 3}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -25,35 +43,42 @@ def release(request, monkeypatch):
     return request.param
 
 
-def as_version_1(state):
-    assert state["fingerprint"].pop("data.repair_boxes") is False
-    return state | {"version": 1}
+def as_version(version, state):
+    if version == 1:
+        assert state["fingerprint"].pop("data.repair_boxes") is False
+    return state | {"version": version}
 
 
 def assert_same(steps, expected):
-    assert [step["record"] for step in steps] == [step["record"] for step in expected]
-    for name, tolerance in {"transform": 2e-3, "boxes": 0.05, "brightness": 0.02}.items():
-        np.testing.assert_allclose([s[name] for s in steps], [s[name] for s in expected], atol=tolerance, err_msg=name)
+    assert len(steps) == len(expected)
+    for name in expected[0] if expected else ():
+        found, wanted = ([step[name] for step in each] for each in (observed(steps), expected))
+        np.testing.assert_allclose(found, wanted, atol=TOLERANCES[name], err_msg=name)
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "buckets_of_7_and_14"])
-def test_rows_draws_and_states_are_the_releases(release, name):
-    pinned, pipe = json.loads((release / f"{name}.json").read_text()), pipeline(name)
-    assert_same(observed(pipe), pinned["steps"])
-    assert_same(observed(pipe.resume(pinned["state"]), STEPS - SAVED_STEP), pinned["steps"][SAVED_STEP:])
-    assert as_version_1(pipe.state(SAVED_STEP)) == pinned["state"]
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CONFIGS])
+def test_rows_draws_pixels_and_states_are_the_releases(name, monkeypatch):
+    monkeypatch.chdir(LATEST)
+    pins = [json.loads(path.read_text()) for folder in RELEASES for path in folder.glob(f"{name}.json")]
+    pipe = pipeline(name)
+    afresh, resumed = batches(pipe, STEPS), batches(pipe.resume(pins[-1]["state"]), STEPS - SAVED_STEP)
+    for pinned in pins[-1:] if name == "buckets_of_7_and_14" else pins:  # there, the first release left rows out
+        assert_same(afresh, pinned["steps"])
+        assert_same(resumed, pinned["steps"][SAVED_STEP:])
+    for pinned in pins:
+        assert as_version(pinned["state"]["version"], pipe.state(SAVED_STEP)) == pinned["state"]
+        assert pipe.resume(pinned["state"]).state(STEPS) == pipe.resume(pins[-1]["state"]).state(STEPS)
+    for features, _ in (afresh[SAVED_STEP], resumed[0]) if name in PICTURED else ():
+        np.testing.assert_allclose(picture(features).astype(int), PIL.Image.open(f"{name}.png"), atol=1)
 
 
-@pytest.mark.slow
-def test_buckets_whose_sizes_share_a_factor_resume_as_released_but_start_afresh_with_every_row(release, caplog):
-    pinned, pipe = json.loads((release / "buckets_of_7_and_14.json").read_text()), pipeline("buckets_of_7_and_14")
-    resumed = pipe.resume(pinned["state"])
-    assert_same(observed(resumed, STEPS - SAVED_STEP), pinned["steps"][SAVED_STEP:])
-    assert "only 3 of its 21 rows" in caplog.text
-    assert_same(observed(pipe.resume(resumed.state(9)), 3), pinned["steps"][9:])
-    afresh = observed(pipe, 21)
-    assert np.bincount(np.ravel([step["record"] for step in afresh])).tolist() == [4] * 21
-    assert_same(observed(pipe.resume(pipe.state(19)), 2), afresh[19:])
+def test_a_run_whose_buckets_left_rows_out_goes_on_with_all_rows(monkeypatch):
+    monkeypatch.chdir(LATEST)
+    first, second = (json.loads((folder / "buckets_of_7_and_14.json").read_text())["state"] for folder in RELEASES)
+    pipe = pipeline("buckets_of_7_and_14")
+    records = [features["record"] for features, _ in batches(pipe.resume(first), 21)]
+    assert set(np.ravel(records)) == set(range(21))
+    assert pipe.resume(second | {"shrunk_buckets": True}).state(9) == pipe.resume(first).state(9) == pipe.state(9)
 
 
 def test_a_run_folder_resumes_to_the_same_weights(release, command, own_registry, tmp_path, monkeypatch):
@@ -62,7 +87,8 @@ def test_a_run_folder_resumes_to_the_same_weights(release, command, own_registry
     status, printed = command("train", *RUN, "train.steps=9", "train.resume=run")
     assert status == 0, printed
     with np.load("run/checkpoint.npz") as found, np.load("resumed/checkpoint.npz") as expected:
-        assert as_version_1(json.loads(str(found["state"]))) == json.loads(str(expected["state"]))
+        state = json.loads(str(expected["state"]))
+        assert as_version(state["version"], json.loads(str(found["state"]))) == state
         for name in (name for name in expected if name.startswith("variable_")):
             np.testing.assert_allclose(found[name], expected[name], rtol=0.02, atol=1e-4)
     losses = (json.loads(Path(folder, "metrics.json").read_text())["loss"] for folder in ("run", "resumed"))
@@ -90,12 +116,28 @@ def test_a_run_folder_evaluates(release, command, own_registry, monkeypatch):
     assert json.JSONDecoder().raw_decode(printed)[0]["loss"] == pytest.approx(np.concatenate(losses).mean(), rel=1e-4)
 
 
+@pytest.mark.slow
+def test_a_run_folder_gives_the_figures_and_class_names_of_its_best_epoch(command, own_registry, tmp_path, monkeypatch):
+    feedline.register(PinnedClassifier)
+    monkeypatch.chdir(shutil.copytree(LATEST, tmp_path / "copy"))
+    status, printed = command("evaluate", "classifier", "--json")
+    assert status == 0, printed
+    figures = json.loads(Path("classifier_figures.json").read_text())
+    assert json.JSONDecoder().raw_decode(printed)[0] == pytest.approx(figures, abs=0.02)
+    assert figures["loss"] == pytest.approx(json.loads(Path("classifier/best.json").read_text())["value"])
+    status, printed = command("predict", "classifier", "pets/val", "--no-pictures", "--out", "found")
+    assert status == 0, printed
+    found, pinned = (json.loads(Path(each, "results.json").read_text()) for each in ("found", "classifier_predictions"))
+    for entry, wanted in zip(found, pinned, strict=True):
+        assert {key: entry[key] for key in wanted} == {key: pytest.approx(wanted[key], abs=0.02) for key in wanted}
+
+
 def test_a_run_folders_config_still_builds_the_pipeline_of_its_checkpoint(release):
     from omegaconf import OmegaConf
 
     with np.load("run/checkpoint.npz") as stored:
         state = json.loads(str(stored["state"]))
-    assert as_version_1(feedline.Pipeline(OmegaConf.load("run/config.yaml")).state(4)) == state
+    assert as_version(state["version"], feedline.Pipeline(OmegaConf.load("run/config.yaml")).state(4)) == state
 
 
 def test_convert_writes_the_same_records(release, command, tmp_path):
@@ -108,7 +150,7 @@ def test_names_signatures_keys_and_flags_are_kept(release):
     then, now = json.loads((release / "promised.json").read_text()), promised()
     assert sorted(then.keys() - now.keys()) == []
     keys = [name for name in then if name.startswith("key ")]
-    assert {name: now[name] for name in keys if now[name] != then[name]} == CHANGED_DEFAULTS
+    assert {name: now[name] for name in keys if now[name] not in (then[name], CHANGED_DEFAULTS.get(name))} == {}
     callables = [name for name in then if name.startswith("feedline.") and then[name] is not None]
     assert [(name, then[name], now[name]) for name in callables if not accepts(now[name], then[name])] == []
 
