@@ -54,11 +54,11 @@ class Sampler:
 
         return Dataset.range(first_step, end, chunk).map(keys).unbatch()
 
-    def row(self, group: Any, place: tf.Tensor, shrunk_by: int = 1) -> tf.Tensor:
+    def row(self, group: Any, place: tf.Tensor) -> tf.Tensor:
         """The row at a place among those of a group."""
         if not self._plan.bucketed:
             return place
-        first = tf.gather((np.cumsum(self._sizes) - self._sizes) // shrunk_by, group)
+        first = tf.gather(np.cumsum(self._sizes) - self._sizes, group)
         return tf.cast(tf.gather(self._bucket_rows, first + place), tf.int64)
 
     def _in_turn(self, positions: tf.Tensor) -> RowKey:
@@ -76,7 +76,6 @@ class Sampler:
         turns = sizes if bucketed else np.maximum(np.round(weights / weights.sum() * _MIX_PERIOD), 1).astype(int)
         turns = turns // np.gcd.reduce(turns)
         unit = self._settings.global_batch if bucketed else 1
-        shrunk_by = self._plan.bucket_factor if self._plan.shrunk_buckets else 1
         period = _spread(turns)
         schedule = large_tensor(lambda: [period], tf.int32, list(period.shape), self._plan.portable)
 
@@ -84,10 +83,10 @@ class Sampler:
             turn = positions // unit
             group, rank = tf.unstack(tf.cast(tf.gather(schedule, turn % turns.sum()), tf.int64), axis=-1)
             taken = (turn // turns.sum() * tf.gather(turns, group) + rank) * unit + positions % unit
-            size = tf.gather(sizes // shrunk_by, group)
+            size = tf.gather(sizes, group)
             visit = taken // size
             secret = _scramble(_scramble(visit + stable_hash(self._settings.seed, "order")) + group)
-            row = self.row(group, permute(taken % size, size, secret), shrunk_by)
+            row = self.row(group, permute(taken % size, size, secret))
             return row_key(row, epoch=positions // self._plan.rows, visit=visit, group=group)
 
         return at

@@ -4,8 +4,7 @@ Version 1 differs from version 2 in three ways, and still resumes:
 
 - Its fingerprint lacks `data.repair_boxes`, which is then not compared.
 - It took any text that named a file in the working folder for a path.
-- Buckets whose sizes share a factor were each taken to be smaller by that factor, so that training never got most
-  rows. Such a run goes on with the rows that it had, is warned, and passes this on as `shrunk_buckets`.
+- Where the sizes of buckets shared a factor, training got only a part of the rows. Such a run goes on with all.
 """
 
 from __future__ import annotations
@@ -31,8 +30,7 @@ _CONTENTS = re.compile(r"(image_size|pixels|augment|the order of augment|padding
 
 
 def state_of(plan: Plan, step: int, position: int) -> dict[str, Any]:
-    state = {"version": VERSION, "step": step, "position": position, "fingerprint": fingerprint(plan)}
-    return state | ({"shrunk_buckets": True} if plan.shrunk_buckets else {})
+    return {"version": VERSION, "step": step, "position": position, "fingerprint": fingerprint(plan)}
 
 
 def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
@@ -100,13 +98,7 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan, accept_changes: bool = Fa
         raise ConfigError(f"cannot resume, since the rows would differ: {'; '.join(changes.values())}. {remedy}")
     if changes:
         log.info(f"Going on from the same place in the data, though {'; '.join(changes.values())}.")
-    shrunk = plan.bucket_factor > 1 and (state["version"] == 1 or state.get("shrunk_buckets", False))
-    if shrunk:
-        log.warning(
-            f"By a fault in the Feedline that saved this run, its buckets give only {plan.rows // plan.bucket_factor} "
-            f"of its {plan.rows} rows. It goes on with those. Start a new run to train on all."
-        )
-    return dataclasses.replace(plan, shrunk_buckets=shrunk)
+    return plan
 
 
 def _is_path(key: str, value: str | os.PathLike[str]) -> bool:

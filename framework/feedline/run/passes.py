@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -78,8 +79,13 @@ class LabelPass:
         self._graph = RowGraph(dataset, lambda program, key: {"value": tf.convert_to_tensor(work(program, key))})
         graph = self._graph.function.graph.as_graph_def()
         bodies = [graph.node, *(body.node_def for body in graph.library.function)]
-        self.digest = _digest(bodies)
-        self.calls_python = any("PyFunc" in node.op and OWN_PYTHON not in node.name for body in bodies for node in body)
+        captured = self._graph.function.captured_inputs
+        values = [each for each in captured if each.dtype not in (tf.resource, tf.variant)]
+        self.digest = _digest(graph, values)
+        # What a lookup table or a variable holds is as hidden from the digest as what Python does.
+        self.calls_python = len(values) < len(captured) or any(
+            "PyFunc" in node.op and OWN_PYTHON not in node.name for body in bodies for node in body
+        )
         self.reads_files = any(node.op == "ReadFile" for body in bodies for node in body)
 
     def run(self, earlier: Arrays | None = None) -> Arrays:
@@ -119,21 +125,33 @@ def trace(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], Result]) ->
     return results[0]
 
 
-def _digest(bodies: list[Any]) -> str:
-    """Changes with the ops, wiring and constants of a traced function's bodies, but not with their generated names."""
-    digest = hashlib.sha256()
-    summaries = (
-        b"".join(
-            f"{node.op}{list(node.input) if node.op != 'NoOp' else ''}".encode()
-            + b"".join(
-                value.SerializeToString(deterministic=True)
-                for name, value in sorted(node.attr.items())
-                if not (name.startswith("_") or name == "token" or value.func.name or value.list.func)
-            )
-            for node in body
-        )
-        for body in bodies
-    )
-    for summary in sorted(summaries):
-        digest.update(summary)
-    return digest.hexdigest()
+def _digest(graph: Any, captured: list[tf.Tensor]) -> str:
+    """Changes with the ops, wiring and constants of a traced function, but not with its generated names."""
+    functions = {each.signature.name: each for each in graph.library.function}
+
+    def body(nodes: Any, arguments: Sequence[str] = (), results: Sequence[str] = ()) -> str:
+        numbers = {name: number for number, name in enumerate([*arguments, *(node.name for node in nodes)])}
+
+        def wires(names: Sequence[str]) -> object:
+            data = (name.partition(":") for name in names if name[0] != "^")
+            waits_for = sorted(numbers[name[1:]] for name in names if name[0] == "^")  # these come in any order
+            return [(numbers[name], output) for name, _, output in data], waits_for
+
+        summary = [(node.op, wires(node.input), attributes(node.attr)) for node in nodes]
+        return hashlib.sha256(repr((len(arguments), summary, wires(results))).encode()).hexdigest()
+
+    def attributes(values: Mapping[str, Any]) -> object:
+        return [(name, attribute(values[name])) for name in sorted(values) if name[0] != "_" and name != "token"]
+
+    def attribute(value: Any) -> object:
+        called = [function(each.name) for each in (value.func, *value.list.func) if each.name]
+        return called or hashlib.sha256(value.SerializeToString(deterministic=True)).digest()
+
+    @functools.cache
+    def function(name: str) -> str:
+        found = functions[name]
+        results = [found.ret[each.name] for each in found.signature.output_arg]
+        return body(found.node_def, [each.name for each in found.signature.input_arg], results)
+
+    values = (tf.io.serialize_tensor(each).numpy() for each in captured)
+    return hashlib.sha256(b"".join([body(graph.node).encode(), *values])).hexdigest()
