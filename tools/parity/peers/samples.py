@@ -28,12 +28,12 @@ def of_labels(shares):
 
 def of_boxes(sides, photos):
     """From each box's width and height, and the number of the photo that it came from."""
-    areas = sides.prod(1)
+    areas = sides.prod(1).round()  # so that the share of a single photo is exactly 1
     return {
         "objects for each row": len(sides),
         "box size": np.sqrt(areas),
         "box width over height": sides[:, 0] / sides[:, 1],
-        "mixing share": np.bincount(photos.astype(int), areas).max() / areas.sum() if len(sides) else [],
+        "mixing share": np.bincount(photos.astype(int), areas).max() / areas.sum() if areas.any() else [],
     }
 
 
