@@ -11,7 +11,8 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.sources.checksums import with_checksums
+from feedline.pipeline import plan_of
+from feedline.sources.checksums import checksum_of, with_checksums
 from support import NUMBER_FORMAT, encoded, index_of, smooth_image, write_records
 
 
@@ -80,24 +81,24 @@ def test_without_python_records_of_the_same_lengths_are_noticed(tmp_path, read):
         list(dataset)
 
 
-def test_checksums_pass_over_damage_and_are_made_once(tmp_path, monkeypatch):
-    path = tmp_path / "a.tfrecord"
-    sound = with_checksums(index_of(write(path)), 1).checksums
-    assert len(set(sound)) == 400
+@pytest.mark.usefixtures("own_cache")
+def test_checksums_pass_over_damage_and_are_made_once_for_each_file(tmp_path, monkeypatch):
+    sound, path = write(tmp_path / "a.tfrecord", 500), tmp_path / "b.tfrecord"
+    records = [record for file in (sound, write(path)) for record in tf.data.TFRecordDataset(file)]
     data = bytearray(path.read_bytes())
     data[index_of(path).source.offsets()[7] + 14] ^= 1
     path.write_bytes(data)
+    with_checksums(index_of(sound))
     for _ in range(2):
-        assert np.flatnonzero(with_checksums(index_of(path), 1).checksums != sound).tolist() == [7]
+        assert np.flatnonzero(with_checksums(index_of(tmp_path)).checksums != checksum_of(records)).tolist() == [407]
         monkeypatch.setattr("feedline.sources.checksums.scanner", None)
+        path.touch()
 
 
-def test_large_data_is_not_read_in_advance_and_the_run_says_so(tmp_path, caplog):
-    index = index_of(write(tmp_path / "a.tfrecord"))
-    assert with_checksums(index, 0).checksums is None
-    assert not caplog.text
-    assert with_checksums(index, 1e-6).checksums is None
-    assert "above `data.checksums_gb`" in caplog.text
+def test_a_config_that_names_the_former_limit_of_checksums_gets_them_all_the_same(tmp_path):
+    data = {"files": write(tmp_path / "a.tfrecord"), "checksums_gb": 0}
+    pipe = feedline.Pipeline({"data": data, "format": NUMBER_FORMAT, "renderer": "graph"})
+    assert len(set(plan_of(pipe).datasets[0].index.checksums)) == 400 and not pipe.settings.data.earlier_rules
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -43,7 +43,7 @@ class Data:
     training, and its validation or else its test split in evaluation; without splits, it is `all`. Where the data
     holds none out, `train` and `validation` divide records by a hash of their source id, or else of their bytes."""
     validation_fraction: Fraction = 0.1
-    """The share of records on the validation side of the hash split."""
+    """The share of records on the validation side of the hash split. Set where it has no effect, it is refused."""
     image_dir: str | None = None
     """Where images are found by file name, for records that hold no image bytes."""
     repair_boxes: bool = False
@@ -59,8 +59,9 @@ class Data:
     """The source or importer that reads `files`: its name, or `name` and its options. Unset: told by their contents."""
     local_copy_gb: NonNegativeFloat = 100
     """The room in the cache folder for local copies of remote, compressed and slowly seeking files."""
-    checksums_gb: NonNegativeFloat = 20
-    """With `renderer=graph`, TFRecord data up to this size is read once in advance, so that a run notices changes."""
+    earlier_rules: bool = False
+    """True in runs that an earlier release stored, so that they keep their rows: the names of TFRecord files and in
+    globs state no splits, held-out images stay in training, and an option at its default counts as unset."""
 
     def __post_init__(self) -> None:
         if self.mix and self.files is not None:
@@ -90,7 +91,8 @@ class Pixels:
     accurate_jpeg: bool = True
     """Decode JPEG as Pillow and OpenCV do. False takes TensorFlow's faster default, and the `graph` renderer."""
     exif: Literal["error", "apply", "ignore"] = "error"
-    """An image with an orientation tag: a fault, turned upright before its labels apply, or used as stored."""
+    """An image with an orientation tag: a fault, turned upright before its labels apply, or used as stored.
+    Unset, an importer may choose."""
     check_size: bool = True
     """Treat it as a fault when an image has another size than its record states."""
     cache_gb: NonNegativeFloat = 0
@@ -217,5 +219,41 @@ COMMAND_KEYS = ("model", "trainer", "train", "preview", "bench", "check", "matri
 """Keys that commands read and check, and that a pipeline passes over."""
 
 
+_NULL_IF_UNSET = {
+    "data": "validation_fraction",
+    "pixels": "exif",
+}  # where it matters whether the user chose the default
+
+
+def default_config() -> dict[str, Any]:
+    """What every Hydra config starts from."""
+    config = asdict(Settings())
+    return config | {group: config[group] | {key: None} for group, key in _NULL_IF_UNSET.items()}
+
+
 def pipeline_keys(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if key not in COMMAND_KEYS}
+    """Those that differ from `default_config`, and so were set."""
+    return _changed(
+        {key: value for key, value in upgraded(config).items() if key not in COMMAND_KEYS}, default_config()
+    )
+
+
+def upgraded(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The config in today's keys. One that an earlier release stored has every key of its time."""
+    if not (isinstance(data := config.get("data"), Mapping) and "checksums_gb" in data):
+        return dict(config)
+    stored = data.keys() ^ asdict(Data()).keys() == {"checksums_gb", "earlier_rules"}
+    data = {key: value for key, value in data.items() if key != "checksums_gb"}
+    return {**config, "data": data | ({"earlier_rules": True} if stored else {})}
+
+
+def _changed(node: Any, defaults: Any) -> Any:
+    if not (isinstance(node, Mapping) and isinstance(defaults, dict)):
+        return node
+    same = [key for key, value in defaults.items() if key in node and _text(node[key]) == _text(value)]
+    return {key: _changed(value, defaults.get(key)) for key, value in node.items() if key not in same}
+
+
+def _text(value: Any) -> str:
+    """Equal for a list and a tuple, but not for 1 and true."""
+    return repr(list(value) if isinstance(value, tuple) else value)

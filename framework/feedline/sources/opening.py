@@ -60,7 +60,7 @@ def open_index(splits: Splits, settings: Settings) -> Index:
     index = _open(splits, split, settings)
     _report(index)
     if settings.renderer == "graph" and index.has_ops:
-        index = with_checksums(index, settings.data.checksums_gb)
+        index = with_checksums(index)
     if split.opposite:
         return replace(index, opposite=functools.partial(_open, splits, Split(split.opposite), settings))
     return index
