@@ -63,6 +63,20 @@ def test_shift(wrap, length):
     assert -320 <= min(delays) < 0 < max(delays) <= 320
 
 
+def test_stored_loudness_follows_the_gain():
+    start = sound(noise(40)).set(loudness_db=feedline.Frames([-30.0, -20], hop=20))
+    end = step("audio_gain", db=[-6, -6]).apply(start, feedline.Rng())
+    assert end["loudness_db"].numpy().tolist() == [-36, -26]
+
+
+@pytest.mark.parametrize("name", ["audio_gain", "audio_noise"])
+def test_a_change_that_a_spectrogram_would_miss_is_refused(name):
+    start = step("log_mel").apply(sound(noise(1000)), OFF)
+    with pytest.raises(feedline.ConfigError, match="before: log_mel"):
+        step(name).apply(start, feedline.Rng())
+    assert not np.array_equal(step(name, after_spectrogram=True).apply(start, feedline.Rng())["audio"], start["audio"])
+
+
 def test_gain_and_noise_have_their_stated_levels():
     samples = noise(20000) * 0.1
     louder = step("audio_gain", db=[20, 20]).apply(sound(samples), feedline.Rng())["audio"]

@@ -88,6 +88,24 @@ def test_a_bug_in_a_hook_names_the_field_and_its_kind(hooks, reason, traced):
         tf.function(settled, autograph=False)() if traced else settled()
 
 
+@pytest.mark.parametrize("hook", ["concat", "hidden", "merge", "mixed"])
+def test_a_bug_in_a_hook_of_a_mix_names_the_field(hook):
+    base, axes = (feedline.Field, ()) if hook == "mixed" else (Spots, ("instances",))
+    start = example(image=feedline.Image(PICTURE), x=type("Broken", (base,), {hook: None})([[3.0, 4]], axes))
+    with pytest.raises(feedline.PluginError, match=r"^the kind Broken of the field 'x' has a bug: TypeError"):
+        start.when(tf.constant(True), lambda each: each.paste(start, np.ones((24, 40), bool)))
+
+
+@pytest.mark.parametrize("hook", ["draw", "from_outputs", "stand_in"])
+def test_a_bug_in_a_hook_of_the_way_back_names_the_field(hook, own_registry):
+    feedline.register(type("Broken", (Spots,), {hook: None}))
+    fields = {"image": {"kind": "image"}, "x": {"kind": "broken", "axis": "instances", "shape": [2]}}
+    config = {"format": {"name": "example", "fields": fields}, "padding": {"name": "fit"}, "mode": "eval"}
+    pipe = feedline.Pipeline(config | {"batch_size": 1}, source=[{"image": PICTURE, "x": [3.0, 4]}])
+    with pytest.raises(feedline.PluginError, match="the kind Broken of the field 'x' has a bug: TypeError"):
+        pipe.preprocess([PICTURE]) if hook == "stand_in" else pipe.draw(*next(iter(pipe.dataset())))
+
+
 @pytest.mark.parametrize("step", [{"mosaic": {}}, {"cutmix": {}}, {"mixup": {"alpha": 32}}])
 def test_a_third_partys_raster_is_mixed_or_refused(step):
     made = changed(with_partner(lambda level: Heat(np.full((24, 40), level * 100, np.uint16))), step)

@@ -175,6 +175,10 @@ class Padding(Plugin):
         """Of one bucket's policy: what its rows' augmentations get in place of the config's `image_size`."""
         return None
 
+    def must_fit(self) -> Mapping[str, str]:
+        """The axes that it may not clip, each with the option that would state a size. A longer row ends the run."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Target(Plugin):

@@ -68,22 +68,40 @@ class AudioShift(feedline.Augmentation):
         return example.take(axis, (tf.range(length) - delay) % ring)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _OnSamples(feedline.Augmentation):
+    after_spectrogram: bool = False
+    """Allow it after a step such as `log_mel`, whose spectrogram then shows the sound as it was before."""
+
+    def samples(self, example: feedline.Example, name: str) -> tf.Tensor:
+        made = [each for each, frames in example.find(feedline.Frames).items() if frames.span is not None]
+        if made and not self.after_spectrogram:
+            raise feedline.ConfigError(
+                f"changes the sound after {made[0]!r} was made of it, which would not show that. Move it, as with "
+                "`before: log_mel`, or set `after_spectrogram: true` if that is meant."
+            )
+        return example.field(name, feedline.Waveform).value
+
+
 @dataclass(frozen=True)
-class AudioGain(feedline.Augmentation):
-    """Make the sound louder or softer. Samples are not clipped, and stored loudness features do not follow."""
+class AudioGain(_OnSamples):
+    """Make the sound louder or softer. Samples are not clipped."""
 
     db: Range = (-6.0, 6.0)
     """The range of the gain in decibels."""
     field: str = "audio"
     """The waveform."""
+    loudness: str = "loudness_db"
+    """A field in decibels, which follows the gain where the format gives it."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        samples = example.field(self.field, feedline.Waveform).value
-        return example.set(**{self.field: samples * 10 ** (rng.uniform(*self.db) / 20)})
+        samples, db = self.samples(example, self.field), rng.uniform(*self.db)
+        levels = {self.loudness: example[self.loudness] + db} if self.loudness in example else {}
+        return example.set(**{self.field: samples * 10 ** (db / 20)}, **levels)
 
 
 @dataclass(frozen=True)
-class AudioNoise(feedline.Augmentation):
+class AudioNoise(_OnSamples):
     """Add white Gaussian noise, at a level that is relative to the sound's own. Silence stays silent."""
 
     snr_db: Range = (10.0, 40.0)
@@ -92,7 +110,7 @@ class AudioNoise(feedline.Augmentation):
     """The waveform."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        samples = example.field(self.field, feedline.Waveform).value
+        samples = self.samples(example, self.field)
         level = tf.sqrt(tf.reduce_mean(tf.square(samples))) * 10 ** (rng.uniform(*self.snr_db) / -20)
         noise = tf.random.stateless_normal(tf.shape(samples), rng.seed(), stddev=level)
         return example.set(**{self.field: samples + tf.ensure_shape(noise, samples.shape)})

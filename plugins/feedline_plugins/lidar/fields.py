@@ -1,4 +1,4 @@
-"""Finding the 3D fields of an example, and the kinds that hold poses."""
+"""Finding the 3D fields of an example, and the kinds that hold poses and speeds."""
 
 from __future__ import annotations
 
@@ -29,6 +29,24 @@ class ToScene(feedline.Field):
 
     def move(self, matrix: tf.Tensor) -> Self:
         return replace(self, value=tf.matmul(matrix, self.value))
+
+
+@dataclass(frozen=True, eq=False)
+class Motion(feedline.Field):
+    """float32 [N, 2]: vectors along the ground, such as speeds. They turn and scale with the world."""
+
+    def move(self, matrix: tf.Tensor) -> Self:
+        return replace(self, value=tf.matmul(self.value, matrix[:2, :2], transpose_b=True))
+
+
+@dataclass(frozen=True, eq=False)
+class WithFlow(feedline.Field):
+    """float32 [P, F + 4]: features, each point's speed along x, y and z, and a class that is -1 where it has none."""
+
+    def move(self, matrix: tf.Tensor) -> Self:
+        features, flow, known = tf.split(self.value, [-1, 3, 1], -1)
+        flow = tf.where(known < 0, flow, tf.matmul(flow, matrix[:3, :3], transpose_b=True))
+        return replace(self, value=tf.concat([features, flow, known], -1))
 
 
 def name_of(example: feedline.Example, kind: type[feedline.Field]) -> str:
