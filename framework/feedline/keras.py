@@ -13,7 +13,7 @@ import tensorflow as tf
 from feedline.errors import ConfigError
 from feedline.pipeline import Pipeline
 from feedline.run.faults import raising_faults
-from feedline.trainers.checkpoint import Checkpoint
+from feedline.trainers.checkpoint import Checkpoint, counts_in
 from feedline.trainers.epochs import Epochs
 from feedline.trainers.export import predictor, write_saved_model
 from feedline.trainers.keras_adapter import EvaluationAdapter, TrainingAdapter
@@ -51,12 +51,14 @@ def fit(
     per_epoch = options.pop("steps_per_epoch", None) or pipe.steps_per_epoch
     first = options.pop("initial_epoch", 0) * per_epoch
     checkpoint = None if checkpoint_dir is None else Checkpoint(checkpoint_dir, checkpoint_every)
-    if checkpoint and (state := checkpoint.state()):
+    state = (checkpoint and checkpoint.state()) or {}
+    if checkpoint and state:
         pipe, first = pipe.resume(state, accept_changes=accept_changes), state["step"]
         checkpoint.restore(model)
     adapter, schedule = TrainingAdapter(model, pipe, inputs, outputs, then), Epochs(pipe, per_epoch, epochs, steps)
     verbose = options.setdefault("verbose", "auto")
     callbacks = run_callbacks(model, options.pop("callbacks", None), verbose, adapter, schedule, first, checkpoint)
+    callbacks.earlier = counts_in(state, pipe)
     with ExitStack() as stack:
         stack.enter_context(raising_faults())
         stack.enter_context(adapter.installed())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,10 +20,11 @@ from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.graph_mode import as_in_tf2, eagerly, restored_step
 from feedline.plan import state
-from feedline.plan.build import build_plan
-from feedline.plan.plan import Plan
+from feedline.plan.build import build_plan, outline_plan
+from feedline.plan.learned import Learned, Note
+from feedline.plan.plan import DatasetPlan, Plan
 from feedline.plan.rows import row_key
-from feedline.plan.survey import MixSurvey, Survey
+from feedline.plan.survey import MixSurvey, Survey, survey_for
 from feedline.plugin.configs import compose
 from feedline.plugin.kinds import Model, Target, Tensors
 from feedline.results.decoding import Decoder
@@ -66,19 +67,23 @@ class Pipeline:
         self.config = to_plain(config)
         """The config as plain dicts, with interpolations resolved."""
         self._source = source
+        self._start(lambda settings: build_plan(settings, passes, source))
+
+    def _start(self, planned: Callable[[Settings], Plan]) -> None:
         settings = build_options(Settings, pipeline_keys(self.config))
         landing_device(settings.prefetch.device)
-        eagerly(lambda: self._build(settings))
+        eagerly(lambda: self._build(settings, planned))
 
     @naming_layouts()
-    def _build(self, settings: Settings) -> None:
-        self._plan = build_plan(settings, passes, self._source)
+    def _build(self, settings: Settings, planned: Callable[[Settings], Plan]) -> None:
+        self._plan = planned(settings)
         self._graphs = batch_row_graphs([group.dataset for group in self._plan.groups])
         self._first_step = self._first_position = 0
         self._check_mix()
         self.finished_specs  # noqa: B018  (tracing it checks the targets)
         for dataset in self._plan.datasets:
-            check_layout(dataset)
+            if not dataset.learned.outline:
+                check_layout(dataset)
 
     @property
     def settings(self) -> Settings:
@@ -113,7 +118,8 @@ class Pipeline:
     @property
     def survey(self) -> Survey:
         """The data as the last plugin leaves it."""
-        return MixSurvey(self._plan.groups[0].dataset, passes, mix=() if self._plan.bucketed else self._plan.datasets)
+        mix = () if self._plan.bucketed else self._plan.datasets
+        return survey_for("model", MixSurvey(self._plan.groups[0].dataset, passes, mix=mix))
 
     @property
     def element_specs(self) -> list[Batch]:
@@ -274,7 +280,8 @@ class Pipeline:
     @functools.cached_property
     def _other_mode(self) -> Pipeline:
         own = self.settings
-        other = Pipeline({**self.config, "mode": "eval" if own.training else "train"}, source=self._source)
+        config = {**self.config, "mode": "eval" if own.training else "train"}
+        other = taught(config, notes_of(self) if own.training else (), self._source)
         return with_settings(other, replace(own, mode=other.settings.mode))
 
     @functools.cached_property
@@ -322,6 +329,29 @@ def load(experiment: str = "detection", overrides: Sequence[str] = (), *, source
 
 def plan_of(pipe: Pipeline) -> Plan:
     return pipe._plan
+
+
+def notes_of(pipe: Pipeline) -> list[Note]:
+    """What its plugins have learned from the data."""
+    return pipe._plan.groups[0].dataset.learned.notes
+
+
+def taught(config: Mapping[str, Any], notes: Iterable[Note], source: Any = None) -> Pipeline:
+    """A pipeline whose plugins keep what they learned in another."""
+    return _planned(config, source, lambda settings: build_plan(settings, passes, source, Learned(notes)))
+
+
+def outlined(config: Mapping[str, Any], notes: Iterable[Note], like: DatasetPlan) -> Pipeline:
+    """A pipeline with the format of `like`, to build a network for or to take new images. It gives no batches, and
+    raises `NotLearned` where the notes do not suffice."""
+    return _planned(config, None, lambda settings: outline_plan(settings, like, passes, Learned(notes)))
+
+
+def _planned(config: Mapping[str, Any], source: Any, planned: Callable[[Settings], Plan]) -> Pipeline:
+    pipe = Pipeline.__new__(Pipeline)
+    pipe.config, pipe._source = to_plain(config), source
+    pipe._start(planned)
+    return pipe
 
 
 def preprocessor_of(pipe: Pipeline, portable: bool = False) -> Preprocessor:

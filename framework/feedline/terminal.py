@@ -13,13 +13,21 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PLAIN = re.compile(r"(\.*/|[a-z])[\w./@*-]*", re.ASCII | re.IGNORECASE)
 _QUIET_SECONDS = 0.5
 
 
 def printable(text: object) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def _as_text(notice: logging.LogRecord) -> bool:
+    notice.msg, notice.args = printable(notice.getMessage()), None
+    return True
+
+
+logging.getLogger("feedline").addFilter(_as_text)
 
 
 def text_override(key: str, text: str) -> str:
@@ -61,10 +69,15 @@ class Bar:
     """A progress bar that shows only on a terminal, and once the work has taken a while."""
 
     def __init__(self, title: str, total: float | None) -> None:
-        columns = TextColumn(title, markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+        )
         console = _console(stderr=True)
         self.display = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._task = self.display.add_task(title, total=total)
+        self._task = self.display.add_task(printable(title), total=total)
         self._shows_at = time.monotonic() + _QUIET_SECONDS
 
     def advance(self, amount: float = 1) -> None:

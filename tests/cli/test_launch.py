@@ -73,7 +73,7 @@ def test_a_run_keeps_its_best_epoch_evaluates_and_resumes_under_its_own_config(l
 
     printed = launch("evaluate", "run", "--json", "batch_size=5", *MINE)
     figures = json.JSONDecoder().raw_decode(printed)[0]
-    run = open_run("run")
+    run = open_run("run", scoring=True)
     data, (kernel, bias) = rows(run.pipe), run.model.network.get_weights()
     logits, classes = data["image"][:6].mean((1, 2)) @ kernel + bias, data["classes"][:6]
     loss = np.mean(np.log(np.exp(logits).sum(1)) - logits[range(6), classes]) + 0.5 * np.square(kernel).sum()

@@ -1,10 +1,14 @@
 """`preprocess` and `draw`, against evaluation's own batches."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import PIL.Image
 import pytest
+import tensorflow as tf
 
 import feedline
+from feedline.pipeline import preprocessor_of
 from support import batches, detection, encoded, small, smooth_image, write_records
 
 PICTURES = [smooth_image(60, 90), smooth_image(150, 70, seed=1)]
@@ -61,3 +65,42 @@ def test_labels_and_predictions_are_drawn_where_they_lie_in_the_source(pipe):
 
     found = {name: labels[name][:1] for name in ("boxes", "classes")} | {"scores": np.array([[0.9, 0, 0]])}
     np.testing.assert_array_equal(pipe.draw(pipe.preprocess(PICTURES[:1]), found), [boxed])
+
+
+@dataclass(frozen=True)
+class Tiles(feedline.Augmentation):
+    """A row for each 80 columns of pixels."""
+
+    def rows(self, example):
+        return (example.size[1] + 79) // 80
+
+    def __call__(self, example, rng):
+        left = 80 * tf.cast(example.row.part, tf.float32)
+        return example.warp([[1, 0, -left], [0, 1, 0]], (48, 80))
+
+
+def test_a_picture_of_several_tiles_is_refused(own_registry, tmp_path):
+    feedline.register(Tiles)
+    path = write_records(tmp_path / "a", [detection([BOX], [2], PICTURES[1])])  # one tile wide
+    pipe = small(path, "mode=eval", "augment=null", "augment.tiles={}")
+    assert pipe.preprocess(PICTURES[1:])["image"].shape == (1, 48, 80, 3)
+    for use in lambda: pipe.preprocess(PICTURES[:1]), lambda: preprocessor_of(pipe, portable=True):
+        with pytest.raises(feedline.ConfigError, match=r"augment\.tiles: makes several rows of one picture"):
+            use()
+
+
+def test_a_format_that_makes_tiles_is_refused(own_registry, tmp_path):
+    @feedline.register
+    class Halves(feedline.Format):
+        def rows(self, record):
+            return tf.constant(2)
+
+        def __call__(self, record):
+            file = record.parse({"image/encoded": tf.io.FixedLenFeature([], tf.string)})["image/encoded"]
+            left = 45 * tf.cast(record.part, tf.float32)
+            return feedline.Example({"image": record.image(file, "image")}).warp([[1, 0, -left], [0, 1, 0]], (60, 45))
+
+    path = write_records(tmp_path / "a", [detection([], pixels=PICTURES[0])])
+    pipe = feedline.Pipeline({"data": {"files": str(path)}, "format": {"name": "halves"}, "mode": "eval"})
+    with pytest.raises(feedline.ConfigError, match="format: makes or changes pixels itself"):
+        pipe.preprocess(PICTURES[:1])

@@ -6,6 +6,8 @@ import dataclasses
 import functools
 import json
 import math
+import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +21,7 @@ from feedline.errors import RecordError
 from feedline.plan.build import build_plan
 from feedline.run import passes
 from feedline.terminal import print_table, printable
+from feedline.trainers.rehearsal import check_options, rehearse
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ def main(arguments: list[str]) -> int:
 def check(config: dict[str, Any], as_json: bool = False) -> int:
     options = command_options(CheckOptions, config, "check")
     settings = build_options(Settings, pipeline_keys(config))
+    check_options(config)
     split = "all" if settings.data.split in ("auto", "train", "validation") else settings.data.split
     everything = replace(settings, mode="eval", on_bad_record="skip", data=replace(settings.data, split=split))
     try:
@@ -43,6 +47,9 @@ def check(config: dict[str, Any], as_json: bool = False) -> int:
         result = Audit(faults=[fault])
     else:
         result = audit(plan, options.explained)
+    if not result.faults:
+        with redirect_stdout(sys.stderr):  # what a model prints would spoil the JSON
+            rehearse(config)
     if as_json:
         print(json.dumps(_as_json(result), indent=2))
     else:

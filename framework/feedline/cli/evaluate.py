@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     given = parser.parse_intermixed_args(arguments)
     with redirect_stdout(sys.stderr):  # what a plugin prints would spoil the JSON
-        run = open_run(given.run, given.overrides, given.weights)
+        run = open_run(given.run, given.overrides, given.weights, scoring=True)
         metrics = command_options(TrainOptions, run.config, "train").metrics
         evaluator = Evaluator(run.model, run.plugin, run.pipe, metrics)
         figures = evaluator()

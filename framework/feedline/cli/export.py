@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import os
 
+from feedline.cli.results_folder import add_overwrite, new_results
 from feedline.terminal import printable
 from feedline.trainers.export import write_saved_model
 from feedline.trainers.run_folder import open_run
@@ -16,7 +18,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("out", metavar="OUT", help="the folder to write")
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="changes to the run's config")
     parser.add_argument("--weights", help="a weights file. Unset: the run's best, else its last")
+    add_overwrite(parser)
     given = parser.parse_intermixed_args(arguments)
-    run = open_run(given.run, given.overrides, given.weights)
-    write_saved_model(run.model.call, run.pipe, given.out, run.plugin)
+    with new_results(os.path.expanduser(given.out), given.overwrite) as folder:
+        run = open_run(given.run, given.overrides, given.weights)
+        write_saved_model(run.model.call, run.pipe, folder, run.plugin)
     print(printable(f"Wrote {given.out}, with the weights of {run.weights}."))

@@ -49,8 +49,7 @@ def run(command: str, arguments: list[str], task: Task, folder: bool = False) ->
     flags, overrides = [], ["hydra/job_logging=none", "hydra/hydra_logging=none"]
     overrides.append(f"hydra.help.app_name=feedline {command}")
     overrides.append(f'hydra.help.header="feedline {command}: {COMMANDS[command][1]}"')
-    if not folder:
-        overrides += ["hydra.run.dir=.", "hydra.output_subdir=null"]
+    overrides += ["hydra.output_subdir=null", *["hydra.run.dir=."] * (not folder)]
     for before, argument in zip(["", *arguments], arguments, strict=False):
         if argument.startswith("-") or before in _FLAGS_WITH_VALUE or before in ("--info", "-i"):
             flags.append(argument)

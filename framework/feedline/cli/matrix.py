@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import multiprocessing
+import os
 import re
 import textwrap
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +18,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from pydantic import PositiveInt
 
 from feedline.cli import start_worker
@@ -23,13 +27,15 @@ from feedline.cli.hydra_app import command_options, run
 from feedline.config.settings import Settings
 from feedline.errors import ConfigError, Error, under_key
 from feedline.plugin.registry import registry
-from feedline.terminal import print_table, printable, progress
+from feedline.terminal import print_table, printable, progress, quietly
 from feedline.testing.case import Case, Result, Rules, combination_of
 from feedline.testing.host import HostConfig
 from feedline.testing.matrix import Selection, plan
 from feedline.testing.refusals import Combination, write_refusals
+from feedline.trainers.rehearsal import check_options, rehearse
 
 _MOST_WORKERS, _MOST_REASONS = 8, 20
+_TITLE = "feedline matrix"
 _VERDICTS = ("passed", "refused", "failed")
 
 
@@ -53,16 +59,17 @@ class MatrixOptions(Selection):
 
 def main(arguments: list[str]) -> int:
     own_config = any(not argument.lstrip("+").startswith("matrix.") for argument in arguments)
-    return run("matrix", arguments, functools.partial(matrix, own_config=own_config))
+    return run("matrix", arguments, functools.partial(matrix, own_config=own_config, launch=uuid.uuid4().hex))
 
 
-def matrix(config: dict[str, Any], own_config: bool) -> int:
+def matrix(config: dict[str, Any], own_config: bool, launch: str) -> int:
+    """`launch` is the same for all jobs of a sweep, which share one report."""
     options = command_options(MatrixOptions, config, "matrix")
     with under_key("matrix"):
         allowed = options.rules().allowed
     options.junit.parent.mkdir(parents=True, exist_ok=True)
-    options.junit.write_text("")  # a path that cannot be written should not cost a whole run
-    results: list[Result] = []
+    _write_junit([], options.junit, launch)  # a path that cannot be written should not cost a whole run
+    results = _training_faults(config) if own_config else []
     with _mapper(options.workers or min(Settings().thread_count, _MOST_WORKERS)) as mapper:
         print("Finding which plugins each config accepts ...", flush=True)
         cases = plan(HostConfig.of(config) if own_config else None, options, mapper)
@@ -73,7 +80,7 @@ def matrix(config: dict[str, Any], own_config: bool) -> int:
             for each in mapper(Case.run, to_run):
                 results += each
                 bar.advance()
-    _write_junit(results, options.junit)
+    _write_junit(results, options.junit, launch)
     _print_plugins(results)
     _print_refusals(results)
     if options.update and options.expect:
@@ -86,6 +93,17 @@ def matrix(config: dict[str, Any], own_config: bool) -> int:
     summary = ", ".join(f"{totals[verdict]} {verdict}" for verdict in _VERDICTS)  # type: ignore[index]
     print(printable(f"\nCases: {summary}. Each is listed in {options.junit}."))
     return int(totals["failed"] > 0)
+
+
+def _training_faults(config: dict[str, Any]) -> list[Result]:
+    """A failed case, if `feedline train` would refuse the config."""
+    try:
+        with quietly():
+            check_options(config)
+            rehearse(config)
+    except Error as error:
+        return Case(HostConfig("train", HostConfig.of(config).config), known=("failed", str(error))).run()
+    return []
 
 
 @contextmanager
@@ -149,15 +167,33 @@ def _combinations(results: Sequence[Result], verdict: str) -> set[Combination]:
     return {combination_of(result.case) for result in results if result.verdict == verdict}
 
 
-def _write_junit(results: Sequence[Result], path: Path) -> None:
+def _write_junit(results: Sequence[Result], path: Path, launch: str) -> None:
+    """Add the results to this launch's report. Its jobs may run side by side."""
+    with open(path, "a+b") as file:
+        file.seek(0)
+        if hasattr(os, "lockf"):
+            os.lockf(file.fileno(), os.F_LOCK, 0)
+        if (earlier := file.read()) and _TITLE.encode() not in earlier:
+            raise ConfigError(
+                f"{path} is no report of the matrix, and so is not replaced. Name another.", "matrix.junit"
+            )
+        root = ElementTree.Element("testsuites", name=_TITLE, id=launch)
+        root.extend(ElementTree.fromstring(earlier) if launch.encode() in earlier else [])
+        root.extend([_suite(results)] if results else [])
+        ElementTree.indent(root)
+        file.truncate(0)
+        ElementTree.ElementTree(root).write(file, "utf-8", xml_declaration=True)
+
+
+def _suite(results: Sequence[Result]) -> ElementTree.Element:
     totals = Counter(result.verdict for result in results)
     counts = {"tests": len(results), "failures": totals["failed"], "skipped": totals["refused"], "errors": 0}
-    root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", {k: str(v) for k, v in counts.items()}, name="feedline matrix")
+    job = HydraConfig.get()
+    name = f"{_TITLE} {job.job.override_dirname}" if job.mode == RunMode.MULTIRUN else _TITLE
+    suite = ElementTree.Element("testsuite", {k: str(v) for k, v in counts.items()}, name=printable(name))
     for case, verdict, reason, seconds in results:
         names = {"classname": printable(f"matrix.{case.habitat.format}"), "name": printable(case)}
         test = ElementTree.SubElement(suite, "testcase", names, time=f"{seconds:.2f}")
         if verdict != "passed":
             ElementTree.SubElement(test, "failure" if verdict == "failed" else "skipped", message=printable(reason))
-    ElementTree.indent(root)
-    ElementTree.ElementTree(root).write(path, "utf-8", xml_declaration=True)
+    return suite

@@ -13,16 +13,18 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from feedline.cli.results_folder import add_overwrite, new_results
 from feedline.errors import ConfigError, DataError
 from feedline.pipeline import preprocessor_of
 from feedline.results.decoding import Arrays, Decoder
 from feedline.results.drawing import picture
 from feedline.results.new_images import SOURCE_IMAGE
 from feedline.terminal import printable
-from feedline.trainers.run_folder import open_run
+from feedline.trainers.run_folder import Run, open_run
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp")
 _COCO_SHAPES = ("boxes", "masks", "keypoints")
+_RESULTS, _PICTURES = "results.json", "pictures"
 _MOST_NUMBERS = 30_000  # of one entry in the JSON file
 
 
@@ -30,7 +32,14 @@ def main(arguments: list[str]) -> None:
     given = _parser().parse_intermixed_args(arguments)
     overrides = [each for each in given.images if "=" in each and not os.path.exists(each) and not glob.glob(each)]
     files = _image_files([each for each in given.images if each not in overrides], given.out)
-    run = open_run(given.run, overrides, given.weights)
+    with new_results(str(given.out), given.overwrite, [_RESULTS, *[_PICTURES] * given.pictures]) as folder:
+        run = open_run(given.run, overrides, given.weights)
+        count = _write_results(run, files, Path(folder), given)
+    pictures = f", and pictures to {given.out / _PICTURES}" * given.pictures
+    print(printable(f"Wrote {count} results for {len(files)} images to {given.out / _RESULTS}{pictures}."))
+
+
+def _write_results(run: Run, files: dict[str, Path], out: Path, given: argparse.Namespace) -> int:
     preprocessor = preprocessor_of(run.pipe)
     decoder, size = Decoder(preprocessor.dataset, run.plugin), run.pipe.settings.batch_size
     class_names = getattr(decoder.fields.get("classes"), "names", {})
@@ -42,16 +51,14 @@ def main(arguments: list[str]) -> None:
             name, stem = batch[number], Path(batch[number]).stem
             image = {"image_id": int(stem) if stem.isdecimal() else stem, "file_name": name}
             fits_coco = row.keys() & _COCO_SHAPES
-            for entry in _coco_entries(row) if fits_coco else [_plain_entry(row, decoder, given.out, name)]:
+            for entry in _coco_entries(row) if fits_coco else [_plain_entry(row, decoder, out, name)]:
                 id = entry.get("category_id", entry.get("classes"))
                 results.append(image | entry | ({"class_name": class_names[id]} if id in list(class_names) else {}))
             if given.pictures:
                 drawn = picture(decoder, preprocessor.source(features[SOURCE_IMAGE][number]), row, given.min_score)
-                PIL.Image.fromarray(drawn).save(_new_file(given.out / "pictures" / f"{name}.png"))
-    path = _new_file(given.out / "results.json")
-    path.write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
-    pictures = f", and pictures to {given.out / 'pictures'}" * given.pictures
-    print(printable(f"Wrote {len(results)} results for {len(files)} images to {path}{pictures}."))
+                PIL.Image.fromarray(drawn).save(_new_file(out / _PICTURES / f"{name}.png"))
+    (out / _RESULTS).write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
+    return len(results)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -64,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         "--min-score", type=float, default=0.3, help="the least score of an instance that is drawn (0.3)"
     )
     parser.add_argument("--weights", help="a weights file. Unset: the run's best, else its last")
+    add_overwrite(parser)
     return parser
 
 
@@ -86,7 +94,7 @@ def _image_files(patterns: list[str], out: Path) -> dict[str, Path]:
 
 def _is_image(path: Path, folder: Path, out: Path) -> bool:
     hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    drawn_before = path.resolve().is_relative_to(out.resolve() / "pictures")
+    drawn_before = path.resolve().is_relative_to(out.resolve() / _PICTURES)
     return path.suffix.lower() in _SUFFIXES and path.is_file() and not (hidden or drawn_before)
 
 

@@ -17,12 +17,13 @@ from matplotlib.transforms import Affine2D
 from pydantic import NonNegativeInt, PositiveInt
 
 from feedline.cli.hydra_app import command_options, run
-from feedline.cli.sheet import save_sheet
+from feedline.cli.sheet import save_figure, save_sheet
 from feedline.config.options import build_options
 from feedline.config.settings import Settings, pipeline_keys
 from feedline.diagnostics.shapes import shapes
 from feedline.errors import ConfigError, RecordError
 from feedline.example.example import Example
+from feedline.example.kind_faults import naming_bugs
 from feedline.geometry.region import window
 from feedline.geometry.transform import Form
 from feedline.panels import EXACT_DPI, Panels
@@ -30,6 +31,7 @@ from feedline.pipeline import Pipeline, plan_of
 from feedline.plan.build import build_plan
 from feedline.plan.rows import RowKey
 from feedline.plan.runner import Watcher
+from feedline.plugin.calls import calling
 from feedline.rng import Rng
 from feedline.run import passes
 from feedline.run.eager import EagerRunner
@@ -109,8 +111,9 @@ def _draw_row(runner: EagerRunner, key: RowKey, panels: Panels, watch: Watcher |
     draw_example(example, panels)
     batch = tf.nest.map_structure(lambda tensor: tensor[None], (row["features"], row["labels"]))
     features, labels = tf.nest.map_structure(lambda tensor: tensor.numpy()[0], runner.finisher(key)(*batch))
-    for target in program.dataset.targets.values():
-        target.draw(row["features"] | features, row["labels"] | labels, panels)
+    for name, target in program.dataset.targets.items():
+        with calling(f"target.{name}", target):
+            target.draw(row["features"] | features, row["labels"] | labels, panels)
     _crop_to_picture(example, panels)
     return example
 
@@ -158,7 +161,6 @@ def _save_originals(runner: EagerRunner, key: RowKey, path: Path) -> None:
         raise ConfigError(
             "needs images, and no step that bends them or has a perspective warp.", "preview.original_size"
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
     for name, view in views.items():
         axes, (height, width) = panels[name], map(int, stages[0].views[name].size)
         back = Affine2D(np.linalg.inv(view.transform.matrix)) + axes.transData
@@ -172,14 +174,15 @@ def _save_originals(runner: EagerRunner, key: RowKey, path: Path) -> None:
             other.set_visible(other is axes)
         figure.set_size_inches(width / EXACT_DPI, height / EXACT_DPI)
         file = path if len(views) == 1 else path.with_stem(f"{path.stem}-{name}")
-        figure.savefig(file, dpi=EXACT_DPI, format="png")
+        save_figure(figure, file, EXACT_DPI)
         print(f"Wrote {printable(file)}")
 
 
 def draw_example(example: Example, panels: Panels) -> None:
     """Draw a rendered example, pictures first."""
     for name, field in sorted(example.fields.items(), key=lambda pair: pair[1].layer):
-        field.draw(name, example, panels)
+        with naming_bugs(name, field):
+            field.draw(name, example, panels)
 
 
 def _crop_to_picture(example: Example, panels: Panels) -> None:

@@ -9,11 +9,13 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from feedline.errors import ConfigError
 from feedline.panels import Panels
 from feedline.terminal import printable
 
 _PANEL_INCHES, _PANELS_ACROSS = 3.4, 4
 _LINE_INCHES = 0.14
+_MAKER = "feedline preview"
 
 
 def save_sheet(figure: Figure, rows: list[Panels], path: Path) -> None:
@@ -35,8 +37,17 @@ def save_sheet(figure: Figure, rows: list[Panels], path: Path) -> None:
             panels[name].set_position(grid[start:end].get_position(figure))
             title = "\n".join(panels.notes) if column == 0 else name
             panels[name].set_title(printable(title), fontsize=8, pad=3, parse_math=False)
+    save_figure(figure, path, 110)
+
+
+def save_figure(figure: Figure, path: Path, dpi: float) -> None:
+    """It replaces an earlier preview, which a config gives again, but no other file."""
+    if path.is_file() and path.name != "preview.png":
+        with open(path, "rb") as file:
+            if (head := file.read(256)) and _MAKER.encode() not in head:
+                raise ConfigError(f"{path} is no preview, and so is not replaced. Name another file.", "preview.out")
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110, format="png")
+    figure.savefig(path, dpi=dpi, format="png", metadata={"Software": _MAKER})
 
 
 def _columns(axes: Axes) -> int:

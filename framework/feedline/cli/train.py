@@ -6,22 +6,25 @@ import json
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra.core.hydra_config import HydraConfig
+from omegaconf import OmegaConf
 
+from feedline.cache import whole_file
 from feedline.cli.hydra_app import command_options, run
 from feedline.config.overrides import chosen_group, to_plain
-from feedline.errors import ConfigError, under_key, unknown
-from feedline.pipeline import Pipeline
-from feedline.plugin.build import build_plugin
+from feedline.errors import ConfigError
 from feedline.plugin.configs import compose, stored_experiment
-from feedline.plugin.kinds import Model
 from feedline.sources.files import is_local
+from feedline.terminal import printable
 from feedline.trainers import run_folder
 from feedline.trainers.best import mode_of
-from feedline.trainers.estimator_job import require_estimator, train_estimator
-from feedline.trainers.job import Job, TrainOptions
+from feedline.trainers.estimator_job import train_estimator
+from feedline.trainers.job import TrainOptions
 from feedline.trainers.keras_job import train_keras
-from feedline.trainers.validation import held_out
+from feedline.trainers.knowledge import VERSION, load_knowledge
+from feedline.trainers.rehearsal import checked_options, job_of
+from feedline.trainers.validation import require_same_classes
 
 
 def main(arguments: list[str]) -> int:
@@ -43,14 +46,7 @@ def _resumed_folder(override: str) -> str | None:
 
 def train(config: dict[str, Any]) -> float:
     """Returns the objective for Hydra's sweepers."""
-    options = command_options(TrainOptions, config, "train")
-    trainers, name = {"keras": train_keras, "estimator": train_estimator}, str(config.get("trainer", "keras"))
-    if name not in trainers:
-        raise ConfigError(unknown("trainer", name, trainers), "trainer")
-    if name == "estimator":
-        require_estimator(options)
-    with under_key("model"):
-        model = build_plugin(Model, config.get("model") or {})
+    options = checked_options(config)
     if config["mode"] != "train":
         raise ConfigError(
             "must be `train` here. To evaluate as well, set `data.split=train` or `train.validation_files`.", "mode"
@@ -58,21 +54,36 @@ def train(config: dict[str, Any]) -> float:
     if options.resume and not is_local(options.resume):
         raise ConfigError("must be a local folder. Copy the run there, or mount its bucket.", "train.resume")
     _require_sweepers_direction(options)
-    pipe = Pipeline(config)
-    validation = held_out(pipe, options.validation_files)
     folder = Path(options.resume or HydraConfig.get().runtime.output_dir).expanduser()
+    if (resumes := run_folder.holds_run(folder)) and not options.resume:
+        run_folder.require_own_run(folder, config)
+    job = job_of(config, options, folder)
+    if resumes and (known := load_knowledge(folder)):
+        require_same_classes(known.classes, job.pipe, "data.files")
+    if not (resumes or options.resume):
+        _save_hydras_files(folder, config)
+    pipe = job.pipe
     print(
         f"{pipe.rows} rows, {pipe.steps_per_epoch} steps an epoch. Batches land on {pipe.device or 'the host (CPU)'}."
     )
-    print(f"Run folder: {folder}")
-    metrics = trainers[name](Job(model, pipe, validation, options, folder))
-    run_folder.save_config(folder, config)
-    (folder / "metrics.json").write_text(json.dumps({"version": run_folder.VERSION, **metrics}, indent=2))
+    print(printable(f"Run folder: {folder}") + "\nResuming the run that it holds." * resumes)
+    metrics = (train_estimator if config.get("trainer") == "estimator" else train_keras)(job)
+    with whole_file(folder / run_folder.METRICS) as partial:
+        partial.write_text(json.dumps({"version": VERSION, **metrics}, indent=2))
     if best := metrics.get("best"):
-        print(f"Best {best['monitor']}: {best['value']:.4f}, after epoch {best['epoch']}.")
+        print(printable(f"Best {best['monitor']}: {best['value']:.4f}, after epoch {best['epoch']}."))
         return float(best["value"])
     last = None if options.monitor else metrics.get("val_loss") or metrics.get("loss")
     return float(last[-1]) if last else float("nan")
+
+
+def _save_hydras_files(folder: Path, config: dict[str, Any]) -> None:
+    """Hydra would write these before a folder can be refused, and so over those of the run that it holds."""
+    hydra = HydraConfig.get()
+    texts = {"hydra": OmegaConf.to_yaml({"hydra": hydra}), "overrides": OmegaConf.to_yaml(hydra.overrides.task)}
+    for name, text in (texts | {"config": yaml.safe_dump(config, sort_keys=False)}).items():
+        with whole_file(folder / ".hydra" / f"{name}.yaml") as partial:
+            partial.write_text(text, "utf-8")
 
 
 def _require_sweepers_direction(options: TrainOptions) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,6 +24,13 @@ _QUOTE_IT = (
     "\nIf the value is plain text, such as a path, quote it for the shell and again for the config, and write `${` as "
     "`\\${`: 'data.files=\"{a}\"'."
 )
+
+
+class _Resolved(str):
+    """Text from a resolved config. What looks like an interpolation in it is none, however often it is read again."""
+
+
+yaml.SafeDumper.add_representer(_Resolved, yaml.SafeDumper.represent_str)
 
 
 def plain_override(override: str, sweep: bool = False) -> str:
@@ -60,10 +67,24 @@ def to_plain(config: Mapping[str, Any] | DictConfig) -> dict[str, Any]:
     if "experiment" in config:  # Hydra has put the file's keys under its group's name
         raise ConfigError("its file must have `# @package _global_` as the very first line.", "experiment")
     with config_errors():
-        node = (
-            config if isinstance(config, DictConfig) else OmegaConf.create(dict(config), flags={"allow_objects": True})
-        )
-        return OmegaConf.to_container(node, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+        if not isinstance(config, DictConfig):
+            given = _with_texts(dict(config), lambda text: escaped(text) if isinstance(text, _Resolved) else text)
+            config = OmegaConf.create(given, flags={"allow_objects": True})
+        plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        return _with_texts(plain, lambda text: _Resolved(text) if "${" in text else text)
+
+
+def escaped(text: str) -> str:
+    """What OmegaConf resolves to this very text."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def _with_texts(node: Any, change: Callable[[str], str]) -> Any:
+    if type(node) is dict:
+        return {key: _with_texts(each, change) for key, each in node.items()}
+    if type(node) in (list, tuple):
+        return [_with_texts(each, change) for each in node]
+    return change(node) if isinstance(node, str) else node
 
 
 @contextmanager

@@ -5,24 +5,24 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from feedline.config.options import with_defaults
 from feedline.config.settings import MixEntry, Settings
-from feedline.errors import ConfigError, PluginError, under_key
+from feedline.errors import ConfigError, under_key
 from feedline.pixels.graph import GraphRenderer
 from feedline.pixels.opencv import OpenCvRenderer, use_one_thread
 from feedline.pixels.renderer import Renderer
+from feedline.plan.learned import Learned
 from feedline.plan.mix import with_shared_classes
 from feedline.plan.plan import DatasetPlan, Plan, RowGroup
 from feedline.plan.rows import RowKey, Rows
 from feedline.plan.runner import Program, Runner
-from feedline.plan.survey import MixSurvey, Survey, decides_rows, with_format_rows, with_step
+from feedline.plan.survey import MixSurvey, Survey, bucket_rows, decides_rows, learning, with_format_rows, with_step
 from feedline.plugin.build import build_chain, build_plugin
-from feedline.plugin.calls import calling, prepared
+from feedline.plugin.calls import prepared
 from feedline.plugin.kinds import Augmentation, Format, Padding, Target
 from feedline.plugin.record import Record
 from feedline.sources.demo import demo_file
@@ -35,9 +35,17 @@ _SPLIT_BUCKETS = 1_000_000
 _PORTABLE_ROWS = 50_000_000  # the most whose table fits in a serialised graph
 
 
-def build_plan(settings: Settings, runner: Runner, rows: Any = None) -> Plan:
+class _Stages(NamedTuple):
+    """The plugins after the format, before they are prepared."""
+
+    steps: dict[str, Augmentation]
+    padding: Padding | None
+    targets: dict[str, Target]
+
+
+def build_plan(settings: Settings, runner: Runner, rows: Any = None, learned: Learned | None = None) -> Plan:
     """`rows` is a Python sequence to read in place of `data.files`."""
-    data = settings.data
+    data, learned = settings.data, learned or Learned()
     if rows is not None and (data.files is not None or data.mix or data.source):
         raise ConfigError(
             "cannot be given beside `data.files`, `data.source` or `data.mix`. Set those to null.", "source"
@@ -51,32 +59,50 @@ def build_plan(settings: Settings, runner: Runner, rows: Any = None) -> Plan:
             formats[name] = key, build_plugin(Format, entry.format or settings.format or {})
         with under_key(f"data.mix.{name}.source" if entry.source else "data.source"):
             readers[name] = named_reader(entry.source or data.source)
-    with under_key("augment"):
-        steps = build_chain(Augmentation, settings.augment)
-    with under_key("padding"):
-        padding = None if settings.padding is None else build_plugin(Padding, settings.padding)
-    with under_key("target"):
-        targets = build_chain(Target, settings.target)
+    stages = _stages(settings)
 
     datasets: list[DatasetPlan] = []
     for name, entry in entries.items():
         key, format = formats[name]
         splits = _find(settings, entry, readers[name], format) if rows is None else memory_splits(rows)
         first = sum(len(each.index) for each in datasets)
-        dataset = replace(_open(settings, splits, format), format_key=key, name=name, first_record=first)
-        datasets.append(_with_format(dataset, runner))
-    datasets = with_shared_classes(datasets, runner)
+        dataset = replace(open_dataset(settings, splits, format), format_key=key, name=name, first_record=first)
+        datasets.append(_with_format(replace(dataset, learned=learned), runner))
+    weights = [entry.weight for entry in entries.values()]
+    return _completed(settings, with_shared_classes(datasets, runner), weights, stages, runner)
+
+
+def outline_plan(settings: Settings, like: DatasetPlan, runner: Runner, learned: Learned) -> Plan:
+    """A plan for its shapes and prepared plugins. It has the format of `like`, whose rows it does not read."""
+    own = replace(like.settings, mode=settings.mode)
+    dataset = replace(like.format_only(), settings=own, first_record=0, learned=replace(learned, outline=True))
+    return _completed(settings, [dataset], [1.0], _stages(settings), runner)
+
+
+def _stages(settings: Settings) -> _Stages:
+    with under_key("augment"):
+        steps = build_chain(Augmentation, settings.augment)
+    with under_key("padding"):
+        padding = None if settings.padding is None else build_plugin(Padding, settings.padding)
+    with under_key("target"):
+        return _Stages(steps, padding, build_chain(Target, settings.target))
+
+
+def _completed(
+    settings: Settings, datasets: list[DatasetPlan], weights: list[float], stages: _Stages, runner: Runner
+) -> Plan:
+    steps, padding, targets = stages
     for key, step in steps.items():
         datasets = [_with_step(dataset, key, step, runner, datasets) for dataset in datasets]
     groups: list[RowGroup] = []
     surveys = []
-    for dataset, entry in zip(datasets, entries.values(), strict=True):
+    for dataset, weight in zip(datasets, weights, strict=True):
         dataset = _hash_split(dataset, runner)
         first = sum(len(group.rows) for group in groups)
         dataset = replace(dataset, renderer=_for_rows(dataset), first_row=first)
         surveys.append(Survey(dataset, runner))
         members, bucketed = _padded(dataset, padding, surveys[-1])
-        groups += [RowGroup(replace(dataset, padding=each), own, entry.weight) for each, own in members if len(own)]
+        groups += [RowGroup(replace(dataset, padding=each), own, weight) for each, own in members]
     # One `finish` serves all datasets of a mix, but each bucket has its own.
     for key, target in targets.items():
         shares = [[group] for group in groups] if bucketed else [groups]
@@ -93,7 +119,7 @@ def _find(settings: Settings, entry: MixEntry, reader: Reader | None, format: Fo
     return find_splits(demo_file(format, settings.data.demo_records))
 
 
-def _open(settings: Settings, splits: Splits, format: Format) -> DatasetPlan:
+def open_dataset(settings: Settings, splits: Splits, format: Format) -> DatasetPlan:
     index = open_index(splits, settings)
     for record, problem in index.faults.items():
         if settings.on_bad_record == "error":
@@ -137,7 +163,7 @@ def _with_format(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
 def _with_step(
     dataset: DatasetPlan, key: str, step: Augmentation, runner: Runner, mix: Sequence[DatasetPlan]
 ) -> DatasetPlan:
-    step = prepared(f"augment.{key}", step, Survey(dataset, runner, mix=mix))
+    step = learning(f"augment.{key}", step, Survey(dataset, runner, mix=mix))
     with under_key(f"augment.{key}"):
         if decides_rows(step, dataset.settings):
             _refuse_chance(dataset, step, runner)
@@ -148,17 +174,10 @@ def _padded(dataset: DatasetPlan, padding: Padding | None, survey: Survey) -> tu
     """The prepared policy of each bucket with its rows, and whether there are buckets."""
     buckets = None
     if padding is not None:
-        padding = prepared("padding", padding, survey)
-        with calling("padding", padding):
-            buckets = padding.buckets(survey)
+        padding = learning("padding", padding, survey)
+        buckets = bucket_rows(padding, survey)
     _refuse_conflicts(dataset, bool(buckets))
-    if not buckets:
-        return [(padding, range(len(dataset.rows)))], False
-    policies, chosen = buckets
-    members = [(each, np.flatnonzero(chosen == number).astype(np.int32)) for number, each in enumerate(policies)]
-    if sum(len(rows) for _, rows in members) != len(dataset.rows):
-        raise PluginError(f"`buckets` must give each row one of its {len(policies)} buckets, from 0.", "padding")
-    return members, True
+    return buckets or [(padding, range(len(dataset.rows)))], bool(buckets)
 
 
 def _refuse_chance(dataset: DatasetPlan, step: Augmentation, runner: Runner) -> None:
@@ -181,7 +200,7 @@ def _hash_split(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
         identity = tf.where(source_id == "", record.serialized, source_id)
         return tf.cast(tf.strings.to_hash_bucket_fast(identity, _SPLIT_BUCKETS), tf.int32)
 
-    if not dataset.index.split.hashed:
+    if not dataset.index.split.hashed or dataset.learned.outline:
         return dataset
     data, buckets = dataset.settings.data, Survey(dataset, runner).measure_records(bucket, _SPLIT_BUCKETS)
     chosen = (buckets < data.validation_fraction * _SPLIT_BUCKETS) == (data.split == "validation")
@@ -194,7 +213,7 @@ def _hash_split(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
 
 def _with_target(groups: list[RowGroup], key: str, target: Target, runner: Runner, first: Survey) -> list[RowGroup]:
     datasets = [group.dataset for group in groups]
-    target = prepared(f"target.{key}", target, MixSurvey(datasets[0], runner, first, datasets))
+    target = learning(f"target.{key}", target, MixSurvey(datasets[0], runner, first, datasets))
     return [
         replace(group, dataset=replace(group.dataset, targets={**group.dataset.targets, key: target}))
         for group in groups

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from feedline.config.settings import Settings
 from feedline.pixels.renderer import Renderer
+from feedline.plan.learned import Learned
 from feedline.plan.rows import Rows
 from feedline.plugin.kinds import Augmentation, Format, Padding, Target
 from feedline.sources.index import Index
@@ -41,6 +42,7 @@ class DatasetPlan:
     padding: Padding | None = None
     targets: Mapping[str, Target] = field(default_factory=dict)
     traces: Traces = field(default_factory=Traces)
+    learned: Learned = field(default_factory=Learned)  # shared by all datasets of a plan
 
     @property
     def index(self) -> Index:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -15,22 +16,24 @@ import tensorflow as tf
 
 from feedline.cache import load_arrays, save_arrays
 from feedline.config.settings import Settings
-from feedline.errors import ConfigError, DataError, unknown
+from feedline.errors import ConfigError, DataError, PluginError, unknown
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field
 from feedline.example.kind_faults import of_each
 from feedline.graph_mode import eagerly
+from feedline.plan.learned import Note, NotLearned
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey, Rows
 from feedline.plan.runner import LabelPass, Program, Runner, Work
-from feedline.plugin.calls import blaming_plugin, calling
-from feedline.plugin.kinds import Augmentation, Format
+from feedline.plugin.calls import blaming_plugin, calling, prepared
+from feedline.plugin.kinds import Augmentation, Format, Padding, Plugin
 from feedline.plugin.record import Record
 from feedline.sources.files import folder_state, is_local
 from feedline.sources.source import Source
 
 log = logging.getLogger("feedline")
 Kind = TypeVar("Kind", bound=Field)
+Prepared = TypeVar("Prepared", bound=Plugin)
 _DIAGNOSED = 4
 
 
@@ -45,6 +48,8 @@ class Survey:
         self._dataset, self._runner, self._mix = dataset, runner, mix or [dataset]
         self._traces: dict[object, tuple[RowKey, Example]] = same_steps._traces if same_steps else {}
         self._highest: dict[str, int] = {}
+        # For `learning`: whose survey it is, which of `_facts` that plugin has seen, and whether it has read the data.
+        self._key, self._seen, self._read = "", set[str](), False
 
     @property
     def settings(self) -> Settings:
@@ -54,12 +59,12 @@ class Survey:
     @property
     def files(self) -> list[str]:
         """The names of the files that are read."""
-        return [file.name for file in self._dataset.index.files]
+        return [file.name for file in self._data().index.files]
 
     @property
     def source(self) -> Source:
         """The source of the first file, for its `layout` and `overrides`."""
-        return self._dataset.index.source
+        return self._data().index.source
 
     @property
     def examples_per_row(self) -> int:
@@ -90,11 +95,13 @@ class Survey:
     @property
     def sizes(self) -> dict[str, int]:
         """The size of each axis that padding has fitted."""
+        self._seen.add("sizes")
         return self._outline[1]
 
     @property
     def canvas(self) -> tuple[int, int]:
         """The static (height, width) of the picture."""
+        self._seen.add("canvas")
         height, width = self._outline[2]
         if height is None or width is None:
             raise ConfigError("needs a picture of one fixed size. End `augment` with a step such as `resize`.")
@@ -109,10 +116,13 @@ class Survey:
 
     def class_count(self, name: str = "classes") -> int:
         """How many classes there are: as the format states it, or else up to the highest id in the data."""
-        classes = self.field(name, Classes)
-        if classes.count is not None:
-            return classes.count
+        classes, key = self.field(name, Classes), f"{name} for {self._key}"
+        count = (self._recall(key, {}) or {}).get("count", classes.count)
+        count = self._counted(name, classes) if count is None else count
+        self._note(key, {}, {"count": count})
+        return int(count)
 
+    def _counted(self, name: str, classes: Classes) -> int:
         def highest() -> int:
             surveys = (Survey(side, self._runner) for dataset in self._mix for side in _sides(dataset, self._runner))
             return max(survey.measure(lambda example: tf.reduce_max(example[name])).max() for survey in surveys)
@@ -123,7 +133,7 @@ class Survey:
 
     def records(self, count: int = 1) -> list[bytes]:
         """The first serialised records that can be read."""
-        index = self._dataset.index
+        index = self._data().index
         return list(index.first_records(count, count + self.settings.limits.bad_records)) or [index.read(0)]
 
     def measure(self, function: Callable[[Example], Any], fill: float = 0) -> np.ndarray:
@@ -144,7 +154,7 @@ class Survey:
         return self._measure(lambda row, key: function(row.record(key)), fill)
 
     def _measure(self, work: Work[Any], fill: float) -> np.ndarray:
-        label_pass = self._runner.label_pass(self._dataset, work)
+        label_pass = self._runner.label_pass(self._data(), work)
         key = _cache_key(self._dataset, label_pass)
         measured = None if key is None else load_arrays(key)
         if measured is None or not measured["made"].all():  # what made a row fail may have been mended since
@@ -158,12 +168,78 @@ class Survey:
         values[bad] = fill
         return values
 
+    def _data(self) -> DatasetPlan:
+        """The dataset, for a question that only its records can answer."""
+        if self._dataset.learned.outline:
+            raise NotLearned(f"`{self._key or 'a plugin'}` must learn from the training data.")
+        self._read = True
+        return self._dataset
+
+    @property
+    def _facts(self) -> dict[str, Any]:
+        return {"sizes": self._outline[1], "canvas": self._outline[2]}
+
+    def _recall(self, key: str, facts: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        return self._dataset.learned.recall(key, self._dataset.name, self.settings.mode, facts)
+
+    def _note(self, key: str, facts: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        if self._key:
+            self._dataset.learned.own.append(Note(key, self._dataset.name, self.settings.mode, facts, values))
+
 
 class MixSurvey(Survey):
     """For a target, which is prepared once for all datasets of a mix. Their rows are measured one after the other."""
 
     def _measure(self, work: Work[Any], fill: float) -> np.ndarray:
+        self._data()
         return np.concatenate([Survey(dataset, self._runner)._measure(work, fill) for dataset in self._mix])
+
+
+def survey_for(key: str, survey: Survey) -> Survey:
+    """The survey, for the plugin at this config key. Class counts are then those of the training data."""
+    survey._key, survey._seen, survey._read = key, set(), False
+    return survey
+
+
+def learning(key: str, plugin: Prepared, survey: Survey) -> Prepared:
+    """The prepared plugin. If it read the training data, it is given what it learned there, since that is what the
+    network was trained with. Only padding must fit the data at hand."""
+    learned, survey, before = survey._dataset.learned, survey_for(key, survey), dict(vars(plugin))
+    may_recall = any(note.key == key for note in learned.earlier) and (learned.outline or plugin.kind != Padding.kind)
+    if may_recall and (values := survey._recall(key, survey._facts)) is not None:
+        return _with_values(plugin, values)
+    result = prepared(key, plugin, survey)
+    if survey._read and type(result) is type(plugin):
+        survey._note(key, {name: survey._facts[name] for name in survey._seen}, _changes(before, result))
+    return result
+
+
+def bucket_rows(padding: Padding, survey: Survey) -> list[tuple[Padding, Any]] | None:
+    """Each bucket's policy and rows, if the prepared padding has buckets."""
+    count, key = len(survey._dataset.rows), "padding.buckets"
+    if survey._dataset.learned.outline and (values := survey._recall(key, {"size": survey.settings.image_size})):
+        return [(_with_values(padding, each), range(count)) for each in values["policies"]]
+    with calling("padding", padding):
+        if not (buckets := padding.buckets(survey)):
+            return None
+    policies, chosen = buckets
+    members = [(each, np.flatnonzero(chosen == number).astype(np.int32)) for number, each in enumerate(policies)]
+    if sum(len(rows) for _, rows in members) != count:
+        raise PluginError(f"`buckets` must give each row one of its {len(policies)} buckets, from 0.", "padding")
+    members = [(each, rows) for each, rows in members if len(rows)]
+    if all(type(each) is type(padding) for each in policies):
+        changes = [_changes(vars(padding), each) for each, _ in members]
+        survey._note(key, {"size": survey.settings.image_size}, {"policies": changes})
+    return members
+
+
+def _changes(before: Mapping[str, Any], plugin: Plugin) -> dict[str, Any]:
+    return {name: value for name, value in vars(plugin).items() if name not in before or before[name] is not value}
+
+
+def _with_values(plugin: Prepared, values: Mapping[str, Any]) -> Prepared:
+    vars(result := copy.copy(plugin)).update(values)
+    return result
 
 
 def _cache_key(dataset: DatasetPlan, label_pass: LabelPass) -> object:
@@ -197,7 +273,7 @@ def with_format_rows(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
 
 def with_step(dataset: DatasetPlan, key: str, step: Augmentation, runner: Runner) -> DatasetPlan:
     """The dataset with one more step, and with the rows that this step leaves or makes."""
-    if decides_rows(step, dataset.settings):
+    if decides_rows(step, dataset.settings) and not dataset.learned.outline:
         counts = Survey(dataset, runner).measure(_wrapped(f"augment.{key}", step), fill=1)
         dataset = _repeated(dataset, f"augment.{key}", counts)
     return replace(dataset, steps={**dataset.steps, key: step})
@@ -216,11 +292,20 @@ def _wrapped(key: str, plugin: Format | Augmentation) -> Callable[[Any], Any]:
 
 
 def _repeated(dataset: DatasetPlan, key: str, counts: np.ndarray) -> DatasetPlan:
-    counts, name, limit = counts.astype(np.int64), dataset.index.files[0].name, dataset.settings.limits.records
+    if counts.ndim > 1:
+        raise _not_whole(dataset, key, f"a tensor of shape {list(counts.shape[1:])}")
+    if len(wrong := counts[~(np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts)))]):
+        raise _not_whole(dataset, key, f"{wrong[0]:g}")
+    name, limit = dataset.index.files[0].name, dataset.settings.limits.records
     if not counts.any():
         raise DataError(f"`{key}` leaves no rows of {name}. Check its options against the data.")
-    if counts.sum() > limit:
-        raise DataError(f"`{key}` makes {counts.sum()} rows of {name}, above `limits.records` ({limit}).")
+    if (total := counts.sum(dtype=float)) > limit:
+        raise DataError(f"`{key}` makes {total:.0f} rows of {name}, above `limits.records` ({limit}).")
     if not counts.all():
         log.info(f"`{key}` gives no row for {(counts == 0).sum()} of {len(counts)} records.")
-    return replace(dataset, rows=dataset.rows.repeat(key, counts))
+    return replace(dataset, rows=dataset.rows.repeat(key, counts.astype(np.int64)))
+
+
+def _not_whole(dataset: DatasetPlan, key: str, given: str) -> PluginError:
+    problem = f"`rows` must return one whole number, 0 or more, but gives {given}."
+    return PluginError(problem, dataset.format_key if key == "format" else key)

@@ -13,22 +13,35 @@ import numpy as np
 import PIL.Image
 import tensorflow as tf
 
+from feedline.config.options import derived
+from feedline.config.settings import Service, Settings
 from feedline.errors import ConfigError, DataError, RecordError
 from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.image import Image
+from feedline.example.kind_faults import of_each
 from feedline.pixels.graph import GraphRenderer
-from feedline.plan.plan import Plan
+from feedline.plan.build import open_dataset
+from feedline.plan.plan import DatasetPlan, Plan
 from feedline.plan.rows import RowKey, row_key
 from feedline.plan.runner import Program
+from feedline.plan.survey import decides_rows
 from feedline.plan.table import Entry
-from feedline.plugin.kinds import Format, Tensors
+from feedline.plugin.calls import calling
+from feedline.plugin.kinds import Augmentation, Format, Tensors
 from feedline.plugin.record import Record
 from feedline.run import passes
 from feedline.run.finish import run_targets
 from feedline.run.program import RowProgram
+from feedline.sources.memory import InMemory
+from feedline.tensors import CPU
 
 SOURCE_IMAGE = "source_image"
+_TILES = (
+    "makes several rows of one picture, and only the first would be looked at. Their results cannot be merged. Give "
+    "the step `only: train`, and pass whole pictures or single tiles."
+)
+_LARGE = 5000, 5000  # of a picture that any step which makes tiles would split
 
 
 class Preprocessor:
@@ -42,10 +55,12 @@ class Preprocessor:
         settings, pixels = dataset.settings, dataset.settings.pixels
         if pixels.exif == "error":  # no labels were drawn on a new photo, so it is taken as viewers show it
             settings = replace(settings, pixels=replace(pixels, exif="apply"))
-        format = _OneImage(*passes.trace(dataset.format_only(), _outline))
+        format = _OneImage(*image_fields(dataset))
         renderer = (GraphRenderer if portable else type(dataset.renderer))(pixels.uncached())
         self.dataset = replace(dataset, format=format, settings=settings, renderer=renderer)
         self._traced = tf.function(self.row, autograph=False)
+        if portable and any(decides_rows(step, settings) for step in dataset.steps.values()):
+            self._fault(tf.constant(_blank(_LARGE)), "")  # tiles are refused now, and not when the model is served
 
     def __call__(self, images: Sequence[Any]) -> Tensors:
         if isinstance(images, str | bytes | os.PathLike) or not len(images):
@@ -67,10 +82,17 @@ class Preprocessor:
 
     def row(self, file: tf.Tensor) -> Tensors:
         """The finished features of one encoded image, without a batch axis, and its `source_size`."""
-        sizes = {}
+        with tf.device(CPU):  # as in a dataset. A GPU would multiply coordinates with fewer digits
+            return self._row(file)
+
+    def _row(self, file: tf.Tensor) -> Tensors:
+        sizes, steps = {}, iter(self.dataset.steps.items())
 
         def watch(stage: str, example: Example, rng: object) -> None:
             sizes[stage] = example.size
+            key, step = next(steps, ("", None))
+            if step is not None and decides_rows(step, self.dataset.settings):
+                _require_one_row(f"augment.{key}", step, example)
 
         row = _FileProgram(self.dataset).outputs(_key(file), watch=watch)[1]
         batch = tf.nest.map_structure(lambda value: value[None], (row["features"], row["labels"]))
@@ -90,6 +112,26 @@ class Preprocessor:
         return None
 
 
+def image_fields(dataset: DatasetPlan) -> tuple[str, dict[str, Field]]:
+    """All that new images need of a format: the name of its image, and its fields."""
+    return passes.trace(replace(dataset.format_only(), settings=replace(dataset.settings, mode="eval")), _outline)
+
+
+def without_data(settings: Settings, picture: str, fields: Mapping[str, Field], needs: Sequence[str]) -> DatasetPlan:
+    """A dataset of one blank picture that has a format's `image_fields`, and the settings that the real data needed."""
+    data = replace(settings.data, files=None, mix={}, split="all")
+    source = _Blank(path="a blank picture", rows=[_blank((1, 1))], needs=needs)
+    return open_dataset(replace(settings, data=data, service=Service()), {"": [source]}, _OneImage(picture, fields))
+
+
+@dataclass(frozen=True)
+class _Blank(InMemory):
+    needs: Sequence[str] = derived(())
+
+    def overrides(self) -> Sequence[str]:
+        return self.needs
+
+
 @dataclass(frozen=True)
 class _OneImage(Format):
     """Its record is an image file. Steps that look at labels find one instance, which fills the picture."""
@@ -100,7 +142,8 @@ class _OneImage(Format):
     def __call__(self, record: Record) -> Example:
         like: Any = self.fields[self.picture]
         image = record.image(record.serialized, self.picture, channels=like.channels, view=like.view)
-        others = {name: found.stand_in(image.upright_size) for name, found in self.fields.items() if found is not like}
+        labels = {name: found for name, found in self.fields.items() if found is not like}
+        others = of_each(labels, lambda found: _stand_in(found, image.upright_size))
         return Example({self.picture: image, **others})
 
 
@@ -117,6 +160,31 @@ class _FileProgram(RowProgram):
         return nullcontext()
 
 
+def _stand_in(found: Field, size: tuple[Any, Any]) -> Field:
+    """Axes whose length varies in the data vary here too, so that plugins are prepared as they were for that."""
+    made, named = found.stand_in(size), len(found.axes)
+    if tf.executing_eagerly() or None not in (lengths := list(found.value.shape[:named])):
+        return made
+    return replace(
+        made, value=tf.compat.v1.placeholder_with_default(made.value, lengths + list(made.value.shape[named:]))
+    )
+
+
+def _require_one_row(key: str, step: Augmentation, example: Example) -> None:
+    """A step that makes a row of each instance passes, since a new image has one."""
+    with calling(key, step):
+        one = tf.cast(step.rows(example), tf.int64) <= 1
+    if not tf.executing_eagerly():
+        tf.debugging.Assert(one, [f"{key}: {_TILES}"])
+    elif not one:
+        raise ConfigError(_TILES, key)
+
+
+def _blank(size: tuple[int, int]) -> bytes:
+    PIL.Image.new("L", size).save(file := io.BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()
+
+
 def _key(file: tf.Tensor) -> RowKey:
     return {**row_key(0), "serialized": file}
 
@@ -124,7 +192,7 @@ def _key(file: tf.Tensor) -> RowKey:
 def _outline(program: Program, key: RowKey) -> tuple[str, dict[str, Field]]:
     """The name of the format's image, and its fields."""
     example = program.example(key)
-    images, fields = example.find(Image), {name: found.describe() for name, found in example.render().fields.items()}
+    images, fields = example.find(Image), of_each(example.render().fields, lambda found: found.describe())
     inputs = [name for name, found in fields.items() if found.role == "feature" and found.value.dtype != tf.string]
     if len(inputs) != 1 or inputs[0] not in images or images[inputs[0]].axes:
         problem = f"must give one image as its only input to take new images, but gives: {', '.join(inputs) or 'none'}."

@@ -8,8 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from feedline.plugin.kinds import Tensors
-from feedline.results.decoding import NO_WAY_BACK, Decoder
+from feedline.results.decoding import Decoder
 from feedline.results.new_images import Preprocessor
+from feedline.results.way_back import NO_WAY_BACK
 from feedline.tensors import specs_of
 
 

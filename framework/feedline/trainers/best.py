@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 from collections.abc import Mapping
@@ -30,8 +31,7 @@ class Best:
 
     def offer(self, network: Any, epoch: int, logs: Mapping[str, float]) -> None:
         if self.found is None:  # the files may be from before `monitor` was changed
-            self._note.unlink(missing_ok=True)
-            self._weights.unlink(missing_ok=True)
+            self._set_aside()
         if self._measure["monitor"] is None or not math.isfinite(value := float(logs[self._measure["monitor"]])):
             return
         sign = 1 if self._measure["mode"] == "max" else -1
@@ -40,3 +40,8 @@ class Best:
             with whole_file(self._note) as note, whole_file(self._weights) as weights:
                 network.save_weights(weights)
                 note.write_text(json.dumps(self.found))
+
+    def _set_aside(self) -> None:
+        for path in filter(Path.exists, (self._note, self._weights)):
+            names = (path.with_name(f"earlier-{number}-{path.name}") for number in itertools.count(1))
+            path.rename(next(name for name in names if not name.exists()))

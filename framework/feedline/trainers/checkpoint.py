@@ -19,6 +19,8 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import ConfigError, DataError
+from feedline.pipeline import Pipeline
+from feedline.run.counts import Counts
 from feedline.sources.files import is_local
 
 VERSION = 2
@@ -97,6 +99,11 @@ class Checkpoint:
             with suppress(tf.errors.OpError):
                 files.remove(partial)
             raise DataError(f"{self.path} cannot be written: {getattr(error, 'message', error)}") from None
+
+
+def counts_in(state: dict[str, Any], pipe: Pipeline) -> Counts:
+    """The counts of all steps up to a saved state. Of a run that did not save them, only the rows are known."""
+    return Counts(state.get("counts") or {"rows": state.get("position", 0) // pipe.settings.shard.count})
 
 
 def _variables(model: Any) -> list[Any]:

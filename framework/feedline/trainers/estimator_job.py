@@ -14,11 +14,13 @@ from feedline.pipeline import Pipeline
 from feedline.plugin.kinds import Tensors
 from feedline.run.counts import Counts, bookkeeping
 from feedline.terminal import Bar, progress
+from feedline.trainers.checkpoint import counts_in
 from feedline.trainers.epochs import Epochs
 from feedline.trainers.job import Job, TrainOptions
 from feedline.trainers.plugin_model import build_network, penalty
-from feedline.trainers.run_folder import save_config
+from feedline.trainers.run_folder import METRICS, save_run
 
+_STATE = "data_state.json"
 _ITS_OPTIONS = (
     "epochs",
     "steps",
@@ -46,57 +48,69 @@ def require_estimator(options: TrainOptions) -> None:
 def train_estimator(job: Job) -> dict[str, Any]:
     """Leaves the Estimator's checkpoints in the run folder, and returns the metrics."""
     options, step = job.options, saved_step(str(job.folder))
-    pipe = _resumed(job, step)
+    pipe, counts = _resumed(job, step)
     config = tf.estimator.RunConfig(
         str(job.folder), tf_random_seed=pipe.settings.seed, save_checkpoints_steps=options.checkpoint_every
     )
-    watcher = _Watcher()
+    watcher = _Watcher(job, pipe, step, counts)
     estimator = tf.estimator.Estimator(
         lambda features, labels, mode: _spec(job, watcher, features, labels, mode), config=config
     )
     schedule = Epochs(pipe, pipe.steps_per_epoch, options.epochs, options.steps)
-    metrics: dict[str, list[float]] = {}
+    earlier = json.loads(path.read_text()) if (path := job.folder / METRICS).exists() else {}
+    metrics: dict[str, list[float]] = {name: each for name, each in earlier.items() if isinstance(each, list)}
     while step < schedule.end:
         epoch, length = schedule.at(step)
         with progress(f"Epoch {epoch + 1}", length) as watcher.bar:
-            estimator.train(pipe.input_fn, steps=length, hooks=[watcher])
-        step += length
+            estimator.train(pipe.input_fn, steps=length, hooks=[watcher], saving_listeners=[watcher])
+        watcher.after_save(None, step := step + length)
         logs = {"loss": sum(watcher.losses[-length:]) / length}
         if job.validation is not None:
             logs["val_loss"] = float(estimator.evaluate(job.validation.input_fn)["row_loss"])
         print(f"Epoch {epoch + 1}: " + " - ".join(f"{name}: {value:.4f}" for name, value in logs.items()))
         for name, value in logs.items():
-            metrics.setdefault(name, []).append(value)
+            metrics[name] = [*metrics.get(name, [])[:epoch], value]
     print(f"Input: {watcher.counts}")
     return {**metrics, "counts": dict(watcher.counts)}
 
 
-def _resumed(job: Job, step: int) -> Pipeline:
-    """The pipeline at the position that belongs to a restored step.
+def _resumed(job: Job, step: int) -> tuple[Pipeline, Counts]:
+    """The pipeline at the position that belongs to a restored step, and the counts up to there.
 
-    An Estimator's checkpoint holds only the step, so a file beside it notes where the last run began in the data, and
-    how many rows each of its steps took.
+    An Estimator's checkpoint holds only the step, so a file beside it notes a step's place in the data, how many rows
+    each later step takes, and the counts.
     """
-    pipe, path = job.pipe, job.folder / "data_state.json"
+    pipe, path, state = job.pipe, job.folder / _STATE, {}
     if step and path.exists():
         state = json.loads(path.read_text())
         position = state["position"] + (step - state["step"]) * state["rows_per_step"]
-        pipe = pipe.resume({**state, "step": step, "position": position}, accept_changes=job.options.accept_changes)
-    save_config(job.folder, job.pipe.config)
-    with whole_file(path) as partial:
-        partial.write_text(json.dumps({**pipe.state(step), "rows_per_step": pipe.settings.global_batch}))
-    return pipe
+        if "counts" in state:  # the Estimator saves a step before the watcher has seen it
+            state["counts"]["rows"] += (position - state["position"]) // pipe.settings.shard.count
+        state |= {"step": step, "position": position}
+        pipe = pipe.resume(state, accept_changes=job.options.accept_changes)
+    save_run(job)
+    return pipe, counts_in(state, pipe)
 
 
-class _Watcher(tf.compat.v1.train.SessionRunHook):
-    """Collects each step's loss and counts."""
+class _Watcher(tf.compat.v1.train.SessionRunHook, tf.compat.v1.train.CheckpointSaverListener):
+    """Collects each step's loss and counts, and notes the state beside each checkpoint."""
 
     bar: Bar
     fetches: tuple[tf.Tensor, Tensors]
 
-    def __init__(self) -> None:
-        self.counts = Counts()
+    def __init__(self, job: Job, pipe: Pipeline, step: int, counts: Counts) -> None:
+        self._path, self._pipe, self._first_step, self.counts = job.folder / _STATE, pipe, step, counts
         self.losses: list[float] = []
+        self.after_save(None, step)
+
+    def after_save(self, session: Any, global_step_value: int) -> None:
+        state = self._pipe.state(self._first_step + len(self.losses))
+        with whole_file(self._path) as partial:
+            rest = {"rows_per_step": self._pipe.settings.global_batch, "counts": {"rows": 0, **self.counts}}
+            partial.write_text(json.dumps(state | rest))
+
+    def end(self, session: Any, global_step_value: int | None = None) -> None:
+        """Hooks and listeners both have this method, with different arguments."""
 
     def before_run(self, run_context: Any) -> Any:
         return tf.compat.v1.train.SessionRunArgs(self.fetches)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.run.counts import Counts
 from feedline.trainers.checkpoint import Checkpoint
 from feedline.trainers.epochs import Epochs, Stretch
 from feedline.trainers.keras_adapter import TrainingAdapter
@@ -34,7 +35,7 @@ def run_callbacks(
         steps=schedule.length,
     )
     result.adapter, result.schedule, result.checkpoint = adapter, schedule, checkpoint
-    result.step = result.saved_step = step
+    result.step = result.saved_step = result.counted_step = step
     model.history.epoch = []
     return result
 
@@ -50,6 +51,8 @@ class _OneRun:
     checkpoint: Checkpoint | None
     step: int
     saved_step: int
+    counted_step: int
+    earlier: Counts  # of the steps before this call of `fit`
     begun = ended = False
     _unaveraged: list[np.ndarray] | None = None
 
@@ -87,7 +90,7 @@ class _OneRun:
             self._save()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self.adapter.consumed(self._epoch_start, self.step)
+        self._count()
         if any(getattr(callback, "swap_on_epoch", False) for callback in self.callbacks):
             self._save()  # before `SwapEMAWeights` exchanges the weights and their averages
         self._keras.on_epoch_end(epoch, logs)
@@ -105,7 +108,13 @@ class _OneRun:
                 weight.assign(value)
             self._unaveraged = None
 
+    def _count(self) -> None:
+        self.adapter.consumed(self.counted_step, self.step)
+        self.counted_step = self.step
+
     def _save(self) -> None:
         if self.checkpoint and self.step > self.saved_step:
-            self.checkpoint.save(self.model, self.adapter.pipe.state(self.step))
+            self._count()
+            (counts := self.earlier.copy()).update(self.adapter.counts)
+            self.checkpoint.save(self.model, {**self.adapter.pipe.state(self.step), "counts": counts})
             self.saved_step = self.step

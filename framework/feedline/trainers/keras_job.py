@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,13 @@ from feedline.cache import whole_file
 from feedline.errors import ConfigError, DataError, unknown
 from feedline.keras import fit
 from feedline.trainers.best import Best
-from feedline.trainers.checkpoint import Checkpoint
+from feedline.trainers.checkpoint import Checkpoint, counts_in
 from feedline.trainers.epochs import Epochs
 from feedline.trainers.evaluator import Evaluator
 from feedline.trainers.job import Job
 from feedline.trainers.keras_objects import build_callbacks, build_optimizer
 from feedline.trainers.plugin_model import ModelWithLoss, load_weights
-from feedline.trainers.run_folder import WEIGHTS, save_config, stored_config, weights_of
+from feedline.trainers.run_folder import WEIGHTS, save_run, stored_config, weights_of
 
 _NO_VALIDATION = "needs validation data, and there is none. Set `data.split=train` or `train.validation_files`."
 
@@ -33,7 +33,7 @@ def train_keras(job: Job) -> dict[str, Any]:
     model, best = _compiled_model(job), Best(job.folder, options.monitor, options.monitor_mode)
     evaluator = None if job.validation is None else Evaluator(model, job.model, job.validation, options.metrics)
     log = _EpochLog(job.folder / "epochs.json")
-    history = fit(
+    fit(
         model,
         job.pipe,
         options.epochs,
@@ -47,7 +47,23 @@ def train_keras(job: Job) -> dict[str, Any]:
     )
     with whole_file(job.folder / WEIGHTS) as partial:
         model.network.save_weights(partial)
-    return {**log.metrics, "counts": dict(history.counts), **({"best": best.found} if best.found else {})}
+    counts = counts_in(Checkpoint(job.folder).state() or {}, job.pipe)
+    return {**log.metrics, "counts": dict(counts), **({"best": best.found} if best.found else {})}
+
+
+def rehearse_keras(job: Job) -> None:
+    """All of `train_keras` but its steps. Only a pass over the validation data tells the names of its figures."""
+    monitors, model = _monitors(job, build_callbacks(job.options, job.folder)), _compiled_model(job)
+    if job.validation is not None:
+        evaluator = Evaluator(model, job.model, job.validation, job.options.metrics)
+        if monitors.keys() - {"loss", "val_loss"}:
+            _require_figures(monitors, ["loss", *(f"val_{name}" for name in evaluator())])
+
+
+def _require_figures(monitors: dict[str, str], figures: Collection[str]) -> None:
+    for name, key in monitors.items():
+        if name not in figures:
+            raise ConfigError(unknown("figure", name, figures), key)
 
 
 def _monitors(job: Job, callbacks: list[Any]) -> dict[str, str]:
@@ -110,7 +126,7 @@ class _Start(keras.callbacks.Callback):
         before = (stored_config(job.folder) or {}).get("train", {}).get("learning_rate", type(options).learning_rate)
         if options.schedule is None and not (self._lowers_rate and before == options.learning_rate):
             self.model.optimizer.learning_rate = options.learning_rate
-        save_config(job.folder, job.pipe.config)
+        save_run(job)
 
 
 class _Validation(keras.callbacks.Callback):
@@ -126,9 +142,7 @@ class _Validation(keras.callbacks.Callback):
             callback.on_test_begin()
         figures = self._evaluator() if self._evaluator else {}
         logs.update({f"val_{name}": value for name, value in figures.items()})
-        for name, key in self._monitors.items():
-            if name not in logs:
-                raise ConfigError(unknown("figure", name, logs), key)
+        _require_figures(self._monitors, logs)
         self._best.offer(self.model.network, epoch, logs)
         for callback in self._others:
             callback.on_test_end(figures)

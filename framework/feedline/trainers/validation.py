@@ -1,41 +1,66 @@
-"""Which data a run is evaluated on."""
+"""Which data a run is evaluated on, and whether its class ids mean what the run's do."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from feedline.errors import ConfigError
-from feedline.example.field import Classes
-from feedline.pipeline import Pipeline, plan_of
+from feedline.pipeline import Pipeline, notes_of, plan_of, taught
+from feedline.plan.survey import Survey
+from feedline.run import passes
+
+Classes = dict[str, dict[int, str]]
+"""For each field whose ids or keypoints have names: those, by number."""
 
 
 def held_out(pipe: Pipeline, files: str | list[str] | None) -> Pipeline | None:
     """`files`, else the other side of the training data's split, if it has one."""
     if files is not None:
-        other = evaluation_pipeline(pipe.config, files=files, mix={}, split="auto")
-        require_same_classes(pipe, other, "train.validation_files")
+        other = evaluation_pipeline(pipe, files=files, mix={}, split="auto")
+        require_same_classes(classes_of(pipe), other, "train.validation_files")
         return other
     splits = [dataset.index.split for dataset in plan_of(pipe).datasets]
     if pipe.settings.data.split in ("auto", "train") and all(split.hashed or split.opposite for split in splits):
-        return evaluation_pipeline(pipe.config, split="validation")
+        return evaluation_pipeline(pipe, split="validation")
     return None
 
 
-def evaluation_pipeline(config: dict[str, Any], **data: Any) -> Pipeline:
-    return Pipeline({**config, "mode": "eval", "data": {**config["data"], **data}})
+def evaluation_pipeline(trained: Pipeline, **data: Any) -> Pipeline:
+    return taught(for_evaluation(trained.config, **data), notes_of(trained))
 
 
-def require_same_classes(trained: Pipeline, other: Pipeline, key: str) -> None:
+def for_evaluation(config: dict[str, Any], **data: Any) -> dict[str, Any]:
+    return {**config, "mode": "eval", "data": {**config["data"], **data}}
+
+
+def classes_of(pipe: Pipeline) -> Classes:
+    """As the targets get them. A target may leave no names."""
+    classes: Classes = {}
+    for dataset in plan_of(pipe).datasets:
+        relabelled = replace(
+            dataset.format_only(), steps={k: step for k, step in dataset.steps.items() if step.relabels}
+        )
+        for field, found in Survey(relabelled, passes).fields.items():
+            if names := getattr(found, "names", None):
+                pairs = names.items() if isinstance(names, Mapping) else enumerate(names)
+                classes.setdefault(field, {}).update((int(id), str(name)) for id, name in pairs)
+    return classes
+
+
+def require_same_classes(trained: Classes, other: Pipeline, key: str) -> None:
     """Data that numbers its classes in another way would be scored against the wrong ones."""
-    for field, own in trained.fields.items():
-        if not (isinstance(own, Classes) and isinstance(theirs := other.fields.get(field), Classes)):
-            continue
-        known = {id: name.casefold() for id, name in own.names.items()}
-        for id, name in theirs.names.items():
+    for field, names in classes_of(other).items():
+        own = trained.get(field, {})
+        known = {id: name.casefold() for id, name in own.items()}
+        for id, name in sorted(names.items()) if own else ():
             if id in known and known[id] != name.casefold():
-                problem = f"calls the class {id} {name!r}, but the training data calls it {own.names[id]!r}."
+                problem = f"calls the class {id} {name!r}, but the training data calls it {own[id]!r}."
             elif id not in known and name.casefold() in known.values():
                 problem = f"gives the class {name!r} the id {id}, but the training data gives it another."
+            elif id > max(known):
+                problem = f"has the class {name!r}, which the training data lacks."
             else:
                 continue
             raise ConfigError(f"{problem} Give both the same label map, or the same list of classes.", key)
