@@ -100,7 +100,7 @@ def _completed(
         dataset = _hash_split(dataset, runner)
         first = sum(len(group.rows) for group in groups)
         dataset = replace(dataset, renderer=_for_rows(dataset), first_row=first)
-        surveys.append(Survey(dataset, runner))
+        surveys.append(Survey(dataset, runner, mix=datasets))
         members, bucketed = _padded(dataset, padding, surveys[-1])
         groups += [RowGroup(replace(dataset, padding=each), own, weight) for each, own in members]
     # One `finish` serves all datasets of a mix, but each bucket has its own.

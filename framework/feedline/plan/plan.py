@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -84,7 +83,6 @@ class Plan:
     settings: Settings
     groups: Sequence[RowGroup]
     bucketed: bool
-    shrunk_buckets: bool = False  # it resumes a state of version 1: see `plan/state.py`
 
     @property
     def datasets(self) -> list[DatasetPlan]:
@@ -101,11 +99,6 @@ class Plan:
         if self.bucketed and not self.settings.training:
             return sum(-(-len(group.rows) // batch) for group in self.groups)
         return -(-self.rows // batch)
-
-    @property
-    def bucket_factor(self) -> int:
-        """The greatest factor that the sizes of the buckets share in training."""
-        return math.gcd(*(len(group.rows) for group in self.groups)) if self.bucketed and self.settings.training else 1
 
     @property
     def allows_python(self) -> bool:

@@ -8,13 +8,14 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from feedline.cache import load_arrays, save_arrays
+from feedline.cache import Arrays, load_arrays, save_arrays
 from feedline.config.settings import Settings
 from feedline.errors import ConfigError, DataError, PluginError, unknown
 from feedline.example.example import Example
@@ -29,6 +30,7 @@ from feedline.plugin.calls import blaming_plugin, calling, prepared
 from feedline.plugin.kinds import Augmentation, Format, Padding, Plugin
 from feedline.plugin.record import Record
 from feedline.sources.files import folder_state, is_local
+from feedline.sources.index import Index
 from feedline.sources.source import Source
 
 log = logging.getLogger("feedline")
@@ -131,6 +133,15 @@ class Survey:
             self._highest[name] = int(eagerly(highest))
         return max(self._highest[name] - classes.first + 1, 1)
 
+    def longest(self, *axes: str) -> dict[str, int]:
+        """The most entries that the format gives on each axis, over both sides of a split and all datasets of a mix.
+
+        `instances` has room for steps such as `mosaic`, in either mode. No step is run, and bad records are left out.
+        """
+        joined = math.prod(step.examples_per_row() for step in self._data().steps.values())
+        most = eagerly(lambda: np.max([_longest(dataset, axes, self._runner) for dataset in self._mix], 0))
+        return {axis: int(n) * (joined if axis == "instances" else 1) for axis, n in zip(axes, most, strict=True)}
+
     def records(self, count: int = 1) -> list[bytes]:
         """The first serialised records that can be read."""
         index = self._data().index
@@ -155,11 +166,7 @@ class Survey:
 
     def _measure(self, work: Work[Any], fill: float) -> np.ndarray:
         label_pass = self._runner.label_pass(self._data(), work)
-        key = _cache_key(self._dataset, label_pass)
-        measured = None if key is None else load_arrays(key)
-        if measured is None or not measured["made"].all():  # what made a row fail may have been mended since
-            measured = label_pass.run(measured)
-            measured = measured if key is None else save_arrays(key, measured)
+        measured = _cached(self._dataset, label_pass)
         values, bad = np.array(measured["values"]), np.flatnonzero(~measured["made"])
         # This raises a fault that is a plugin's, which must not be skipped.
         faults = [label_pass.diagnose(row) for row in bad[:_DIAGNOSED]]
@@ -240,6 +247,37 @@ def _changes(before: Mapping[str, Any], plugin: Plugin) -> dict[str, Any]:
 def _with_values(plugin: Prepared, values: Mapping[str, Any]) -> Prepared:
     vars(result := copy.copy(plugin)).update(values)
     return result
+
+
+def _longest(dataset: DatasetPlan, axes: tuple[str, ...], runner: Runner) -> np.ndarray:
+    given: set[str] = set()
+
+    def lengths(row: Program, key: RowKey) -> tf.Tensor:
+        given.update((example := row.example(key, random=False)).axes)
+        return tf.stack([example.length(axis) if axis in example.axes else 0 for axis in axes])
+
+    def of(index: Index) -> Any:
+        # In evaluation, a format gives all of a record, such as every frame.
+        side = replace(dataset.format_only(), settings=replace(dataset.settings, mode="eval"), rows=Rows.of(index))
+        side = with_format_rows(side, runner)
+        label_pass = runner.label_pass(side, lengths)
+        return _cached(side, label_pass)["values"].max(0) if given & set(axes) else np.zeros(len(axes), int)
+
+    if axes not in dataset.traces:  # each dataset of a mix asks about all
+        dataset.traces[axes] = of(dataset.index)
+        if dataset.index.opposite and given & set(axes):
+            with suppress(DataError):  # a side that cannot be read needs no room
+                dataset.traces[axes] = np.maximum(dataset.traces[axes], of(dataset.index.opposite()))
+    return dataset.traces[axes]
+
+
+def _cached(dataset: DatasetPlan, label_pass: LabelPass) -> Arrays:
+    key = _cache_key(dataset, label_pass)
+    measured = None if key is None else load_arrays(key)
+    if measured is None or not measured["made"].all():  # what made a row fail may have been mended since
+        measured = label_pass.run(measured)
+        measured = measured if key is None else save_arrays(key, measured)
+    return measured
 
 
 def _cache_key(dataset: DatasetPlan, label_pass: LabelPass) -> object:

@@ -14,7 +14,7 @@ import yaml
 from feedline.cache import whole_file
 from feedline.config.options import build_options
 from feedline.config.overrides import chosen_group, config_errors, to_plain
-from feedline.config.settings import Settings, pipeline_keys
+from feedline.config.settings import Settings, pipeline_keys, upgraded
 from feedline.errors import ConfigError, DataError, under_key
 from feedline.pipeline import Pipeline, notes_of, outlined, plan_of, taught
 from feedline.plan.learned import Note, NotLearned
@@ -92,7 +92,8 @@ def _other_data(config: dict[str, Any], own: dict[str, Any], overrides: Sequence
         return None
     same_files = all(config["data"].get(key) == own.get(key) for key in ("files", "mix"))
     split = "validation" if same_files and own["split"] == "train" else "auto"
-    return for_evaluation(config, **({} if "data.split" in changed else {"split": split}))
+    rules = {} if same_files or "data.earlier_rules" in changed else {"earlier_rules": False}
+    return for_evaluation(config, **rules, **({} if "data.split" in changed else {"split": split}))
 
 
 def _from_knowledge(
@@ -192,7 +193,7 @@ def stored_config(folder: Path) -> dict[str, Any] | None:
         config = yaml.safe_load(path.read_bytes())
     if not (isinstance(config, dict) and "data" in config):
         raise DataError(f"{path} is not the config of a run of `feedline train`.")
-    return {key: value for key, value in _lasting(config).items() if key not in ("hydra", "defaults")}
+    return {key: value for key, value in _lasting(upgraded(config)).items() if key not in ("hydra", "defaults")}
 
 
 def save_run(job: Job) -> None:

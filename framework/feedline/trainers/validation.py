@@ -32,7 +32,10 @@ def evaluation_pipeline(trained: Pipeline, **data: Any) -> Pipeline:
 
 
 def for_evaluation(config: dict[str, Any], **data: Any) -> dict[str, Any]:
-    return {**config, "mode": "eval", "data": {**config["data"], **data}}
+    data = {**config["data"], **data}
+    if data.get("split") not in ("train", "validation"):  # the run's fraction would have no effect, which is refused
+        data.pop("validation_fraction", None)
+    return {**config, "mode": "eval", "data": data}
 
 
 def classes_of(pipe: Pipeline) -> Classes:
