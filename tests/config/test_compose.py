@@ -86,3 +86,37 @@ def test_one_s_own_folder(tmp_path):
 def test_no_estimator_is_imported_until_one_is_asked_for():
     code = "import sys, feedline.cli.train; feedline.compose(); print('tensorflow_estimator.python' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def own_experiment(folder, text):
+    (folder / "experiment").mkdir()
+    (folder / "experiment/base.yaml").write_text(f"# @package _global_\ndefaults: [detection, _self_]\n{text}\n")
+    (folder / "experiment/mine.yaml").write_text("# @package _global_\ndefaults: [base, _self_]\n")
+    return [f"hydra.searchpath=[{folder}]"]
+
+
+@pytest.mark.parametrize(
+    ("text", "step"),
+    [
+        ("augment:\n  rotate:", "rotate"),
+        ("augment:\n  flip:", "flip"),
+        ("target:\n  one_hot:", "one_hot"),
+        ("train:\n  metrics: {coco: }", "coco"),
+        ("augment:\n  one_of: {steps: {blur: , noise: {}}}", "blur"),
+    ],
+)
+def test_a_step_with_nothing_after_it_is_refused(tmp_path, text, step):
+    with pytest.raises(feedline.ConfigError, match=rf"base\.yaml, line 4\. Write `{step}: {{}}`"):
+        feedline.compose("mine", own_experiment(tmp_path, text))
+
+
+def test_null_in_a_file_removes_a_step_and_an_option_may_be_bare(tmp_path):
+    config = feedline.compose("mine", own_experiment(tmp_path, "augment:\n  flip: null\n  scale_jitter:\n    size:"))
+    assert list(build_chain(feedline.Augmentation, to_plain(config)["augment"])) == ["scale_jitter"]
+
+
+def test_a_command_refuses_a_bare_step_in_a_groups_file(tmp_path, command):
+    (tmp_path / "conf/augment").mkdir(parents=True)
+    (tmp_path / "conf/augment/mine.yaml").write_text("resize: {}\nrotate:\n")
+    status, printed = command("check", "--config-dir", "conf", "augment=mine")
+    assert status == 1 and "augment: `rotate:` has nothing after it" in printed and "mine.yaml, line 2" in printed

@@ -9,6 +9,7 @@ from pydantic import PlainValidator
 
 from feedline.config.options import build_options
 from feedline.errors import ConfigError, under_key, unknown
+from feedline.plugin.bare_steps import refuse_bare_steps
 from feedline.plugin.kinds import Augmentation, Plugin
 from feedline.plugin.registry import registry
 
@@ -34,6 +35,7 @@ def build_chain(kind: type[Kind], node: object) -> dict[str, Kind]:
     """A chain's plugins by key, in order. `after` or `before` places a step, and null removes one."""
     if not isinstance(node, Mapping | None):
         raise ConfigError(f"takes steps by name, as in `{{first: {{}}, second: {{}}}}`, not {node!r}.")
+    refuse_bare_steps([key for key, entry in (node or {}).items() if entry is None])
     entries = {str(key): entry for key, entry in (node or {}).items() if entry is not None}
     plugins: dict[str, Kind] = {}
     places: dict[str, tuple[str, str]] = {}

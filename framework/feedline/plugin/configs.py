@@ -19,10 +19,11 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from feedline.config.overrides import GROUPS, STORED, chosen_group, config_errors, plain_override
 from feedline.config.settings import Settings
+from feedline.plugin.bare_steps import null_steps, refuse_bare_steps
 from feedline.plugin.registry import registry
 
 CONFIG_MODULE, CONFIG_NAME = "feedline_conf", "feedline"
@@ -86,7 +87,11 @@ def compose(experiment: str | None = None, overrides: Sequence[str] = ()) -> Dic
     install_configs()
     chosen = [] if experiment is None else [f"experiment={experiment}"]
     with _HYDRA_LOCK, _own_hydra(), config_errors():
-        return hydra_compose(CONFIG_NAME, [plain_override(override) for override in (*chosen, *overrides)])
+        plain = [plain_override(override) for override in (*chosen, *overrides)]
+        config = hydra_compose(CONFIG_NAME, plain)
+        if removed := set(null_steps(OmegaConf.to_container(config))):
+            refuse_bare_steps(removed, hydra_compose(CONFIG_NAME, plain, return_hydra_config=True).hydra)
+        return config
 
 
 @contextmanager
