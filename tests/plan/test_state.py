@@ -1,7 +1,6 @@
 """What a saved state compares, and what belongs to a shard."""
 
 import pytest
-import tensorflow as tf
 
 import feedline
 from support import NUMBER_FORMAT, write_records
@@ -45,15 +44,3 @@ def test_a_change_to_what_rows_hold_is_refused_by_name(files, own_registry, chan
 def test_a_shard_stays_one_in_the_other_mode(files):
     batches = numbers(files).shard(1, 2).input_fn("eval").as_numpy_iterator()
     assert [labels["number"].tolist() for _, labels in batches] == [[2, 3], [6, 7]]
-
-
-def test_service_jobs_are_named_by_mode_and_shard(files, monkeypatch):
-    jobs = []
-    monkeypatch.setattr(
-        tf.data.experimental.service, "distribute", lambda *_, job_name: jobs.append(job_name) or (lambda same: same)
-    )
-    pipe = numbers(files, service={"address": "grpc://localhost:1", "job_name": "job"})  # which is never contacted
-    for each in pipe.shard(0, 2), pipe.shard(1, 2), pipe.shard(1, 2):
-        each.dataset()
-    pipe.shard(0, 2).input_fn("eval")
-    assert jobs == ["job-train-0-of-2", "job-train-1-of-2", "job-train-1-of-2", "job-eval-0-of-2"]

@@ -21,15 +21,18 @@ def start(stack, script, *arguments, **environment):
 def service(stack, files):
     servers = [start(stack, "data_service.py", "dispatcher", "5050")]
     servers += [start(stack, "data_service.py", "worker", "localhost:5050", "localhost") for _ in range(2)]
-    from support import rows, small
+    from support import numbered, rows, small, write_records
 
     assert [server.stdout.readline() for server in servers] == ["ready\n"] * 3
     remote = "service.address=grpc://localhost:5050"
-    one_pass = rows(small(files, remote, "mode=eval"))
+    live = iter(small(files, remote, "service.job_name=job").dataset())
+    next(live)
+    few = write_records(f"{files}.few", numbered(3))
+    other = rows(small(few, remote, "service.job_name=job"), 3)
     local = rows(small(files, "renderer=graph"), 200)
     made_here = {image.tobytes(): number for number, image in enumerate(local["image"].reshape(200, -1))}
     steps = [made_here.get(image.tobytes()) for image in rows(small(files, remote), 30)["image"].reshape(30, -1)]
-    return {"records": one_pass["record"].tolist(), "steps": steps}
+    return {"other": other["record"].tolist(), "steps": steps}
 
 
 def multi_worker(stack, files):

@@ -27,9 +27,9 @@ def in_private_network(scenario, tmp_path):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def test_two_service_workers_deliver_each_record_and_each_step_once(tmp_path):
+def test_two_service_workers_deliver_each_step_once_and_to_its_own_pipeline(tmp_path):
     found = in_private_network("service", tmp_path)
-    assert sorted(found["records"]) == [-1] * 3 + list(range(41))
+    assert set(found["other"]) == {0, 1, 2}
     assert None not in found["steps"] and len(set(found["steps"])) == 30
 
 

@@ -2,16 +2,42 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
+import socket
+import time
+
 import tensorflow as tf
 
+from feedline.errors import ConfigError
 from feedline.plan.plan import Plan
+from feedline.plan.state import fingerprint
+
+_PATIENCE_SECONDS = 15  # the dispatcher may be starting at the same time
 
 
 def from_service(batches: tf.data.Dataset, plan: Plan) -> tf.data.Dataset:
+    """Evaluation stays here, since the service would lose a dead worker's batches, or wait for them for ever."""
     settings, service = plan.settings, tf.data.experimental.service
-    # The dispatcher tells jobs apart by name alone, so the name says which rows are meant.
-    job = (
-        settings.service.job_name
-        and f"{settings.service.job_name}-{settings.mode}-{settings.shard.index}-of-{settings.shard.count}"
-    )
+    if not (settings.training and settings.service.address):
+        return batches
+    _require_dispatcher(settings.service.address)
+    # The dispatcher tells jobs apart by name alone, so the name says which batches are meant.
+    meant = sorted(fingerprint(plan).items()), settings.shard, settings.on_bad_record, batches.element_spec
+    digest = hashlib.sha256(repr(meant).encode()).hexdigest()[:16]
+    job = settings.service.job_name and f"{settings.service.job_name}-{digest}"
     return batches.apply(service.distribute(service.ShardingPolicy.DYNAMIC, settings.service.address, job_name=job))
+
+
+def _require_dispatcher(address: str) -> None:
+    """TensorFlow would wait for one in silence. An address that is no host and port is left to it."""
+    found = re.fullmatch(r"(?:grpc://)?\[?([\w.:-]+?)\]?:(\d+)", address)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while found:
+        try:
+            return socket.create_connection((found[1], int(found[2])), timeout=5).close()
+        except OSError as error:
+            if time.monotonic() >= deadline:
+                problem = f"no dispatcher answers at {address} ({error}). Start one there, or unset this."
+                raise ConfigError(problem, "service.address") from None
+            time.sleep(0.5)
