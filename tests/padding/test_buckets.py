@@ -101,11 +101,17 @@ def test_default_lengths_are_the_quartiles(files):
     [
         ("padding.by=instance", r"padding\.by: .*Did you mean 'instances'"),
         ("padding.lengths=[4]", r"padding\.lengths: has no use"),
+        ("padding.shapes=[[32,32],[48,48],[64,64]]", r"padding\.shapes: \[48, 48\] would never be used.*aspect ratio"),
     ],
 )
 def test_mistakes_name_their_key(files, override, message):
     with pytest.raises(feedline.ConfigError, match=message):
         load(files, override)
+
+
+def test_steps_that_leave_buckets_nothing_to_do_are_named(files, caplog):
+    load(files, "mode=eval", "augment=null", "augment.center_crop.size=[16,16]")
+    assert "only the shape [48, 48] is used" in caplog.text and "brings every picture to [16, 16]" in caplog.text
 
 
 @pytest.mark.slow

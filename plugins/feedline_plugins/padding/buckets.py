@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +16,7 @@ from feedline_plugins.boxes import area
 from feedline_plugins.padding.fit import Fit, has_one_view, lengths
 from feedline_plugins.padding.overflow import CANVAS_AXES
 
+log = logging.getLogger("feedline")
 _ASPECT_RATIO = "aspect_ratio"
 _DEFAULT_RATIOS = np.array([2 / 3, 1, 3 / 2])
 _DEFAULT_QUANTILES = (0.25, 0.5, 0.75, 1)
@@ -38,6 +42,13 @@ class Buckets(Fit):
         unused = "lengths" if self.by == _ASPECT_RATIO else "shapes"
         if getattr(self, unused):
             raise feedline.ConfigError(f"has no use with `padding.by={self.by}`. Change that, or remove this.", unused)
+        for first, second in itertools.combinations(dict.fromkeys(self.shapes), 2):
+            if first[0] * second[1] == first[1] * second[0]:
+                raise feedline.ConfigError(
+                    f"{list(second)} would never be used: a row goes to a shape by its aspect ratio and not by its "
+                    f"size, and {list(first)} has the same ratio. Keep one shape for each ratio.",
+                    "shapes",
+                )
 
     def buckets(self, data: feedline.Survey) -> tuple[list[feedline.Padding], np.ndarray]:
         return self._by_aspect_ratio(data) if self.by == _ASPECT_RATIO else self._by_length(data)
@@ -58,6 +69,17 @@ class Buckets(Fit):
         shapes = list(dict.fromkeys(self.shapes or self._shapes_like(data.settings.image_size)))
         ratios = np.log(data.measure(_source_ratio, fill=1))
         nearest = np.abs(ratios[:, None] - np.log([width / height for height, width in shapes])).argmin(1)
+        if len(shapes) > 1 and len(ratios) > 1 and np.ptp(ratios) < 0.05 and not np.ptp(nearest):
+            log.warning(
+                f"padding: only the shape {list(shapes[nearest[0]])} is used, since all rows have one aspect ratio. "
+                "Either the pictures are stored so, or a step of `augment` crops them to it."
+            )
+        with suppress(feedline.ConfigError):  # if the canvas is not static
+            if data.canvas != tuple(data.settings.image_size or ()):
+                log.warning(
+                    f"padding: a step of `augment` brings every picture to {list(data.canvas)}, which the buckets "
+                    "can then only pad or shrink. Unset that step's `size`, and it aims at each bucket's shape."
+                )
         return [replace(self, shape=shape) for shape in shapes], nearest
 
     def _shapes_like(self, size: tuple[int, int] | None) -> list[tuple[int, int]]:
@@ -87,6 +109,6 @@ def _on_canvas(example: feedline.Example, shape: tuple[int, int]) -> feedline.Ex
     """A picture that the steps have left on another canvas is padded, after shrinking if it would not fit."""
     if any(map(tf.is_tensor, example.size)) or example.size != shape:
         scale = tf.minimum(tf.reduce_min(shape[::-1] / tf.maximum(example.window()[2:], 1.0)), 1.0)
-        example = example.warp([[scale, 0, 0], [0, scale, 0]], shape).settle()
+        example = example.warp([[scale, 0, 0], [0, scale, 0]], shape, may_mirror=False).settle()
     shown = tf.round(area(example.window()))
     return example.count("kept_pixels", shown).count("padded_pixels", shape[0] * shape[1] - shown)
