@@ -107,12 +107,18 @@ def _is_path(key: str, value: str | os.PathLike[str]) -> bool:
 
 
 def _flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Options at their defaults are left out, so that a release which adds an option reads older states."""
+    """Options at their defaults are left out, so that a release which adds an option reads older states.
+
+    So are those at a field's `former_default`, which older states left out.
+    """
     if isinstance(value, Plugin):
         yield f"{key}.name", value.name
     if dataclasses.is_dataclass(value):
         for name, field in option_fields(value).items():
-            if getattr(value, name) != default_of(field):
+            if getattr(value, name) not in (
+                default := default_of(field),
+                field.metadata.get("former_default", default),
+            ):
                 yield from _flat(f"{key}.{name}", getattr(value, name))
     elif isinstance(value, Mapping):
         for name, item in value.items():
