@@ -3,9 +3,11 @@
 import contextlib
 import io
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -148,3 +150,54 @@ def test_skipped_records_are_left_out_and_clipped_objects_are_missed(tmp_path):
         pipe.score(lambda features, labels: {"cells": labels["boxes"]}, {"coco": {}})
     with pytest.raises(feedline.ConfigError, match=r"format.load=\[masks\]"):
         pipe.score(lambda features, labels: labels, {"coco": {"kinds": ["masks"]}})
+
+
+@pytest.fixture(scope="module")
+def two_objects(tmp_path_factory):
+    """The canvas is the picture. The second box has the wrong class, and the false one has the lowest score."""
+    record = detection([[10, 10, 40, 40], [50, 20, 80, 50]], [1, 2])
+    files = write_records(tmp_path_factory.mktemp("two") / "a", [record])
+    boxes = np.float32([[[0, 50, 9, 59], [10, 10, 40, 40], [50, 20, 80, 50]]])
+    outputs = {"boxes": boxes, "classes": np.int32([[1, 1, 1]]), "scores": np.float32([[0.1, 0.9, 0.8]])}
+    return files, small(files, "mode=eval", "batch_size=1", "image_size=[60,90]"), outputs
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("classes", "labels"), ("scores", "score"), ("scores", "p")])
+def test_a_misnamed_prediction_is_named(two_objects, right, wrong):
+    _, pipe, outputs = two_objects
+    renamed = {wrong if name == right else name: value for name, value in outputs.items()}
+    with pytest.raises(feedline.ConfigError, match=rf"metrics\.coco: needs the prediction '{right}'.*'{wrong}'"):
+        pipe.score(lambda *_: renamed, {"coco": {}})
+
+
+def test_classes_are_left_out_only_on_request(two_objects):
+    _, pipe, outputs = two_objects
+    figures = pipe.score(lambda *_: outputs, {"coco": {}, "any": {"name": "coco", "classes": False}})
+    assert (figures["AP"], figures["any_AP"]) == pytest.approx((0.5, 1))
+    bare = {"boxes": outputs["boxes"], "scores": outputs["scores"]}
+    assert pipe.score(lambda *_: bare, {"coco": {"classes": False}})["AP"] == pytest.approx(1)
+    with pytest.raises(feedline.ConfigError, match="`classes: false`"):
+        pipe.score(lambda *_: bare, {"coco": {}})
+
+
+def test_boxes_from_0_to_1_are_refused_but_an_untrained_networks_are_scored(two_objects):
+    _, pipe, outputs = two_objects
+    shares = outputs["boxes"] / [90, 60, 90, 60]
+    with pytest.raises(feedline.ConfigError, match="predicts 'boxes' from 0 to 1"):
+        pipe.score(lambda *_: outputs | {"boxes": shares}, {"coco": {}})
+    assert pipe.score(lambda *_: outputs | {"boxes": shares - 0.5}, {"coco": {}})["AP"] == 0
+
+
+def test_tiles_of_one_picture_are_not_scored(two_objects, own_registry):
+    @feedline.register
+    @dataclass(frozen=True)
+    class Halves(feedline.Augmentation):
+        def __call__(self, example, rng):
+            return example.warp([[1, 0, -30 * tf.cast(example.row.part, tf.float32)], [0, 1, 0]], (60, 60))
+
+        def rows(self, example):
+            return tf.constant(2)
+
+    pipe = small(two_objects[0], "mode=eval", "augment=null", "augment.halves={}")
+    with pytest.raises(feedline.ConfigError, match=r"augment\.halves: makes several rows of one picture"):
+        pipe.score(lambda features, labels: labels, {"coco": {}})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
@@ -43,6 +44,8 @@ class Coco(feedline.Metric):
     """What to score. Unset: all that the model predicts."""
     sigmas: tuple[PositiveFloat, ...] = ()
     """For each keypoint, its spread as a share of the object's size. Unset: COCO's, for its own 17 keypoints."""
+    classes: bool = True
+    """False scores all objects as one class, for a model that predicts no `classes`."""
     has_coco_parts: bool = feedline.derived(False)
 
     extra_labels = ("is_crowd", "area")
@@ -69,8 +72,9 @@ class Coco(feedline.Metric):
         kinds = self.kinds or tuple(kind for kind in _IOU_TYPES if kind in predictions) or ("boxes",)
         for kind in kinds:
             _require_labels(kind, labels)
-        found = {kind: _detections(kind, predictions) for kind in kinds}
-        truth = _truth(labels, kinds, with_classes="classes" in predictions)
+        self._require_names(predictions, labels, listed=not all(_is_one(kind, predictions[kind]) for kind in kinds))
+        found = {kind: _detections(kind, predictions, self.classes) for kind in kinds}
+        truth = _truth(labels, kinds, with_classes=self.classes and "classes" in predictions)
         return _Row((int(labels["record"]), int(labels["part"])), tuple(labels["source_size"].tolist()), truth, found)
 
     def result(self, rows: Sequence[_Row]) -> dict[str, float]:
@@ -98,6 +102,19 @@ class Coco(feedline.Metric):
         judge.accumulate()
         judge.summarize()
         return np.asarray(judge.stats)
+
+    def _require_names(self, predictions: Mapping[str, np.ndarray], labels: Mapping[str, Any], listed: bool) -> None:
+        """A crop of one instance needs no class, and labels that stand in for predictions have no scores."""
+        others = {name: value for name, value in predictions.items() if name not in labels}
+        ids = [name for name in others if re.search("label|class|categor", name)]
+        if self.classes and "classes" not in predictions and (listed or ids):
+            raise feedline.ConfigError(
+                f"needs the prediction 'classes', but there are only: {', '.join(predictions)}. Rename "
+                f"{repr(ids[0]) if ids else 'the class ids'}, or set `classes: false` to score all as one class."
+            )
+        for name, value in () if "scores" in predictions else others.items():
+            if re.search("score|conf|prob", name) or (listed and value.ndim == 1 and value.dtype.kind == "f"):
+                raise feedline.ConfigError(f"needs the prediction 'scores', but gets {name!r}. Rename it.")
 
     def _require_sigmas(self) -> None:
         if not (self.sigmas or self.has_coco_parts):
@@ -142,9 +159,14 @@ def _truth(labels: Mapping[str, np.ndarray], kinds: Sequence[Kind], with_classes
     return objects
 
 
-def _detections(kind: Kind, predictions: Mapping[str, np.ndarray]) -> list[Annotation]:
+def _is_one(kind: Kind, shapes: np.ndarray) -> bool:
+    """Whether the row is one instance, and no list of them."""
+    return shapes.ndim == (1 if kind == "boxes" else 2)
+
+
+def _detections(kind: Kind, predictions: Mapping[str, np.ndarray], with_classes: bool) -> list[Annotation]:
     shapes = predictions[kind]
-    if shapes.ndim == (1 if kind == "boxes" else 2):  # the row is one instance, whose score is the mean of its parts'
+    if _is_one(kind, shapes):  # its score is the mean of its parts'
         shapes, scores = shapes[None], np.array([np.mean(predictions.get("scores", 1.0))])
     else:
         scores = predictions.get("scores", np.ones(len(shapes)))
@@ -154,7 +176,7 @@ def _detections(kind: Kind, predictions: Mapping[str, np.ndarray]) -> list[Annot
         raise feedline.ConfigError(f"{problem}, but `classes` is {classes.shape} and `scores` {scores.shape}.")
     describe = {"boxes": _box, "masks": _mask, "keypoints": _points}[kind]
     return [
-        describe(shape) | {"category_id": int(id), "score": float(score)}
+        describe(shape) | {"category_id": int(id) if with_classes else 1, "score": float(score)}
         for shape, id, score in zip(shapes, classes, scores, strict=True)
         if id >= 0 and np.isfinite(score) and np.isfinite(shape).all()  # keras-hub pads with the class -1
     ]
