@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,8 +19,8 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 
-from feedline.config.overrides import GROUPS, STORED, chosen_group, config_errors, plain_override
-from feedline.config.settings import Settings
+from feedline.config.overrides import GROUPS, STORED, chosen_group, config_errors, escaped, plain_override
+from feedline.config.settings import default_config
 from feedline.plugin.bare_steps import null_steps, refuse_bare_steps
 from feedline.plugin.registry import registry
 
@@ -40,7 +38,7 @@ def install_configs() -> None:
     """Let Hydra find Feedline's configs and those of all plugins. Call it before your own `@hydra.main` function."""
     Plugins.instance().register(FeedlineSearchPath)
     store = ConfigStore.instance()
-    store.store("feedline_defaults", dataclasses.asdict(Settings()), provider="feedline")
+    store.store("feedline_defaults", default_config(), provider="feedline")
     for group in GROUPS:
         store.store("null", {}, group=group, package="_global_", provider="feedline")
     # A plugin needs no YAML file to be chosen as `padding=NAME`. A file of its name comes first.
@@ -79,7 +77,7 @@ def _as_text(value: Any) -> Any:
         return {key: _as_text(each) for key, each in value.items()}
     if isinstance(value, list):
         return list(map(_as_text, value))
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+    return escaped(value) if isinstance(value, str) else value
 
 
 def compose(experiment: str | None = None, overrides: Sequence[str] = ()) -> DictConfig:
