@@ -6,6 +6,12 @@ import shlex
 import numpy as np
 import tensorflow as tf
 
+from feedline.config.options import build_options
+from feedline.config.overrides import to_plain
+from feedline.config.settings import Settings, pipeline_keys
+from feedline.plugin.configs import compose
+from feedline.sources.opening import find_splits, open_index
+from feedline.sources.recognition import named_reader
 from feedline.sources.writing import whole_record
 from support import encoded, parsed, smooth_image
 
@@ -65,6 +71,12 @@ def short(record):
 
 def first(importer, source):
     return short(records(importer, source)[0][0])
+
+
+def index_under(*overrides):
+    """The records that a config reads, without a pipeline."""
+    settings = build_options(Settings, pipeline_keys(to_plain(compose(None, overrides))))
+    return open_index(find_splits(settings.data.files, named_reader(settings.data.source)), settings)
 
 
 def all_of(index):

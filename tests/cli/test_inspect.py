@@ -69,17 +69,16 @@ def test_an_experiment_file_without_its_first_line_says_so(command, tmp_path):
 
 
 @pytest.mark.slow
-def test_imagenet_records_get_classification_for_each_side(command, tmp_path):
+def test_imagenet_records_get_classification_with_their_splits(command, tmp_path):
     plain = {"image/encoded": encoded(smooth_image()), "image/filename": "a", "image/height": 60, "image/width": 90}
     plain |= {"image/class/label": 3, "image/class/text": "cat", "image/class/synset": "n01", "image/format": "PNG"}
     sides = {"xmin": 0.1, "ymin": 0.1, "xmax": 0.5, "ymax": 0.5, "label": 3}
     boxed = plain | {f"image/object/bbox/{side}": [value] for side, value in sides.items()}
     for name in "train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001":
         write_records(tmp_path / name, [plain, boxed])
-    assert re.findall("feedline check (.*)", command("inspect", ".")[1]) == [
-        f"experiment=classification 'data.files={tmp_path}/train-0000*'",
-        f"experiment=classification data.files={tmp_path}/validation-00000-of-00001 mode=eval",
-    ]
+    printed = command("inspect", ".")[1]
+    assert re.findall("feedline check (.*)", printed) == ["experiment=classification data.files=."]
+    assert "Splits: train, validation." in printed or "Splits: validation, train." in printed
 
 
 def test_records_of_another_layout_get_their_keys_and_the_experiment_that_fits(tmp_path):

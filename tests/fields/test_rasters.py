@@ -1,7 +1,6 @@
 """Pixels that are not RGB bytes keep their values, or are refused."""
 
 import io
-import re
 
 import cv2
 import numpy as np
@@ -180,14 +179,16 @@ def test_flow_is_read_as_kitti_codes_it_and_turns_with_the_picture():
     ],
     ids=lambda value: value.get("kind", "tensor") if isinstance(value, dict) else "",
 )
-def test_a_field_of_the_wrong_kind_is_warned_of(stored, declared, kind, tmp_path, caplog):
+def test_a_field_of_the_wrong_kind_is_refused(stored, declared, kind, tmp_path):
     from feedline.testing.host import row_groups
 
     files = write_records(tmp_path / "a.tfrecord", [{"image": encoded(PICTURE), "x": stored}])
-    row_groups(
-        {"data": {"files": files}, "format": {"name": "example", "fields": IMAGE | {"x": declared}}, "padding": None}
-    )
-    assert re.search(f"format.fields.x: .*`{kind}`", caplog.text) if kind else "format.fields" not in caplog.text
+    config = {"data": {"files": files}, "padding": None}
+    if kind:
+        with pytest.raises(feedline.ConfigError, match=f"format.fields.x: .*`{kind}`"):
+            row_groups(config | {"format": {"name": "example", "fields": IMAGE | {"x": declared}}})
+    fields = IMAGE | {"x": declared | {"as_declared": bool(kind)}}
+    assert row_groups(config | {"format": {"name": "example", "fields": fields}})
 
 
 @both

@@ -52,6 +52,26 @@ def test_values(stored, field, expected):
     np.testing.assert_array_equal(value, expected)
 
 
+@pytest.mark.parametrize(
+    ("stored", "field", "problem"),
+    [
+        (GRID * 800, {"kind": "image", "type": "int64", "shape": [2, 3, 1]}, "800, which uint8 cannot hold"),
+        (GRID / 5, {"kind": "image", "type": "float", "shape": [2, 3, 1]}, "from 0 to 1"),
+        (-1, {"type": "int64", "dtype": "uint16"}, "-1, which uint16 cannot hold"),
+    ],
+)
+def test_a_cast_that_would_spoil_values_is_a_fault(stored, field, problem):
+    with pytest.raises(feedline.RecordError, match=problem):
+        read({"x": stored}, x=field)
+
+
+def test_ids_and_sizes_are_bookkeeping_unless_declared_otherwise():
+    whole = {"type": "int64"}
+    fields = {"image_id": whole, "age": whole, "width": whole | {"bookkeeping": False}}
+    example = read(dict.fromkeys(fields, 1), **fields)
+    assert [name for name, field in example.fields.items() if field.bookkeeping] == ["image_id"]
+
+
 def test_a_default_is_as_long_as_its_axis():
     example = read(
         {"area": [1.0, 2.0]}, crowd={"type": "int64", "axis": "things", "default": 3}, area={"axis": "things"}

@@ -1,17 +1,25 @@
 """Every importer as a source: recognition, splits, edits and bad files."""
 
 import io
+import os
+import re
 import wave
+from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 
 import feedline
-from feedline.config.settings import Data, Settings
+from feedline.config.options import build_options, with_defaults
+from feedline.config.overrides import to_plain
+from feedline.config.settings import Data, Settings, pipeline_keys
+from feedline.plugin.configs import compose
 from feedline.sources.opening import find_splits, open_index
+from feedline.sources.protos import serialize_row
 from feedline.sources.recognition import name_of
-from importer_support import BOX, KITTI_LABEL, PHOTO, all_of, coco, kitti, records, tree, xml
-from support import index_of, parsed, rows
+from importer_support import BOX, KITTI_LABEL, PHOTO, all_of, coco, index_under, kitti, records, tree, xml
+from support import encoded, index_of, parsed, rows, smooth_image
 
 pytest.importorskip("soundfile")
 
@@ -100,9 +108,10 @@ def test_convert_needs_a_choice_of_split(command, tmp_path, layout):
 
 
 @pytest.mark.parametrize("layout", ["voc", "kitti", "yolo by lists"])
-def test_convert_says_when_it_takes_all_listed_splits(command, tmp_path, layout):
+def test_convert_takes_all_listed_splits_only_on_request(command, tmp_path, layout):
     kind = layout.split()[0]
-    printed = command("convert", kind, tree(tmp_path / "in", SPLIT[layout]), "all")[1]
+    assert "Choose one with --split" in command("convert", kind, tree(tmp_path / "in", SPLIT[layout]), "all")[1]
+    printed = command("convert", kind, "in", "all", "--split", "all")[1]
     assert "Wrote 2 records" in printed and "states the splits train, val" in printed
     assert "Wrote 1 records" in command("convert", kind, "in", "val", "--split", "val")[1]
 
@@ -123,7 +132,74 @@ def test_a_split_may_be_absent_or_repeat_another(tmp_path):
     with pytest.raises(feedline.DataError, match=r"split 'test' are missing, first .*a/test/images"):
         index_of(root / "data.yaml", split="test")
     root = tree(tmp_path / "b", SPLIT["yolo"] | {"pets.yml": YAML.replace("images/val", "images/train")})
-    assert [len(index_of(root, split=name)) for name in ("train", "validation", "all")] == [1, 1, 1]
+    assert [len(index_of(root, split=name)) for name in ("auto", "val", "all")] == [1, 1, 1]
+    assert index_of(root, split="auto").opposite is None  # so nothing is validated on what it was trained on
+
+
+LISTS = {"train": "a\nb\nc", "val": "a"}
+TWICE = {  # `a` is in both splits
+    "yolo": photos("images/val/a.jpg", "images/b.jpg", "images/c.jpg")
+    | {f"labels/{name}.txt": BOX for name in ("val/a", "b", "c")}
+    | {"data.yaml": "train: images\nval: images/val\nnames: [cat]"},
+    "voc": photos(*(f"JPEGImages/{name}.jpg" for name in "abc"))
+    | {f"Annotations/{name}.xml": xml(SQUARE) for name in "abc"}
+    | {f"ImageSets/Main/{name}.txt": text for name, text in LISTS.items()},
+    "coco": photos(*(f"images/{name}.jpg" for name in "abc"))
+    | {
+        f"annotations/instances_{name}.json": coco(images=[{"id": n, "file_name": f"{n}.jpg"} for n in text.split()])
+        for name, text in LISTS.items()
+    },
+    "kitti": {path: file for name in "abc" for path, file in kitti(name, "training/").items()}
+    | {f"ImageSets/{name}.txt": text for name, text in LISTS.items()},
+}
+
+
+@pytest.mark.parametrize("kind", TWICE)
+def test_held_out_files_are_left_out_of_training_and_counted(command, tmp_path, kind):
+    root = tree(tmp_path / "in", TWICE[kind])
+    train, note = index_of(root, split="auto"), "records left out, since the split 'val' has their files too"
+    assert [Path(train.locate(number)[0]).stem for number in range(len(train))] == ["b", "c"]
+    assert train.source.notes()[note] == 1 and len(train.opposite()) == 1
+    assert len(index_of(root, split="auto", earlier_rules=True)) == 3
+    assert f"{note}: 1" in command("convert", kind, root, "out", "--split", "train")[1]
+    assert all_of(index_of(tmp_path / "out")) == all_of(train)
+
+
+@pytest.mark.slow
+def test_check_names_the_images_that_are_in_two_splits(command, tmp_path):
+    other = encoded(smooth_image(), "JPEG")
+    tree(tmp_path / "in", photos("train/cat/a.jpg", "val/cat/copy.jpg") | {"train/dog/a.jpg": other})
+    printed = command("check", "experiment=classification", "data.files=in", "image_size=[32,32]")[1]
+    assert re.search(r"two splits: 1\..*\n.*cat/a\.jpg, record . \(train\) and .*copy\.jpg, record 0", printed)
+
+
+def test_an_option_that_is_set_to_its_default_holds(tmp_path):
+    files = f"data.files={tree(tmp_path / 'a', photos('a.jpg') | {'a.json': coco({'bbox': [160, 20, 90, 30]})})}"
+    assert not index_under(files, "data.repair_boxes=true", "data.source=coco").faults
+    assert index_under(files, "data.repair_boxes=true", "data.source={name:coco,repair_boxes:false}").faults
+    with pytest.raises(feedline.ConfigError, match=r"^pixels\.exif: .*Set only one"):
+        index_under(files, "pixels.exif=ignore", "data.source={name:coco,exif:apply}")
+    for given, wanted in ([], ("apply", False)), (["pixels.exif=error", "format.image=true"], ("error", True)):
+        config = to_plain(compose("kitti", ["format=kitti", *given]))
+        needs = ["pixels.exif=apply", "format.camera=2", "format.image=false"]
+        settings = with_defaults(build_options(Settings, pipeline_keys(config)), needs)
+        format = with_defaults(feedline.build_plugin(feedline.Format, config["format"]), needs, "format.")
+        assert (settings.pixels.exif, format.image) == wanted
+
+
+def test_an_oversized_file_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    os.truncate(tree(tmp_path, photos("a.jpg", "b.jpg")) / "a.jpg", 700 * 10**6)
+    monkeypatch.setattr(Path, "read_bytes", lambda path, read=Path.read_bytes: path.name == "a.jpg" or read(path))
+    assert re.search(r"700000\d+ bytes, above `limits\.record_bytes`", index_of(tmp_path).faults[0])
+    with pytest.raises(feedline.RecordError, match=r"700000000 bytes, above `limits\.record_bytes`"):
+        serialize_row({"image": tmp_path / "a.jpg"})
+
+
+def test_a_raised_limit_of_pixels_holds_for_pillow_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 1000)
+    files = f"data.files={tree(tmp_path, photos('a.jpg'))}"
+    assert "raise `limits.pixels`" in index_under(files).faults[0]
+    assert not index_under(files, "limits.pixels=200000000").faults
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import feedline
 from feedline.sources.copies import Copies, NoRoom
-from support import NUMBER_FORMAT, index_of, proto, rows, write_records
+from support import NUMBER_FORMAT, index_of, parsed, proto, rows, write_records
 
 RECORDS = [proto({"number": n, "noise": bytes(1000)}) for n in range(60)]
 
@@ -107,3 +107,21 @@ def test_only_copies_that_no_running_process_uses_make_room():
     with pytest.raises(NoRoom):
         copies.path("too much", [bytes(6)] * 2)
     assert sorted(path.stat().st_size for path in used.parent.iterdir() if not path.suffix) == [40, 50]
+
+
+def test_a_copy_of_records_that_name_files_is_made_anew_when_one_changes(tmp_path, own_registry):
+    @feedline.register
+    @dataclass(frozen=True)
+    class Listing(feedline.Source):
+        """A path on each line."""
+
+        suffixes = (".listing",)
+
+        def scan(self):
+            return ({"file": Path(line)} for line in Path(self.path).read_text().splitlines())
+
+    (tmp_path / "a.listing").write_text(f"{tmp_path / 'a'}\n{tmp_path / 'b'}")
+    (tmp_path / "a").write_bytes(b"same")
+    for contents in b"old", b"new":
+        (tmp_path / "b").write_bytes(contents)
+        assert parsed(index_of(tmp_path / "a.listing").read(1)) == {"file": [contents]}

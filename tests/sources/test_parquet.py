@@ -7,7 +7,7 @@ import pytest
 
 import feedline
 from container_support import NAMES, all_values, fingerprint, picture, to_ram, write_parquet, write_webdataset
-from support import index_of
+from support import index_of, parsed
 
 arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 
@@ -80,3 +80,13 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(feedline.DataError, match=r"pip install 'feedline\[parquet\]'"):
         index_of(path)
+
+
+@pytest.mark.parametrize("first", [b"stored", None])
+def test_a_replaced_file_that_a_row_names_is_read_anew(tmp_path, first):
+    rows = [{"image": {"bytes": data, "path": str(tmp_path / "a.png")}} for data in (first, None)]
+    kind = arrow.struct([("bytes", arrow.binary()), ("path", arrow.string())])
+    parquet.write_table(arrow.Table.from_pylist(rows, arrow.schema([("image", kind)])), tmp_path / "a.parquet")
+    for contents in b"old", b"new":
+        (tmp_path / "a.png").write_bytes(contents)
+        assert parsed(index_of(tmp_path / "a.parquet").read(1)) == {"image": [contents]}

@@ -1,12 +1,15 @@
 """The splits that data states."""
 
 import json
+from pathlib import Path
 
 import pytest
+import yaml
 
 import feedline
 from feedline.sources.splits import Split, choose_split, splits_by_name
-from support import index_of, write_records
+from importer_support import all_of, index_under
+from support import NUMBER_FORMAT, write_records
 
 
 @pytest.mark.parametrize(
@@ -54,11 +57,57 @@ def test_files_state_splits_by_their_names_or_folders():
             splits_by_name("/d", files)
 
 
-def test_record_files_of_two_splits_are_read_as_released_with_a_warning(tmp_path, caplog):
-    for name in "train-0", "train-1", "validation-0":
-        write_records(tmp_path / f"{name}.tfrecord", [{"number": 1}])
-    assert len(index_of(tmp_path / "train-*")) == 2 and not caplog.text
-    assert len(index_of(tmp_path, split="auto")) == 3 and "look like different splits" in caplog.text
+def write_numbers(folder, names):
+    for number, name in enumerate(names):
+        (folder / name).parent.mkdir(exist_ok=True)
+        write_records(folder / name, [{"number": number}])
+
+
+def numbers(*overrides):
+    return [found["number"][0] for found in all_of(index_under(*overrides))]
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern"),
+    [
+        (["train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"], ""),
+        (["test_rig_train0.record", "test_rig_train1.record", "test_rig_val.record"], "*.record"),
+        (["train/a.tfrecord", "train/b.tfrecord", "val/a.tfrecord"], ""),
+    ],
+)
+def test_the_names_of_record_files_state_splits(tmp_path, names, pattern):
+    write_numbers(tmp_path, names)
+    files = f"data.files={tmp_path / pattern}"
+    assert [numbers(files, each) for each in ("mode=train", "mode=eval", "data.split=all")] == [[0, 1], [2], [0, 1, 2]]
+
+
+def test_a_file_of_no_split_beside_a_held_out_one_is_refused(tmp_path):
+    write_numbers(tmp_path, ["more.record", "train.record"])
+    assert numbers(f"data.files={tmp_path}") == [0, 1]
+    write_numbers(tmp_path, ["val.record"])
+    with pytest.raises(feedline.DataError, match=r"more\.record states no split.*data\.split=all"):
+        numbers(f"data.files={tmp_path}")
+
+
+def test_a_stored_run_that_read_two_splits_as_one_keeps_its_rows(tmp_path):
+    write_numbers(tmp_path, ["train.record", "val.record"])
+    stored = yaml.safe_load((Path(__file__).parents[1] / "release/34e8267/run/config.yaml").read_text())
+    stored |= {"format": NUMBER_FORMAT, "augment": None, "padding": None, "target": None}
+    stored["data"] |= {"files": str(tmp_path), "split": "auto", "validation_fraction": 0.3}
+    state = (pipe := feedline.Pipeline(stored)).state(0)["fingerprint"]
+    assert pipe.rows == 2 and state["data.split"] == ["all", 0] and "2 records in 2 files" in state["data.files"]
+
+
+@pytest.mark.parametrize("fraction", [0.1, 0.5])
+def test_a_validation_fraction_without_effect_is_refused(tmp_path, fraction):
+    write_numbers(tmp_path, ["train.record", "val.record"])
+    given = f"data.validation_fraction={fraction}"
+    for more in "data.split=auto", "data.split=train", "data.split=validation":
+        with pytest.raises(feedline.ConfigError, match=r"^data\.validation_fraction: .* of its own"):
+            index_under(f"data.files={tmp_path}", given, more)
+    with pytest.raises(feedline.ConfigError, match=r"only with `data\.split=train`"):
+        index_under(f"data.files={tmp_path}/train*", given)
+    assert index_under(f"data.files={tmp_path}/train*", given, "data.split=train").split.hashed
 
 
 def test_training_and_validation_agree_on_the_number_of_classes():

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
+from importer_support import index_under
 from support import NUMBER_FORMAT, index_of, numbered, proto, rows, write_records
 
 RECORDS = [proto({"number": n, "noise": np.random.default_rng(n).random(20)}) for n in range(6)]
@@ -89,13 +90,18 @@ def test_a_file_without_records_is_refused_at_build_time(tmp_path, contents, pro
     assert str(path) in str(raised.value)
 
 
-def test_missing_files_are_named(tmp_path, caplog):
+def test_missing_files_are_named(tmp_path):
     write_records(tmp_path / "a-00000-of-00002.tfrecord", RECORDS)
     with pytest.raises(feedline.DataError, match=r"no file matches .*b\*"):
         index_of(f"{tmp_path}/b*")
     with pytest.raises(feedline.DataError, match=r"1 of the 2 shards .*a-00001-of-00002\.tfrecord"):
         index_of(f"{tmp_path}/a@2")
-    assert len(index_of(tmp_path).files) == 1 and "a-00001-of-00002.tfrecord" in caplog.text
+    with pytest.raises(feedline.DataError, match=r"1 of 2 shards .*a-00001-of-00002\.tfrecord.*listing the files"):
+        index_of(tmp_path)
+    assert len(index_under(f"data.files={tmp_path}/a-00000-of-00002.tfrecord").files) == 1
+    write_records(tmp_path / "a-00002-of-00002.tfrecord", RECORDS)
+    (tmp_path / "a-00000-of-00002.tfrecord").rename(tmp_path / "a-00001-of-00002.tfrecord")
+    assert len(index_of(tmp_path).files) == 2  # counted from 1
 
 
 def test_one_file_of_another_layout_is_refused_at_build_time(tmp_path):

@@ -16,6 +16,8 @@ from feedline.config.options import build_options, option_fields
 from feedline.config.reference import option_docs, summary
 from feedline.errors import ConfigError, DataError
 from feedline.plugin.registry import registry
+from feedline.sources.held_out import conversion_without_held_out
+from feedline.sources.splits import usual_split
 from feedline.sources.writing import write_conversion
 from feedline.terminal import printable, text_override
 
@@ -27,17 +29,23 @@ def main(arguments: list[str]) -> None:
         raise DataError(f"{source} does not exist.")
     if shards is not None and shards < 1:
         raise ConfigError("must be 1 or more.", "--shards")
-    importer: Any = build_options(registry().find("importer", kind), given)
-    splits = importer.find_splits(source)
+    cls, split = registry().find("importer", kind), given.pop("split", None)
+    whole: Any = build_options(cls, given)
+    importer: Any = whole if split in (None, "all") else build_options(cls, given | {"split": split})
+    splits = whole.find_splits(source)
+    paths = [path for _, path in {repr(each): each for each in splits.values()}.values() if path.exists()]
+    if split is None and len(set(paths)) < len(paths) and "split" in option_fields(whole):
+        raise DataError(f"{source} holds the splits {', '.join(splits)}. Choose one with --split.")
     conversion = importer(source)
+    if split and usual_split(Path(split).stem) == "train":
+        conversion = conversion_without_held_out(conversion, importer, source, whole)
     with _exiting_on_sigterm():
-        paths = write_conversion(importer, conversion, out, shards=shards)
-    print(printable(f"Wrote {conversion.count} records in {len(paths)} shard(s) to {out}."))
+        written = write_conversion(importer, conversion, out, shards=shards)
+    print(printable(f"Wrote {conversion.count} records in {len(written)} shard(s) to {out}."))
     for note, count in (*sorted(conversion.totals.items()), *conversion.notes.items()):
         print(printable(f"  {note}: {count}"))
-    if len({repr(each) for each in splits.values() if each[1].exists()}) > 1:
-        remedy = " Choose one with --split." if "split" in option_fields(importer) else ""
-        print(printable(f"{source} states the splits {', '.join(splits)}. These records are not divided so.{remedy}"))
+    if importer is whole and len(set(paths)) < len(paths):
+        print(printable(f"{source} states the splits {', '.join(splits)}. These records are not divided so."))
     overrides = [_with_folder(each, out) for each in ("data.files={out}", *conversion.overrides)]
     print(printable(f"Train on them with:\n  {shlex.join(['feedline', 'train', *overrides])}"))
 

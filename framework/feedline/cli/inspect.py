@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,12 +15,10 @@ from feedline.errors import ConfigError, DataError, RecordError
 from feedline.plugin.kinds import Format
 from feedline.plugin.registry import registry
 from feedline.run.layouts import Match, experiments_of, matches
-from feedline.sources.files import find_paths
 from feedline.sources.index import Index
 from feedline.sources.layout import StoredKey, summarize
-from feedline.sources.opening import Splits, find_splits, open_index
+from feedline.sources.opening import Splits, find_splits, named_splits, open_index
 from feedline.sources.recognition import name_of, named_reader
-from feedline.sources.splits import splits_by_name
 from feedline.terminal import print_table, printable, text_override
 
 _FORMAT_ALONE = ("augment=null", "target=null", "padding=fit")  # the default experiment's steps need images
@@ -35,8 +32,8 @@ def main(arguments: list[str]) -> None:
     if given.records < 1:
         raise ConfigError("must be 1 or more.", "--records")
     splits = find_splits(given.files, named_reader(given.source), Format())  # a bare Format asks for no masks
-    index = open_index(splits, Settings(Data(split="all")))
-    print(printable(_summary(index, splits)))
+    index = open_index(splits, Settings(Data(split="all"), on_bad_record="skip"))
+    print(printable(_summary(index, named_splits(splits))))
     for record, problem in index.faults.items():
         print(printable(index.fault(record, problem)))
     first: list[bytes] = []
@@ -57,10 +54,10 @@ def main(arguments: list[str]) -> None:
     print(f"Read {read} of them" + (f"; {others} are no Example or SequenceExample.\n" if others else ".\n"))
     print_table(["key", "type", "records", "length", "values"], map(_describe, keys))
     names, source = {key.name for key in keys}, [text_override("data.source", given.source)] if given.source else []
-    data = [[_files_override(files), *mode, *source] for files, mode in _sides(splits) or [(given.files, [])]]
+    data = [_files_override(given.files), *source]
     if index.experiment and not given.draft:
         # The data's other overrides are applied automatically, so the command leaves them out.
-        _print_commands([each for each in index.overrides if each.startswith(_CHOSEN_BY_USERS)], data)
+        _print_command([each for each in index.overrides if each.startswith(_CHOSEN_BY_USERS)], data)
         return
     found = [] if given.draft else matches(first, names)
     if found:
@@ -81,8 +78,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _summary(index: Index, splits: Splits) -> str:
     text = f"{len(index)} records in {len(index.files)} file(s)"
-    if index.source.sizes() is not None:
-        text += f", {index.mean_size() * len(index) / 1e6:.1f} MB"
+    if sizes := [int(own.sum()) for file in index.files if (own := file.source.sizes()) is not None]:
+        text += f", {sum(sizes) / 1e6:.1f} MB"
     stated = f" Splits: {', '.join(splits)}." if "" not in splits else ""
     return f"{text}, read as {name_of(index.source)}.{stated}"
 
@@ -112,7 +109,7 @@ def _span(low: float, high: float) -> str:
     return " to ".join(dict.fromkeys(f"{end:.0f}" if float(end).is_integer() else f"{end:.4g}" for end in (low, high)))
 
 
-def _print_match(found: list[Match], names: set[str], data: list[list[str]]) -> None:
+def _print_match(found: list[Match], names: set[str], data: list[str]) -> None:
     best = found[0]
     print(printable(f"\nThe format {best.name!r} reads {len(best.keys)} of the {len(names)} keys."))
     if unread := sorted(names - best.keys):
@@ -123,37 +120,14 @@ def _print_match(found: list[Match], names: set[str], data: list[list[str]]) -> 
         print(printable(f"Also possible: {', '.join(others)}."))
     experiments = experiments_of(best.name)
     choice = [f"experiment={experiments[0]}"] if experiments else [f"format={best.name}", *_FORMAT_ALONE]
-    _print_commands(choice, data)
+    _print_command(choice, data)
     if experiments[1:]:
         print(printable(f"Other experiments with this format: {', '.join(experiments[1:])}."))
 
 
-def _print_commands(choice: list[str], data: list[list[str]]) -> None:
-    print("\nStart with:" if len(data) == 1 else "\nThe names of the files state splits. Start with one for each:")
-    for side in data:
-        print(printable(f"  {shlex.join(['feedline', 'check', *choice, *side])}"))
-
-
-def _sides(splits: Splits) -> list[tuple[list[str], list[str]]]:
-    """The files and the mode of each split that only the names of the files state, if there are several."""
-    paths = [source.path for source in splits.get("", ())]
-    with suppress(DataError):  # the names are ambiguous
-        if len(paths) > 1 and len(sides := splits_by_name(_shared_start(paths).rpartition("/")[0], paths)) > 1:
-            return [(_pattern(files), [] if name == "train" else ["mode=eval"]) for name, files in sides.items()]
-    return []
-
-
-def _pattern(files: list[str]) -> list[str]:
-    """A glob for just these files, if there is a simple one."""
-    pattern = f"{_shared_start(files)}*"
-    with suppress(DataError):
-        if len(files) > 1 and find_paths(pattern) == sorted(files):
-            return [pattern]
-    return files
-
-
-def _shared_start(paths: list[str]) -> str:
-    return os.path.commonprefix(paths)  # noqa: RUF071  (by letters, not by folders)
+def _print_command(choice: list[str], data: list[str]) -> None:
+    print("\nStart with:")
+    print(printable(f"  {shlex.join(['feedline', 'check', *choice, *data])}"))
 
 
 def _print_draft(keys: list[StoredKey], records: int, files: list[str]) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ import yaml
 from feedline.errors import ConfigError, under_key, unknown
 
 Options = TypeVar("Options")
+_STATED = "feedline stated"  # no name of a class's own can be this one
 
 
 def derived(default: Any = None) -> Any:
@@ -40,33 +42,47 @@ def build_options(cls: type[Options], given: object) -> Options:
         if name not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise ConfigError("has no default, so it must be set.", name)
     try:
-        return cls(**values)
+        return _marked(cls(**values), (name for name, value in values.items() if value is not None))
     except ValueError as error:
         raise ConfigError(str(error)) from error
 
 
-def with_defaults(options: Options, overrides: Sequence[str], prefix: str = "") -> Options:
-    """A dataclass after those of the overrides `PREFIXkey=value` whose key it has, and has at its default."""
-    for override in overrides:
-        key, _, text = override.partition("=")
-        if key.startswith(prefix):
-            options = _with_default(options, key.removeprefix(prefix).split("."), text)
+def stated(options: object) -> Collection[str]:
+    """The options that a config has set, if only to their defaults. Null sets nothing. A copy by `replace` has none."""
+    return getattr(options, _STATED, ())
+
+
+def _marked(options: Options, names: Iterable[str]) -> Options:
+    with contextlib.suppress(AttributeError):  # a class with slots
+        object.__setattr__(options, _STATED, tuple(sorted(names)))
     return options
 
 
-def _with_default(node: Any, path: list[str], text: str) -> Any:
+def with_defaults(options: Options, overrides: Sequence[str], prefix: str = "", by_value: bool = False) -> Options:
+    """A dataclass after those of the overrides `PREFIXkey=value` whose key it has, and has unset.
+
+    `by_value` takes every option that is at its default for unset.
+    """
+    for override in overrides:
+        key, _, text = override.partition("=")
+        if key.startswith(prefix):
+            options = _with_default(options, key.removeprefix(prefix).split("."), text, by_value)
+    return options
+
+
+def _with_default(node: Any, path: list[str], text: str, by_value: bool) -> Any:
     name, *rest = path
     if isinstance(node, dict) and name in node and rest:
-        return {**node, name: _with_default(node[name], rest, text)}
+        return {**node, name: _with_default(node[name], rest, text, by_value)}
     if not (dataclasses.is_dataclass(node) and name in option_fields(node)):
         return node
     value = getattr(node, name)
     if rest:
-        value = _with_default(value, rest, text)
-    elif value == default_of(option_fields(node)[name]):
+        value = _with_default(value, rest, text, by_value)
+    elif value == default_of(option_fields(node)[name]) and (by_value or name not in stated(node)):
         hint = typing.get_type_hints(type(node), include_extras=True)[name]
         value = _validate(hint, text if os.path.isabs(text) else yaml.safe_load(text))
-    return dataclasses.replace(node, **{name: value})  # type: ignore[type-var]
+    return _marked(dataclasses.replace(node, **{name: value}), stated(node))  # type: ignore[type-var]
 
 
 def default_of(field: dataclasses.Field[Any]) -> Any:

@@ -60,8 +60,8 @@ class Data:
     local_copy_gb: NonNegativeFloat = 100
     """The room in the cache folder for local copies of remote, compressed and slowly seeking files."""
     earlier_rules: bool = False
-    """True in runs that an earlier release stored, so that they keep their rows: the names of TFRecord files and in
-    globs state no splits, held-out images stay in training, and an option at its default counts as unset."""
+    """True in runs that an earlier release stored, so that they keep their rows. Splits that only the names of TFRecord
+    files state are merged, held-out images stay in training, and what that release let pass is not refused."""
 
     def __post_init__(self) -> None:
         if self.mix and self.files is not None:
@@ -219,6 +219,16 @@ COMMAND_KEYS = ("model", "trainer", "train", "preview", "bench", "check", "matri
 """Keys that commands read and check, and that a pipeline passes over."""
 
 
+_ALWAYS_STORED = {
+    "files",
+    "mix",
+    "split",
+    "validation_fraction",
+    "image_dir",
+    "read",
+    "stream_buffer_mb",
+    "demo_records",
+}
 _NULL_IF_UNSET = {
     "data": "validation_fraction",
     "pixels": "exif",
@@ -239,12 +249,14 @@ def pipeline_keys(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def upgraded(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The config in today's keys. One that an earlier release stored has every key of its time."""
-    if not (isinstance(data := config.get("data"), Mapping) and "checksums_gb" in data):
+    """The config in today's keys. One that an earlier release stored shows by having every key of its time."""
+    if not isinstance(data := config.get("data"), Mapping):
         return dict(config)
-    stored = data.keys() ^ asdict(Data()).keys() == {"checksums_gb", "earlier_rules"}
-    data = {key: value for key, value in data.items() if key != "checksums_gb"}
-    return {**config, "data": data | ({"earlier_rules": True} if stored else {})}
+    config = {**config, "data": {key: value for key, value in data.items() if key != "checksums_gb"}}
+    if "earlier_rules" in data or not data.keys() >= _ALWAYS_STORED:
+        return config
+    pixels = {key: value for key, value in config.get("pixels", {}).items() if (key, value) != ("exif", "error")}
+    return config | {"data": config["data"] | {"earlier_rules": True}, "pixels": pixels}
 
 
 def _changed(node: Any, defaults: Any) -> Any:

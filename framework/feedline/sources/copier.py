@@ -58,7 +58,9 @@ class Copier:
         if file.source.seeks or not self._packs:
             return file
         try:
-            return replace(file, packed=self._copies.path(file.identity, packed(file.scan())))
+            return replace(
+                file, packed=self._copies.path(file.identity, packed(file.scan(self._settings.limits.record_bytes)))
+            )
         except NoRoom:
             self._packs = False
             self._warn(file.name, "finding each record takes a long read")

@@ -6,13 +6,12 @@ import contextlib
 import functools
 import glob
 import hashlib
-import logging
 import os
 import re
 import uuid
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +19,6 @@ import tensorflow as tf
 from feedline.cache import cached_arrays
 from feedline.errors import DataError
 
-log = logging.getLogger("feedline")
 _SHARD_SPEC = re.compile(r"(?P<name>.+)@(?P<count>[1-9]\d{0,4})(?P<suffix>\.\w+)?")
 _SHARD_NAME = re.compile(r"(?P<name>.+)-\d+-of-(?P<count>\d+)(?P<suffix>\..+)?")
 _NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")
@@ -131,14 +129,14 @@ def files_ending(folder: str, suffixes: tuple[str, ...]) -> list[str]:
     return sorted({path for path in named if not tf.io.gfile.isdir(path)})
 
 
-def warn_of_missing_shards(paths: Sequence[str]) -> None:
-    """A glob may pick some shards on purpose, so shards that are not on disk are only a warning."""
+def missing_shards(paths: Sequence[str]) -> Iterator[str]:
+    """A sentence for each numbered set with a gap on disk. A glob may well pick only some of those that are there."""
     sets = Counter(match.groups() for path in paths if (match := _SHARD_NAME.fullmatch(path)))
     for (name, count, suffix), found in sets.items():
         if found < int(count) < 100_000:
-            shards = [f"{name}-{index:0{len(count)}d}-of-{count}{suffix or ''}" for index in range(int(count))]
-            if missing := absent(shards):
-                log.warning(f"{len(missing)} of {int(count)} shards are missing, first {missing[0]}.")
+            shards = [f"{name}-{index:0{len(count)}d}-of-{count}{suffix or ''}" for index in range(int(count) + 1)]
+            if missing := min(absent(shards[:-1]), absent(shards[1:]), key=len):  # some writers count from 1
+                yield f"{len(missing)} of {int(count)} shards are missing, first {missing[0]}."
 
 
 def absent(paths: Sequence[str]) -> list[str]:

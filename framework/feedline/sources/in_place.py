@@ -9,17 +9,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from feedline.cache import cached_file
+from feedline.cache import cached_file, digest
 from feedline.config.options import option_fields, with_defaults
 from feedline.config.settings import Settings
-from feedline.errors import DataError, Error, RecordError
+from feedline.errors import ConfigError, DataError, RecordError
 from feedline.plugin.kinds import Importer
 from feedline.sources.files import stamp_of
 from feedline.sources.protos import serialize
@@ -33,12 +33,14 @@ _FLAG = re.compile(r"(?<= )--(?P<no>no-)?(?P<name>[a-z][a-z-]*)(?:=(?P<value>\w+
 class InPlace(Source):
     _: KW_ONLY
     importer: Importer
+    stated: Collection[str] = dataclasses.field(default=(), repr=False, compare=False)  # its options that were set
 
     def find_splits(self) -> Mapping[str, Sequence[Source]]:
         with self._flags_as_options():
             splits = self.importer.find_splits(Path(self.path))
         return {
-            name: [InPlace(importer=importer, path=os.path.abspath(path))] for name, (importer, path) in splits.items()
+            name: [dataclasses.replace(self, importer=importer, path=os.path.abspath(path))]
+            for name, (importer, path) in splits.items()
         }
 
     def build_index(self) -> Mapping[str, Any]:
@@ -46,6 +48,7 @@ class InPlace(Source):
         with self._flags_as_options():
             conversion, entries, ends = self.importer(Path(self.path)), bytearray(), [0]
         contents, inputs, faults = hashlib.sha256(), {self.path}, {}
+        weights, origins = [], []
         with progress("Reading labels", conversion.count) as bar, self._flags_as_options():
             for number, record in enumerate(conversion.records):
                 if isinstance(record, RecordError):
@@ -58,6 +61,8 @@ class InPlace(Source):
                     ends.append(len(entries))
                 sizes = [stamp[0] for key, stamp in stamps.items() if key and stamp]
                 contents.update(labels + repr(sizes).encode())
+                weights.append(len(labels) + sum(sizes))
+                origins.append(_origin(files.values()))
                 inputs.update(each for path in files.values() for each in (path, os.path.dirname(path)))
                 bar.advance()
         options = (getattr(self.importer, field.name) for field in dataclasses.fields(self.importer))
@@ -70,16 +75,33 @@ class InPlace(Source):
         return {
             "entries": np.frombuffer(entries, np.uint8),
             "ends": ends,
+            "numbers": np.arange(len(weights)),
+            "sizes": np.array(weights, np.int64),
+            "origins": np.array(origins, np.int64),
             "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
             "inputs": np.frombuffer(b"\0".join(map(os.fsencode, sorted(inputs))), np.uint8),
         }
 
     def __len__(self) -> int:
-        return len(self.index["ends"]) // 2
+        return len(self.index["numbers"])
+
+    def without(self, origins: np.ndarray, reason: str) -> InPlace:
+        """Less the records that are made of these files. One that several records share is a container, and stays."""
+        own, where, uses = np.unique(self.index["origins"], return_inverse=True, return_counts=True)
+        if (kept := ~(np.isin(own, origins) & (own != 0) & (uses == 1))[where]).all():
+            return self
+        index = {**self.index, **{name: self.index[name][kept] for name in ("numbers", "sizes", "origins")}}
+        places = kept.cumsum() - 1
+        facts = self._facts | {
+            "notes": {**self.notes(), reason: int((~kept).sum())},
+            "faults": {int(places[number]): problem for number, problem in self.faults().items() if kept[number]},
+            "fingerprint": hashlib.sha256(self.fingerprint().encode() + kept.tobytes()).hexdigest()[:16],
+        }
+        return dataclasses.replace(self, index=index | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)})
 
     def read(self, number: int) -> bytes:
         # Serialised Examples that follow each other are one Example with the keys of all.
-        labels, (files, stamps) = self._entry(2 * number), self._files(number)
+        labels, (files, stamps) = self._entry(number, 0), self._files(number)
         record = b"".join([labels, *(serialize(load_file(self.importer, *file, labels)) for file in files.items())])
         if any(list(stamp_of(path) or ()) != stamps[key] for key, path in files.items()):
             raise RecordError("it has changed since its labels were read. The next run reads it anew.")
@@ -93,6 +115,10 @@ class InPlace(Source):
 
     def dependencies(self) -> Sequence[str]:
         return os.fsdecode(self.index["inputs"].tobytes()).split("\0")
+
+    def sizes(self) -> np.ndarray:
+        """As the files are stored. The importer may convert them."""
+        return self.index["sizes"]
 
     def faults(self) -> Mapping[int, str]:
         return {int(number): problem for number, problem in self._facts["faults"].items()}
@@ -123,7 +149,7 @@ class InPlace(Source):
     def _flags_as_options(self) -> Iterator[None]:
         try:
             yield
-        except Error as error:
+        except (ConfigError, DataError) as error:
             if (text := self._reworded(str(error))) != str(error):
                 raise DataError(text) from None
             raise
@@ -132,20 +158,25 @@ class InPlace(Source):
     def _facts(self) -> dict[str, Any]:
         return json.loads(self.index["facts"].tobytes())
 
-    def _entry(self, number: int) -> bytes:
-        start, end = self.index["ends"][number : number + 2].tolist()
+    def _entry(self, number: int, which: int) -> bytes:
+        first = 2 * int(self.index["numbers"][number]) + which
+        start, end = self.index["ends"][first : first + 2].tolist()
         return self.index["entries"][start:end].tobytes()
 
     def _files(self, number: int) -> list[dict[str, Any]]:
-        return json.loads(self._entry(2 * number + 1))
+        return json.loads(self._entry(number, 1))
 
 
 def under_settings(source: Source, settings: Settings) -> Source:
     """An importer's options `repair_boxes` and `exif` follow the config's keys of those names, unless they are set."""
     if not isinstance(source, InPlace):
         return source
-    wanted = {"repair_boxes=true": settings.data.repair_boxes, "exif=ignore": settings.pixels.exif == "ignore"}
-    return dataclasses.replace(source, importer=with_defaults(source.importer, list(filter(wanted.get, wanted))))
+    exif, own = settings.pixels.exif, () if settings.data.earlier_rules else source.stated
+    if "exif" in own and {exif, getattr(source.importer, "exif", None)} == {"apply", "ignore"}:
+        raise ConfigError(f"is `{exif}`, but the option `exif` of `data.source` is not. Set only one.", "pixels.exif")
+    wanted = {"repair_boxes=true": settings.data.repair_boxes, "exif=ignore": exif == "ignore"}
+    overrides = [each for each in wanted if wanted[each] and each.partition("=")[0] not in own]
+    return dataclasses.replace(source, importer=with_defaults(source.importer, overrides, by_value=True))
 
 
 def separate_files(record: bytes | Mapping[str, Any]) -> tuple[bytes, dict[str, str]]:
@@ -161,6 +192,11 @@ def load_file(importer: Importer, key: str, path: str, labels: bytes) -> Mapping
         return importer.load_file(key, Path(path), labels)
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror or error}.") from None
+
+
+def _origin(paths: Iterable[str]) -> int:
+    """Equal for records whose first file is the same one, through any symbolic link. It is 0 without a file."""
+    return next((int(digest(os.path.realpath(path))[:15], 16) for path in paths), 0)
 
 
 def _tree(root: str) -> Iterator[str]:

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.config.settings import Limits
 from feedline.errors import DataError, Error, RecordError
 from feedline.sources.copies import read_packed
 from feedline.sources.files import stamp_of
-from feedline.sources.protos import serialize_row
+from feedline.sources.in_place import InPlace
+from feedline.sources.protos import oversized, serialize_row
 from feedline.sources.source import Source, has_ops
 from feedline.sources.splits import Split
 
@@ -33,19 +35,20 @@ class IndexedFile:
     keys: str  # equal for files whose first records have the same keys and types
     packed: str | None = None  # the local copy of its scan
     stamp: object = None  # of the user's file when it was indexed, if records are read from that during a run
+    splits: tuple[str, ...] = ()  # those that it belongs to
 
-    def read(self, number: int) -> bytes:
+    def read(self, number: int, limit: int) -> bytes:
         if self.packed and (record := read_packed(self.packed, number, len(self.source))) != UNREAD:
             return record
-        return serialize_row(self.source.read(number))
+        return serialize_row(self.source.read(number), limit)
 
-    def scan(self) -> Iterator[bytes]:
+    def scan(self, limit: int = Limits.record_bytes) -> Iterator[bytes]:
         """Exactly the file's number of records. After one that fails, the rest are left to `read`."""
         count = 0
         with contextlib.suppress(Exception):
             for _, record in zip(range(len(self.source)), self.source.scan(), strict=False):
                 try:
-                    yield serialize_row(record)
+                    yield serialize_row(record, limit)
                 except RecordError:
                     yield UNREAD
                 count += 1
@@ -132,7 +135,7 @@ class Index:
         if file.source.compression and any(record - number <= other < record for other in self.faults):
             raise self.fault(record, "it follows a record above `limits.record_bytes` in a compressed file.")
         try:
-            serialized = file.read(number)
+            serialized = file.read(number, self.record_bytes)
         except RecordError as fault:
             raise self.fault(record, file.named(fault.problem), fault.field) from None
         except Exception as error:
@@ -144,7 +147,7 @@ class Index:
     def mean_size(self) -> float:
         """The bytes of a record. Where the source does not know them, the first records stand for all."""
         known = [int(sizes.sum()) for file in self.files if (sizes := file.source.sizes()) is not None]
-        if known:
+        if known and not isinstance(self.source, InPlace):  # which knows only the sizes before any conversion
             return sum(known) / len(self)
         return float(np.mean([len(record) for record in self.first_records(16, 16)] or 0))
 
@@ -159,10 +162,6 @@ class Index:
     def _within(self, record: int) -> tuple[IndexedFile, int]:
         file = self.file_of(record)
         return self.files[file], int(record - self.starts[file])
-
-
-def oversized(size: int, limit: int) -> str:
-    return f"it has {size} bytes, above `limits.record_bytes` ({limit})."
 
 
 def describe(error: Exception) -> str:

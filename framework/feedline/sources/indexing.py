@@ -14,27 +14,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL.Image
 
 from feedline.cache import Arrays, digest, load_arrays, save_arrays
-from feedline.errors import DataError, Error
+from feedline.errors import DataError, Error, PluginError
 from feedline.plugin.kinds import Plugin
 from feedline.sources.files import File, local_identity
 from feedline.sources.in_place import InPlace
 from feedline.sources.index import IndexedFile, describe
 from feedline.sources.layout import layout_of
-from feedline.sources.protos import serialize_row
-from feedline.sources.source import Source
+from feedline.sources.protos import files_of, serialize_row
+from feedline.sources.source import Source, has_ops
 
 _FACTS = "feedline facts"  # the engine's own entry among the cached arrays
+_FILES = "feedline files"  # and the paths that records stand for
 _SAMPLED = 2**25  # the largest first record whose keys are read
 
 
 def indexed(source: Source, file: File) -> IndexedFile:
     """`source` reads the file or a copy of it."""
-    key = file.identity, source.compression, repr(source), _context_of(source)
+    key: tuple[object, ...] = file.identity, source.compression, repr(source), _context_of(source), _FILES
+    key = (*key, PIL.Image.MAX_IMAGE_PIXELS) if isinstance(source, InPlace) else key  # a larger image is a fault
     with naming(source, file.path):
         arrays = load_arrays(key)
-        if arrays is None or arrays[_FACTS][0] != _state(_with_index(source, arrays))[0]:
+        if arrays is None or arrays[_FACTS][0] != _state(source, arrays)[0]:
             arrays = _build(source, key)
     state, fingerprint, keys = arrays[_FACTS].tolist()
     # An importer's labels are read from the index, so editing them does a run no harm.
@@ -45,7 +48,7 @@ def indexed(source: Source, file: File) -> IndexedFile:
 def first_keys(source: Source) -> str:
     """Equal for sources whose first records have the same keys and types."""
     with contextlib.suppress(Exception):  # a bad record is named when it is reached
-        if (sizes := source.sizes()) is None or sizes[0] < _SAMPLED:
+        if _has_small_start(source):
             return digest(layout_of(serialize_row(source.read(0))))
     return ""
 
@@ -56,7 +59,7 @@ def naming(source: Source, name: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        if source.path == name:
+        if source.path == name or isinstance(error, PluginError):
             raise
         raise DataError(str(error).replace(source.path, name)) from None
     except Exception as error:
@@ -68,20 +71,35 @@ def _build(source: Source, key: object) -> Arrays:
     started = time.time_ns()
     arrays = {name: np.asarray(value) for name, value in source.build_index().items()}
     source = _with_index(source, arrays)
-    state, changed = _state(source)
+    arrays[_FILES] = np.frombuffer(b"\0".join(map(os.fsencode, _named_files(source))), np.uint8)
+    state, changed = _state(source, arrays)
     # A file that was edited while it was read may have been read before the edit.
     facts = state if changed < started else digest(started), source.fingerprint(), first_keys(source)
     return save_arrays(key, {**arrays, _FACTS: facts})
 
 
 def _with_index(source: Source, arrays: Arrays) -> Source:
-    return replace(source, index={name: array for name, array in arrays.items() if name != _FACTS})
+    return replace(source, index={name: array for name, array in arrays.items() if name not in (_FACTS, _FILES)})
 
 
-def _state(source: Source) -> tuple[str, int]:
+def _named_files(source: Source) -> list[str]:
+    """What is kept of records that name files is stale once one of those changes. The first record tells if any do."""
+    paths: list[str] = []
+    with contextlib.suppress(Exception):  # a bad record is named when it is reached
+        if not (has_ops(source) or source.dependencies()) and _has_small_start(source) and files_of(source.read(0)):
+            for row in source.scan():
+                paths += files_of(row)
+    return paths
+
+
+def _has_small_start(source: Source) -> bool:
+    return (sizes := source.sizes()) is None or sizes[0] < _SAMPLED
+
+
+def _state(source: Source, arrays: Arrays) -> tuple[str, int]:
     """A digest of the state of the source's dependencies, and the time of the last change to any."""
     state, changed = hashlib.sha256(), 0
-    for path in source.dependencies():
+    for path in *_with_index(source, arrays).dependencies(), *os.fsdecode(arrays[_FILES].tobytes()).split("\0"):
         with contextlib.suppress(OSError):  # one that is gone changes the digest by its absence
             identity = local_identity(path)
             state.update(ascii(identity).encode())

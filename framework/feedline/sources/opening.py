@@ -5,26 +5,31 @@ from __future__ import annotations
 import functools
 import itertools
 import logging
+import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import PIL.Image
 
-from feedline.config.settings import Settings
+from feedline.config.options import stated
+from feedline.config.settings import Limits, Settings
 from feedline.errors import ConfigError, DataError
 from feedline.plugin.kinds import Format
 from feedline.sources.checksums import with_checksums
 from feedline.sources.copier import Copier
-from feedline.sources.files import File, absent, find_paths, warn_of_missing_shards
+from feedline.sources.files import File, absent, find_paths, missing_shards
+from feedline.sources.held_out import held_out_from, without_held_out
 from feedline.sources.in_place import InPlace, under_settings
-from feedline.sources.index import Index, IndexedFile, oversized
+from feedline.sources.index import Index, IndexedFile
 from feedline.sources.indexing import first_keys, indexed, naming
 from feedline.sources.memory import InMemory
+from feedline.sources.protos import oversized
 from feedline.sources.recognition import Reader, compression_of, name_of, source_for
 from feedline.sources.source import Source, has_ops
-from feedline.sources.splits import Split, choose_split, warn_of_merged_splits
+from feedline.sources.splits import SIDES, Split, choose_split, divided, splits_of_files, usual_split
 from feedline.terminal import progress
 
 log = logging.getLogger("feedline")
@@ -56,7 +61,11 @@ def find_splits(patterns: str | Sequence[str], named: Reader | None = None, form
 def open_index(splits: Splits, settings: Settings) -> Index:
     """The index of the split that the settings choose."""
     place = next(iter(splits.values()))[0].path
+    splits = splits if settings.data.earlier_rules else _kept_apart(splits, settings.data.split)
     split = choose_split(settings.data.split, settings.training, [name for name in splits if name], place)
+    _require_use_of_fraction(split, settings, place)
+    if settings.limits.pixels > max(Limits.pixels, PIL.Image.MAX_IMAGE_PIXELS or math.inf):
+        PIL.Image.MAX_IMAGE_PIXELS = settings.limits.pixels  # Pillow has a limit too, and only one for the process
     index = _open(splits, split, settings)
     _report(index)
     if settings.renderer == "graph" and index.has_ops:
@@ -66,22 +75,76 @@ def open_index(splits: Splits, settings: Settings) -> Index:
     return index
 
 
+def _kept_apart(splits: Splits, wanted: str) -> Splits:
+    """With the splits that only the names of the files state, and without one that only repeats the training split."""
+    if wanted == "all":
+        return splits
+    if "" not in splits:
+        train = next((sources for name, sources in splits.items() if usual_split(name) == "train"), None)
+        return {
+            name: own
+            for name, own in splits.items()
+            if own != train or own is train or (name == wanted and name not in SIDES)
+        }
+    if not divided(paths := [source.path for source in splits[""]]):
+        return splits
+    if isinstance(splits[""][0], InPlace):  # each would number its classes by itself
+        raise DataError(
+            f"{' and '.join(paths[:3])} look like different splits. Name their folder, or set `data.split=all`."
+        )
+    return named_splits(splits)
+
+
+def named_splits(splits: Splits) -> Splits:
+    """The splits that the source states, or else those that the names of the files do."""
+    if "" not in splits:
+        return splits
+    named: dict[str, list[Source]] = {}
+    for source, name in zip(splits[""], splits_of_files([each.path for each in splits[""]]), strict=True):
+        named.setdefault(name, []).append(source)
+    return named
+
+
+def _require_use_of_fraction(split: Split, settings: Settings, place: str) -> None:
+    """In a mix it may be meant for another dataset. Other splits may well be read under the config of a hash split."""
+    data = settings.data
+    if "validation_fraction" not in stated(data) or split.hashed or data.mix or data.earlier_rules:
+        return
+    if data.split in SIDES or (data.split == "auto" and settings.training):
+        problem = f"would have no effect, since {place} has the split {split.opposite!r} of its own. Set it to null, "
+        problem += "or name only the training data."
+        if not split.opposite:
+            problem = "has an effect only with `data.split=train` or `data.split=validation`. Set that too."
+        raise ConfigError(problem, "data.validation_fraction")
+
+
 def _open(splits: Splits, split: Split, settings: Settings) -> Index:
     chosen = itertools.chain(*splits.values()) if split.name == "all" else splits[split.name]
-    sources = sorted({(source.path, repr(source)): source for source in chosen}.values(), key=lambda each: each.path)
-    sources = [under_settings(source, settings) for source in sources]
+    sources = sorted({_key(source): source for source in chosen}.values(), key=lambda each: each.path)
     if isinstance(sources[0], InMemory):
         files = [IndexedFile(each, each.path, None, each.fingerprint(), first_keys(each)) for each in sources]
         streams = settings.data.read == "stream"
     else:
-        files, streams = _open_files(_present(sources, split, len(splits)), settings)
+        sources = _present(sources, split, len(splits), settings)
+        files, streams = _open_files([under_settings(source, settings) for source in sources], settings)
+    held_out = [] if settings.data.earlier_rules else held_out_from(split.name, splits)
+    held_out = [(name, under_settings(source, settings)) for name, source in held_out]
+    members = {name: set(map(_key, own)) for name, own in named_splits(splits).items() if name}
+    files = [
+        replace(without_held_out(file, held_out), splits=tuple(name for name in members if key in members[name]))
+        for file, key in zip(files, map(_key, sources), strict=True)
+    ]
     if settings.service.address and not has_ops(sources[0]):
         problem = f"cannot read {files[0].name}, since its source needs Python. Convert the data to TFRecord files."
         raise ConfigError(problem, "service.address")
     return _index(files, settings, streams, split)
 
 
-def _present(sources: list[Source], split: Split, splits: int) -> list[Source]:
+def _key(source: Source) -> tuple[str, str]:
+    return source.path, repr(source)
+
+
+def _present(sources: list[Source], split: Split, splits: int, settings: Settings) -> list[Source]:
     """Data may state files that are not there. Reading all splits goes on with the rest, as for any folder."""
     if (other := next((each for each in sources if name_of(each) != name_of(sources[0])), None)) is not None:
         raise DataError(
@@ -96,10 +159,19 @@ def _present(sources: list[Source], split: Split, splits: int) -> list[Source]:
         log.warning(problem)
         gone = set(missing)
         return [source for source in sources if source.path not in gone]
-    warn_of_missing_shards([source.path for source in sources])
-    if splits == 1:
-        warn_of_merged_splits([source.path for source in sources])
+    for problem in missing_shards(_unnamed(sources, settings)):
+        if settings.on_bad_record == "error" and not settings.data.earlier_rules:
+            raise DataError(f"{problem} Add them, or go on without by listing the files or with `on_bad_record=skip`.")
+        log.warning(problem)
     return sources
+
+
+def _unnamed(sources: list[Source], settings: Settings) -> list[str]:
+    """The paths that a folder or a glob stands for."""
+    given = [entry.files or [] for entry in (settings.data, *settings.data.mix.values())]
+    patterns = (pattern for each in given for pattern in (each.split(",") if isinstance(each, str) else each))
+    named = {path for each in patterns for path in (each, os.path.abspath(os.path.expanduser(each.strip())))}
+    return [source.path for source in sources if source.path not in named]
 
 
 def _open_files(sources: list[Source], settings: Settings) -> tuple[list[IndexedFile], bool]:

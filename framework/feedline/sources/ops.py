@@ -38,11 +38,11 @@ def read_one(index: Index, record: tf.Tensor, path: tf.Tensor, offset: tf.Tensor
 
 def scanner(index: Index) -> Callable[[tf.Tensor], Dataset]:
     """From a file's number to its records in order. Those from the first one that fails on come as UNREAD."""
-    counts = np.diff(index.starts)
+    counts, limit = np.diff(index.starts), index.record_bytes
     if not index.has_ops:
 
         def scan(file: int) -> Iterable[bytes]:
-            return (each if len(each) <= index.record_bytes else UNREAD for each in index.files[file].scan())
+            return (each if len(each) <= limit else UNREAD for each in index.files[file].scan(limit))
 
         def reader(file: tf.Tensor) -> Dataset:
             return Dataset.from_generator(scan, args=(file,), output_signature=tf.TensorSpec([], tf.string))

@@ -15,6 +15,7 @@ import numpy as np
 import PIL.Image
 import tensorflow as tf
 
+from feedline.config.settings import Limits
 from feedline.errors import RecordError
 
 
@@ -43,8 +44,8 @@ def _feature(value: Any) -> tf.train.Feature:
     return tf.train.Feature(int64_list={"value": numbers.astype(np.int64).tolist()})
 
 
-def serialize_row(row: Any) -> bytes:
-    """A source's record as an Example, with the keys of nested dicts joined by slashes."""
+def serialize_row(row: Any, limit: int = Limits.record_bytes) -> bytes:
+    """A source's record as an Example, with nested keys joined by slashes. No file above `limit` bytes is read."""
     if isinstance(row, bytes):
         return row
     if not isinstance(row, Mapping):
@@ -52,10 +53,27 @@ def serialize_row(row: Any) -> bytes:
     values = {}
     for key, value in _leaves("", row):
         try:
+            if (size := sum(map(os.path.getsize, _paths(value)))) > limit:
+                raise RecordError(oversized(size, limit), key)
             values[key] = _storable(value)
         except (OSError, TypeError, ValueError, OverflowError) as error:
             raise RecordError(f"its value cannot be stored in a record: {error}.", key) from None
     return serialize(values)
+
+
+def oversized(size: int, limit: int) -> str:
+    return f"it has {size} bytes, above `limits.record_bytes` ({limit})."
+
+
+def files_of(row: Any) -> list[str]:
+    """The paths whose contents a source's record stands for."""
+    return [path for _, value in _leaves("", row) for path in _paths(value)]
+
+
+def _paths(value: Any) -> list[str]:
+    if isinstance(value, list | tuple) and value and isinstance(value[0], os.PathLike):
+        return [path for each in value for path in _paths(each)]
+    return [os.fspath(value)] if isinstance(value, os.PathLike) else []
 
 
 def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from feedline.config.options import build_options
+from feedline.config.options import build_options, stated
 from feedline.errors import ConfigError, DataError, unknown
 from feedline.plugin.kinds import Format, Importer
 from feedline.plugin.registry import registry
@@ -38,7 +38,8 @@ def source_for(file: File, named: Reader | None, format: Format | None) -> Sourc
         return replace(reader, path=file.path)
     if not is_local(file.path):
         raise DataError(f"{file.path} is remote, but {reader.name!r} reads local files. Copy the dataset here.")
-    return InPlace(importer=reader if format is None else reader.for_format(format), path=file.path)
+    importer = reader if format is None else reader.for_format(format)
+    return InPlace(importer=importer, path=file.path, stated=stated(reader))
 
 
 def name_of(source: Source) -> str:

@@ -135,8 +135,10 @@ class Source(Plugin):
         return {}
 
     def overrides(self) -> Sequence[str]:
-        """Settings that the data needs, such as `format.label_map=PATH`. Each applies if the config has that key at
-        its default. `experiment=NAME` is only a suggestion."""
+        """Settings that the data needs, such as `format.label_map=PATH`. Each applies unless the config sets it.
+
+        An engine key at its default counts as unset, except `pixels.exif`. `experiment=NAME` is only a suggestion.
+        """
         return ()
 
     # Reading with TensorFlow's own ops, which the tf.data service can run. Write all three, or none.

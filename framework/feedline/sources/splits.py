@@ -17,6 +17,7 @@ _WORDS = {
     "test": ("test", "testing"),
 }
 _USUAL = {word: split for split, words in _WORDS.items() for word in words}
+SIDES = ("train", "validation")
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,13 @@ def choose_split(wanted: str, training: bool, stated: Collection[str], place: st
             log.warning(f"{place} has only the split {next(iter(stated))!r}, so that is read.")
         return Split()
     side = wanted if wanted != "auto" else "train" if training else "validation"
-    if side in ("train", "validation") and train and held_out:
+    if side in SIDES and train and held_out:
         return Split(train, opposite=held_out) if side == "train" else Split(held_out, opposite=train)
     if wanted == "auto":
         if own := train if training else held_out:
             return Split(own)
         raise ConfigError(f"{place} has no {side} split. Choose from: all, {', '.join(stated)}.", "data.split")
-    if wanted in ("train", "validation") and (train or len(stated) < 2):
+    if wanted in SIDES and (train or len(stated) < 2):
         # Both words must mean sides of one division, or a run would validate on what it trains on.
         if held_out:
             log.warning(
@@ -61,6 +62,11 @@ def _named(stated: Collection[str], split: str) -> str | None:
     """The data's own name for a usual split."""
     names = {name.lower(): name for name in stated}
     return next((names[word] for word in _WORDS.get(split, ()) if word in names), None)
+
+
+def usual_split(name: str) -> str | None:
+    """`train`, `validation` or `test`, if the name means one of them."""
+    return _USUAL.get(name.lower())
 
 
 def is_split_name(name: object) -> bool:
@@ -84,12 +90,32 @@ def splits_by_name(folder: str, paths: Sequence[str]) -> dict[str, list[str]]:
     return splits
 
 
-def warn_of_merged_splits(paths: Sequence[str]) -> None:
-    """For files that are read as one dataset, although their names state different splits."""
-    firsts = {split: path for path in reversed(paths) for split in _split_words(os.path.basename(path))}
-    if len(set(firsts.values())) > 1:
-        names = " and ".join(sorted(set(firsts.values())))
-        log.warning(f"{names} look like different splits, but are read as one dataset. A glob picks one side.")
+def splits_of_files(paths: Sequence[str]) -> list[str]:
+    """For files that were named together: the split that each one's name states, or else its folder's; or "".
+
+    A word that all have, as in `test_rig_train.x` and `test_rig_val.x`, tells nothing.
+    """
+
+    def telling(names: list[str]) -> list[set[str]]:
+        words = list(map(_split_words, names))
+        common = set.intersection(*words)
+        return [each - common for each in words]
+
+    folders = telling([os.path.basename(os.path.dirname(path)) for path in paths])
+    named = (own or folder for own, folder in zip(telling(list(map(os.path.basename, paths))), folders, strict=True))
+    return [" and ".join(sorted(words)) for words in named]
+
+
+def divided(paths: Sequence[str]) -> bool:
+    """Whether their names hold any of the files out. Each must then be of one split."""
+    names = splits_of_files(paths)
+    if set(names) <= {"", "train"}:
+        return False
+    for path, name in zip(paths, names, strict=True):
+        if name not in _WORDS:
+            problem = f"states {f'the splits {name}' if name else 'no split, unlike other files'}"
+            raise DataError(f"the name of {path} {problem}. Narrow `data.files`, or set `data.split=all`.")
+    return True
 
 
 def _split_words(text: str) -> set[str]:

@@ -170,7 +170,7 @@ def _note_classes(categories: Sequence[Category], ids: Mapping[int, int], ledger
     elif changed := sum(new != old for old, new in ids.items()):
         ledger.notes["class ids changed, so that the splits agree"] = changed
     if merged := len(categories) - len({class_name(each.name) for each in categories}):
-        ledger.notes["categories that share their name with another, and so become one class"] = merged
+        ledger.notes["categories that share their name with another, and keep their own id"] = merged
 
 
 def _by_image(dataset: Dataset, path: Path, ledger: Ledger) -> dict[str, Placed]:

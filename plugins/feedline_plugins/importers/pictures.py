@@ -56,7 +56,7 @@ class Picture:
             if image.mode in ("F", "I") and kind == "tiff":
                 raise feedline.DataError(f"{path} holds floats or signed numbers, not an image of 8 or 16 bits.")
             if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
-                ledger.notes["images with transparency, which is lost in RGB"] += 1
+                ledger.notes["images with transparency, which only `pixels.background` heeds"] += 1
             if _is_deep(image):
                 ledger.notes["images of 16 bits, which become 8 as `pixels.bits` says"] += 1
             if kind == "tiff":
@@ -110,7 +110,11 @@ def opened(path: Path) -> Iterator[Any]:
         raise feedline.DataError(f"{path} {problem}") from None
     except FileNotFoundError:
         raise feedline.DataError(f"the image {path} is missing. Add it, or remove it from the labels.") from None
-    except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
+    except PIL.Image.DecompressionBombError:
+        raise feedline.DataError(
+            f"the image {path} is too large. Read it in place, and raise `limits.pixels`."
+        ) from None
+    except (OSError, ValueError, SyntaxError) as error:
         raise feedline.DataError(f"the image {path} cannot be read: {error}.") from None
 
 

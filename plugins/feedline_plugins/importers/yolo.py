@@ -145,8 +145,6 @@ class Yolo(_DetectionImporter):
         for name, others in images.items():
             if stated[name] != stated[split]:
                 ledger.leave(path for image in others for path in (image, *layout.label_places(image)))
-            if name != split:
-                ledger.notes.update(f"images that are in the split {name!r} too" for each in others if each in places)
         folders = {path.parent for own in places.values() for path in own}
         files = {path for folder in folders for path in map(normal, ledger.within(folder))}
         for folder in filter(Path.is_dir, stated[split]):

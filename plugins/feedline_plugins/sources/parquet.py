@@ -64,8 +64,11 @@ class Parquet(feedline.Source):
                 "overrides": suggestion(names, layout) if any(map(_holds_files, leaves)) else [],
                 "hash": self._hash(metadata, leaves),
             }
+            files = list(_named_files(table, [leaf.path for leaf in leaves]))
             counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
-        return {"starts": np.cumsum([0, *counts]), "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+        texts = {"facts": json.dumps(facts), "files": json.dumps(files)}
+        arrays = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
+        return {"starts": np.cumsum([0, *counts]), **arrays}
 
     def __len__(self) -> int:
         return int(self.index["starts"][-1])
@@ -89,6 +92,9 @@ class Parquet(feedline.Source):
 
     def fingerprint(self) -> str:
         return self._facts["hash"]
+
+    def dependencies(self) -> Sequence[str]:
+        return json.loads(self.index["files"].tobytes())
 
     def notes(self) -> Mapping[str, int]:
         return self._facts["notes"]
@@ -146,6 +152,19 @@ def _storable(leaf: Any) -> bool:
 
 def _holds_files(leaf: Any) -> bool:
     return leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
+
+
+def _named_files(table: Any, leaves: list[str]) -> Iterator[str]:
+    """Where one of Hugging Face's files has no `bytes`, its `path` is read."""
+    columns = {leaf[:-6]: number for number, leaf in enumerate(leaves) if leaf.endswith(".bytes")}
+    for (column, number), group in itertools.product(columns.items(), range(table.num_row_groups)):
+        counted = table.metadata.row_group(group).column(number).statistics
+        if f"{column}.path" in leaves and not (counted and counted.has_null_count and not counted.null_count):
+            # Damage is named when its row is read.
+            with contextlib.suppress(ValueError, OSError, KeyError):
+                for batch in table.iter_batches(_BATCH, [group], [column], use_threads=False):
+                    files = filter(None, batch.column(0).to_pylist())
+                    yield from (file["path"] for file in files if file["path"] and not file["bytes"])
 
 
 def _layout(schema: Any) -> Layout:

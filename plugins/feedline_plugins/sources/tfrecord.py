@@ -19,13 +19,15 @@ _RECORDS = r"\.(tf)?rec(ords?)?\b"
 _RECORD_NAME = re.compile(rf"{_RECORDS}|-\d+-of-\d+", re.IGNORECASE)
 # The last suffix decides, so `labels.json.tfrecord` holds records.
 _OTHER_CONTAINER = re.compile(rf"\.(parquet|arrow|tar|array_?record|jsonl?)\b(?!.*{_RECORDS})", re.IGNORECASE)
+_SPLIT = re.compile("train(ing)?|val(id|idation)?|dev|eval|test(ing)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class TfRecord(feedline.Source):
     """TFRecord files, plain or compressed with gzip or zlib.
 
-    A folder stands for its files that are named `*.tfrecord`, `*.record`, `*.rec` or `*-00000-of-00008`, as one split.
+    A folder stands for its files that are named `*.tfrecord`, `*.record`, `*.rec` or `*-00000-of-00008`.
+    Names such as `train-*` and `validation-*` state splits, and so do the names of folders in it.
     """
 
     name = "tfrecord"
@@ -94,8 +96,15 @@ class TfRecord(feedline.Source):
         return path
 
 
-def _record_files(folder: str) -> list[str]:
-    names = (name for name in tf.io.gfile.listdir(folder) if name[0] != ".")
-    return [
-        os.path.join(folder, name) for name in names if _RECORD_NAME.search(name) and not _OTHER_CONTAINER.search(name)
-    ]
+def _record_files(folder: str, depth: int = 1) -> list[str]:
+    """Those directly in it, or else those in its folders that are named for splits."""
+    names = [name.rstrip("/") for name in tf.io.gfile.listdir(folder) if name[0] != "."]
+    if own := [name for name in names if _RECORD_NAME.search(name) and not _OTHER_CONTAINER.search(name)]:
+        return [os.path.join(folder, name) for name in own]
+    inner = (os.path.join(folder, name) for name in names if depth and _SPLIT.fullmatch(name))
+    return [path for each in inner if tf.io.gfile.isdir(each) for path in _record_files(each, 0) if _is_typed(path)]
+
+
+def _is_typed(path: str) -> bool:
+    """Among a split's photos, a name such as `1-2-of-3.jpg` means nothing."""
+    return bool(re.search(rf"{_RECORDS}|-of-\d+$", os.path.basename(path), re.IGNORECASE))

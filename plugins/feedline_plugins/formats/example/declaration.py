@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -16,6 +17,9 @@ from feedline_plugins.formats.skeleton import Pairs, Skeleton, SkeletonOptions
 
 _OF_SOME_KINDS = {option for kind in OWN.values() for option in kind.options}
 _RASTER_TYPES = ("uint8", "uint16", "int32", "float32")
+_BOOKKEEPING = re.compile(
+    r"((image|img|source|file|record|sample|original|orig)[_/])?(id|index|idx|height|width|size|shape)"
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,11 @@ class Declaration:
     """What lies on a stereo pair: the same field of the other camera. The two change places under a flip."""
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Further options of the kind, such as `colors` for a `class_map`."""
+    bookkeeping: bool | None = None
+    """True for a label that says nothing of what the picture shows, which a mix leaves the row's own. Unset: true for
+    names such as `id`, `image_id`, `index`, `height` and `width`."""
+    as_declared: bool = False
+    """Accept its `kind` even though its first values look like those of another."""
 
     def __post_init__(self) -> None:
         own = kind_of(self.kind)
@@ -98,6 +107,10 @@ class Declaration:
         if self.label_map or self.names or self.first_class:  # the data's own classes count from 0
             unset -= {"names", "num_classes"}
         return dataclasses.replace(self, **{name: found[name] for name in found.keys() & {"key", *unset}})
+
+    def is_bookkeeping(self, name: str) -> bool:
+        named = self.kind == "tensor" and self.stored == "int64" and bool(_BOOKKEEPING.fullmatch(name))
+        return named if self.bookkeeping is None else self.bookkeeping
 
     @property
     def body(self) -> Skeleton:

@@ -20,7 +20,7 @@ from feedline_plugins.formats.example.declaration import Declaration
 from feedline_plugins.formats.example.draft import draft
 from feedline_plugins.formats.example.kinds import class_of
 from feedline_plugins.formats.example.layout import Layout
-from feedline_plugins.formats.example.losses import counted, warn_of_wrong_kinds
+from feedline_plugins.formats.example.losses import counted, refuse_wrong_kinds
 from feedline_plugins.formats.example.samples import sample
 from feedline_plugins.formats.example.values import list_type, read_values
 from feedline_plugins.formats.skeleton import pixel_points
@@ -69,7 +69,7 @@ class Declared(feedline.Format):
         if not self.fields:
             raise feedline.ConfigError("must declare a field. `feedline inspect FILES` prints a draft.", "fields")
         found = self._in_layout(data).checked(data)
-        warn_of_wrong_kinds(found, found.fields, data)
+        refuse_wrong_kinds(found, found.fields, data)
         return found
 
     def checked(self, data: feedline.Survey) -> Self:
@@ -93,6 +93,7 @@ class Declared(feedline.Format):
             declared = self.fields[name]
             field = self._field(name, values[name], record, sizes)
             stated = {option: getattr(declared, option) for option in ("role", "pad_value", "twin")}
+            stated["bookkeeping"] = declared.is_bookkeeping(name)
             made[name] = replace(field, **{option: value for option, value in stated.items() if value is not None})
         for name, field in list(made.items()):
             for axis in self.fields[name].axes:

@@ -35,7 +35,10 @@ OWN = {
 """The kinds that the format builds itself. Any other is built by its class's `read`."""
 FORWARDED = ("view", "twin", "channels", "units", "order", "sample_rate", "hop")
 """The options of a declaration that a class gets under the same name, if it takes them."""
-_NO_OPTIONS = ("value", "axes", "pending", "size", "record", "key", "role", "pad_value", "dtype", "names", "count")
+_NO_OPTIONS = (
+    *("value", "axes", "pending", "size", "record", "key"),
+    *("role", "pad_value", "dtype", "names", "count", "bookkeeping"),
+)
 
 
 def class_of(name: str) -> type[feedline.Field]:

@@ -1,9 +1,8 @@
-"""What a field loses by being declared as the wrong kind: warnings from the first records, and counts."""
+"""What a field loses by being declared as the wrong kind: refusals from the first records, and counts."""
 
 from __future__ import annotations
 
 import io
-import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -15,7 +14,6 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.formats.example.declaration import Declaration
 
-log = logging.getLogger("feedline")
 _RECORDS = 4
 _SEARCHED = 2**12  # bytes of a PNG file, for the chunk that makes some colours transparent
 
@@ -34,25 +32,26 @@ def counted(example: feedline.Example, files: tf.Tensor) -> feedline.Example:
     return example.count("images_cut_to_8_bits", deep).count("images_with_alpha", alpha)
 
 
-def warn_of_wrong_kinds(format: feedline.Format, fields: Mapping[str, Declaration], data: feedline.Survey) -> None:
+def refuse_wrong_kinds(format: feedline.Format, fields: Mapping[str, Declaration], data: feedline.Survey) -> None:
     images = [name for name, field in fields.items() if field.kind == "image"]
     suspects = [
         name
         for name, field in fields.items()
+        if not (field.as_declared or data.settings.data.earlier_rules)
         if (field.kind == "masks" and field.stored == "bytes")
         or (field.kind == "image" and field.stored == "bytes" and (field.role == "label" or name != images[0]))
         or (field.kind == "tensor" and math.prod(field.fixed) > 1 and images)
     ]
-    warnings: dict[str, str] = {}
+    faults: dict[str, str] = {}
     for record in data.records(_RECORDS) if suspects else ():
         # A bad record is named when a row needs it.
-        with suppress(feedline.Error, tf.errors.OpError, OSError, ValueError, SyntaxError):
+        with suppress(feedline.RecordError, tf.errors.OpError, OSError, ValueError, SyntaxError):
             example = format(feedline.Record(tf.constant(record), data.settings))
             for name in suspects:
                 for fault in _faults(fields[name], example.fields[name], example):
-                    warnings[name] = fault
-    for name, warning in warnings.items():
-        log.warning(f"format.fields.{name}: {warning}")
+                    faults[name] = fault
+    for name, fault in faults.items():
+        raise feedline.ConfigError(f"{fault} If it is meant so, give it `as_declared: true`.", f"fields.{name}")
 
 
 def _faults(declared: Declaration, field: feedline.Field, example: feedline.Example) -> Iterator[str]:

@@ -41,10 +41,23 @@ def read_values(
             problem = f"it has {{}} values, but {keys[0]!r} has {{}}. Store as many under each."
             feedline.check(tf.shape(column) == tf.shape(columns[0]), key, problem, *map(tf.size, (column, columns[0])))
         value = tf.stack(columns, -1) if isinstance(field.key, list) else columns[0]
+        _check_range(value, keys[0], field)
         values[name] = tf.cast(value, field.dtype) if field.dtype and field.stored != "bytes" else value
         for position, axis in enumerate(field.axes):
             lengths.setdefault(axis, tf.shape(value)[position])
     return values
+
+
+def _check_range(value: tf.Tensor, key: str, field: Declaration) -> None:
+    """A cast to a narrower type would wrap around, and one of shares to pixels would give black."""
+    dtype = tf.as_dtype(field.dtype or ("uint8" if field.kind in ("image", "masks") else value.dtype))
+    if value.dtype in (dtype, tf.string) or not dtype.is_integer or dtype == tf.int64:
+        return
+    problem = f"it holds the value {{}}, which {dtype.name} cannot hold. Declare a wider `dtype`, or a `raster`."
+    feedline.check((value >= dtype.min) & (value <= dtype.max), key, problem, value)
+    if field.kind == "image" and value.dtype.is_floating:
+        in_levels = tf.reduce_any(value > 1) | tf.reduce_all(value == tf.round(value))
+        feedline.check(in_levels, key, "its pixels are from 0 to 1. Store them from 0 to 255, or declare a `raster`.")
 
 
 def _numbers(record: feedline.Record, key: str) -> tf.Tensor:

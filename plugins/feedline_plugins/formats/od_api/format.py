@@ -16,7 +16,7 @@ from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
 from feedline_plugins.formats.boxes import pixel_boxes, trimmed
 from feedline_plugins.formats.example.declaration import Declaration
-from feedline_plugins.formats.example.losses import warn_of_wrong_kinds
+from feedline_plugins.formats.example.losses import refuse_wrong_kinds
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
@@ -83,7 +83,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         parts = tuple(part.prepare(data, prepared) for part in self._chosen)
         parts += crowds_for(data.settings.target, parts)
         prepared = replace(prepared, parts=parts).with_keypoints(data, labels)
-        warn_of_wrong_kinds(prepared, self.fields, data)
+        refuse_wrong_kinds(prepared, self.fields, data)
         return prepared
 
     def with_labels(self, names: Collection[str]) -> Self:
@@ -115,7 +115,8 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         )
         example = trimmed(example, record)
         if self.sequences:
-            example = example.set(is_annotated=tf.cast(reading.optional(ANNOTATED, 1, 1, "frame")[0] != 0, tf.int32))
+            annotated = tf.cast(reading.optional(ANNOTATED, 1, 1, "frame")[0] != 0, tf.int32)
+            example = example.set(is_annotated=feedline.Field(annotated, bookkeeping=True))
         for part in self.parts:
             example = example.set(**part.read(example, reading))
         if any(declared.kind == "boxes" for declared in self.fields.values()):
