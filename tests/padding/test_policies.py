@@ -2,9 +2,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import feedline
 import support
+from feedline.run.passes import LabelPass
 from feedline_plugins.padding.fixed import Fixed
 
 SIDES = [3, 9, 1, 7, 8]
@@ -89,3 +91,98 @@ def test_fit_leaves_room_for_a_step_that_joins_rows(tmp_path, own_registry):
     files = support.write_records(tmp_path / "a", [support.detection([[30, 20, 60, 40]] * 3)] * 2)
     options = [f"data.files={files}", "image_size=[32,48]", "augment.quadruple={}", "padding=fit", "padding.multiple=1"]
     assert feedline.load("detection", options).element_spec[1]["boxes"].shape[1] == 12
+
+
+def crowded(path, *counts):
+    return support.write_records(path, [support.detection([[30, 20, 60, 40]] * n, source_id=f"id{n}") for n in counts])
+
+
+def plain(data, padding="fixed", **keys):
+    """Without steps or pictures, which makes it quick to build."""
+    fields = {"ids": {"key": "image/object/class/label", "type": "int64", "axis": "instances"}}
+    padding = feedline.compose("detection", [f"padding={padding}"]).padding
+    config = {"data": data, "format": {"name": "example", "fields": fields}, "padding": padding, "batch_size": 2}
+    return feedline.Pipeline(config | keys)
+
+
+def room(pipe):
+    return pipe.element_spec[1]["ids"].shape[1]
+
+
+@dataclass(frozen=True)
+class Twice(feedline.Augmentation):
+    """Repeat the instances. It is a random step, which a pass over the labels does not see."""
+
+    says_so: bool = False
+
+    def __call__(self, example, rng):
+        return example.take("instances", tf.tile(tf.range(example.length("instances")), [rng.integer(2, 3)]))
+
+    def examples_per_row(self):
+        return 2 if self.says_so else 1
+
+
+def test_default_padding_keeps_all_of_150_objects_and_a_stated_size_clips(tmp_path):
+    options = [f"data.files={crowded(tmp_path / 'a', 150, 0)}", "mode=eval", "batch_size=2", "image_size=[32,48]"]
+    pipe, stated = (feedline.load("detection", [*options, *more]) for more in ([], ["padding.max_instances=100"]))
+    for each, kept, clipped in (pipe, 150, 0), (stated, 100, 50):
+        rows = support.rows(each)
+        assert (rows["num_instances"].tolist(), rows["count_clipped_instances"].tolist()) == ([kept, 0], [clipped, 0])
+    assert pipe.state(1) == stated.state(1)  # which is what a release stored
+
+
+def test_the_default_size_is_one_for_both_sides_of_a_split_and_for_a_mix(tmp_path):
+    (folder := tmp_path / "sides").mkdir()
+    few, many = crowded(folder / "train-0.tfrecord", 3, 0), crowded(folder / "validation-0.tfrecord", 120)
+    assert room(plain({"files": few})) == 100
+    assert [room(plain({"files": str(folder)}, mode=mode)) for mode in ("train", "eval")] == [120, 120]
+    assert room(plain({"mix": {"a": {"files": few}, "b": {"files": many}}})) == 120
+    one = {"files": crowded(tmp_path / "a", *range(100, 110)), "validation_fraction": 0.5}
+    assert [room(plain(one | {"split": side})) for side in ("train", "validation")] == [109, 109]
+
+
+def test_the_default_size_is_measured_once_and_has_room_for_joined_rows(tmp_path, own_registry, monkeypatch):
+    feedline.register(Twice)
+    data, steps = {"files": crowded(tmp_path / "a", 70, 1)}, {"twice": {"says_so": True}}
+    assert sorted(support.rows(plain(data, augment=steps), 1)["count_kept_instances"]) == [2, 140]
+    monkeypatch.delattr(LabelPass, "run")
+    assert room(plain(data, augment=steps, mode="eval")) == 140
+
+
+@pytest.mark.parametrize("padding", ["fixed", "fit", "kitti"])
+def test_a_row_that_outgrows_a_size_from_the_data_ends_the_run_and_is_not_skipped(tmp_path, own_registry, padding):
+    feedline.register(Twice)
+    pipe = plain({"files": crowded(tmp_path / "a", 70, 1)}, padding, augment={"twice": {}}, on_bad_record="skip")
+    assert room(pipe) == {"fixed": 100, "fit": 72, "kitti": 70}[padding]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"padding\.max_instances: must be set"):
+        support.rows(pipe, 1)
+
+
+def test_a_short_rows_bucket_has_room_for_the_longest_partner(tmp_path, own_registry):
+    feedline.register(Twice)
+    config = {"name": "buckets", "by": "instances", "multiple": 1}
+    pipe = plain({"files": crowded(tmp_path / "a", 1, 2, 3, 4, 20)}, augment={"twice": {"says_so": True}})
+    specs = feedline.Pipeline(pipe.config | {"padding": config}).element_specs
+    assert [labels["ids"].shape[1] for _, labels in specs] == [22, 23, 24, 40]
+
+
+def test_a_rigs_usual_sizes_resume_as_its_stated_ones_did(tmp_path):
+    pipe = plain({"files": crowded(tmp_path / "a", 70, 1)}, "kitti")
+    released = {"name": "sensors", "max_instances": 50, "max_points": 128500, "canvas": [512, 1382], "overflow": "clip"}
+    state = feedline.Pipeline(pipe.config | {"padding": released}).state(1)
+    stored = {key: value for key, value in state["fingerprint"].items() if key.startswith("padding")}
+    assert stored == {"padding.name": "sensors", "padding.max_instances": 50, "padding.canvas": [512, 1382]}
+    assert room(pipe.resume(state)) == 70
+
+
+def test_fit_has_room_for_what_a_random_crop_keeps_and_evaluations_would_not(tmp_path, own_registry):
+    @feedline.register
+    @dataclass(frozen=True)
+    class Crop(feedline.Augmentation):
+        def __call__(self, example, rng):
+            return example.keep("instances", rng.chance(0.99, [example.length("instances")]))
+
+        def evaluate(self, example):
+            return example.take("instances", tf.range(1))
+
+    assert room(plain({"files": crowded(tmp_path / "a", 20, 1)}, "fit", augment={"crop": {}})) == 24

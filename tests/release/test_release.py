@@ -32,7 +32,12 @@ CHANGED_DEFAULTS = {
     "key data.split": "auto",  # which is still `all` for data that states no splits
     "key format example.fields.NAME.channels": "null",  # by kind, and still 3 for an image
     "key format example.fields.NAME.pad_value": "null",  # by kind, and still 0 for all that the release had
+    **{f"key padding {name}.overflow": "null" for name in ("buckets", "fit", "fixed", "sensors")},  # stated sizes clip
+    "key padding fixed.max_instances": "null",  # these three grow where the data needs more
+    "key padding sensors.max_instances": "null",
+    "key padding sensors.max_points": "null",
 }
+REMOVED = {"key data.checksums_gb"}  # a config that names it still opens
 SLOW = MIXING_STEPS.keys() - {"mosaic"}
 TOLERANCES = {"record": 0, "transform": 2e-3, "boxes": 0.05, "brightness": 0.02, "classes": 2e-3, "masks": 3}
 
@@ -88,7 +93,8 @@ def test_a_run_folder_resumes_to_the_same_weights(release, command, own_registry
     assert status == 0, printed
     with np.load("run/checkpoint.npz") as found, np.load("resumed/checkpoint.npz") as expected:
         state = json.loads(str(expected["state"]))
-        assert as_version(state["version"], json.loads(str(found["state"]))) == state
+        saved = json.loads(str(found["state"]))
+        assert saved.pop("counts")["rows"] == 18 and as_version(state["version"], saved) == state
         for name in (name for name in expected if name.startswith("variable_")):
             np.testing.assert_allclose(found[name], expected[name], rtol=0.02, atol=1e-4)
     losses = (json.loads(Path(folder, "metrics.json").read_text())["loss"] for folder in ("run", "resumed"))
@@ -108,7 +114,7 @@ def test_a_run_folder_opens_with_its_weights(release, own_registry):
 def test_a_run_folder_evaluates(release, command, own_registry, monkeypatch):
     feedline.register(Pinned)
     monkeypatch.chdir(release)
-    status, printed = command("evaluate", "run", "--json")
+    status, printed = command("evaluate", "run", "data.split=all", "--json")
     assert status == 0, printed
     run = open_run("run")
     batches = (run.pipe.finish(*batch) for batch in run.pipe.dataset())
@@ -148,8 +154,8 @@ def test_convert_writes_the_same_records(release, command, tmp_path):
 
 def test_names_signatures_keys_and_flags_are_kept(release):
     then, now = json.loads((release / "promised.json").read_text()), promised()
-    assert sorted(then.keys() - now.keys()) == []
-    keys = [name for name in then if name.startswith("key ")]
+    assert sorted(then.keys() - now.keys() - REMOVED) == []
+    keys = [name for name in then if name.startswith("key ") and name in now]
     assert {name: now[name] for name in keys if now[name] not in (then[name], CHANGED_DEFAULTS.get(name))} == {}
     callables = [name for name in then if name.startswith("feedline.") and then[name] is not None]
     assert [(name, then[name], now[name]) for name in callables if not accepts(now[name], then[name])] == []

@@ -1,3 +1,3 @@
 name: buckets
 by: aspect_ratio
-overflow: clip
+overflow: null

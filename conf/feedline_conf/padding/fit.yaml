@@ -1,2 +1,2 @@
 name: fit
-overflow: clip
+overflow: null

@@ -1,3 +1,3 @@
 name: fixed
-max_instances: 100
-overflow: clip
+max_instances: null
+overflow: null

@@ -1,5 +1,6 @@
 name: sensors
-max_instances: 50
-max_points: 128500
-canvas: [512, 1382]
-overflow: clip
+usual: {instances: 50, points: 128500, height: 512, width: 1382}
+max_instances: null
+max_points: null
+canvas: null
+overflow: null

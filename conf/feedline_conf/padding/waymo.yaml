@@ -1,5 +1,6 @@
 name: sensors
-max_instances: 512
-max_points: 245760
-canvas: [1280, 1920]
-overflow: clip
+usual: {instances: 512, points: 245760, height: 1280, width: 1920}
+max_instances: null
+max_points: null
+canvas: null
+overflow: null

@@ -22,17 +22,21 @@ COUNT = "count_"
 def with_counts(batches: tf.data.Dataset, plan: Plan, names: Sequence[str]) -> tf.data.Dataset:
     """(features, labels), with the counts among the features.
 
-    It raises faults, and warns once of clipping and of each bad record.
+    It raises faults, and warns once of clipping to a stated size and of each bad record.
     """
     skips = plan.settings.on_bad_record == "skip"
-    clipped = [name for name in names if name.startswith("clipped_")]
+    policies = (group.dataset.padding for group in plan.groups if group.dataset.padding)
+    outgrown = {f"clipped_{axis}": _outgrown(axis, key) for each in policies for axis, key in each.must_fit().items()}
+    outgrown = {name: text for name, text in outgrown.items() if name in names}
+    clipped = [name for name in names if name.startswith("clipped_") and name not in outgrown]
 
     def step(state: tuple[tf.Tensor, tf.Tensor], batch: dict[str, Any]) -> Any:
         bad, warned = state
-        # Faults are raised here, since `map` would put a long text of its own before their messages.
-        faults = tf.concat([changed_file(plan, batch["features"]["record"])[None], batch["fault"]], 0)
-        fail_with(tf.gather(faults, tf.argmax(faults != "")), plan.allows_python)
         counts = dict(zip(names, tf.unstack(batch["counts"], len(names), axis=1), strict=True)) if names else {}
+        # Faults are raised here, since `map` would put a long text of its own before their messages.
+        too_long = [tf.where(counts[name] > 0, text, "") for name, text in outgrown.items()]
+        faults = tf.concat([changed_file(plan, batch["features"]["record"])[None], batch["fault"], *too_long], 0)
+        fail_with(tf.gather(faults, tf.argmax(faults != "")), plan.allows_python)
         counts["skipped"] = tf.cast(batch["bad"] >= 0, tf.int32)
         if skips:
             bad = _add_bad(plan, bad, batch["bad"])
@@ -47,10 +51,17 @@ def with_counts(batches: tf.data.Dataset, plan: Plan, names: Sequence[str]) -> t
     return batches.scan((tf.zeros([0], tf.int64), tf.zeros([len(clipped)], tf.bool)), step)
 
 
+def _outgrown(axis: str, option: str) -> str:
+    return (
+        f"ConfigError: padding.{option}: must be set, since a row is longer on the axis '{axis}' than the size that "
+        "was chosen for it, as when a step lengthens it. A size that you state clips what is longer, and counts that."
+    )
+
+
 def _clipping(count: str) -> str:
     axis = count.removeprefix("clipped_")
     return (
-        f"a row is longer on the axis '{axis}' than its padded size, and was clipped. Raise that size under "
+        f"a row is longer on the axis '{axis}' than its stated size, and was clipped. Raise that size under "
         f"`padding`. `{COUNT}{count}` counts it; this warning comes once."
     )
 

@@ -56,8 +56,15 @@ class Buckets(Fit):
     def image_size(self) -> tuple[int, int] | None:
         return self.shape
 
+    def must_fit(self) -> dict[str, str]:
+        """Stated `lengths` may clip."""
+        return {axis: option for axis, option in super().must_fit().items() if not (self.lengths and axis == self.by)}
+
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         return super().__call__(_on_canvas(example, self.shape) if self.shape else example, rng)
+
+    def _option(self, axis: str) -> str:
+        return "lengths" if axis == self.by else super()._option(axis)
 
     def _open_axes(self, data: feedline.Survey) -> list[str]:
         bucketed = CANVAS_AXES if self.by == _ASPECT_RATIO else (self.by,)
@@ -93,7 +100,12 @@ class Buckets(Fit):
             raise feedline.ConfigError(feedline.unknown("variable axis", self.by, [_ASPECT_RATIO, *axes]), "by")
         needed = lengths(data, [self.by])[:, 0]
         sizes = sorted(set(self.lengths or map(self._rounded, np.quantile(needed, _DEFAULT_QUANTILES))))
-        policies: list[feedline.Padding] = [replace(self, measured={**self.measured, self.by: size}) for size in sizes]
+        # A short row may be joined with the longest. The last bucket has room for that already.
+        joined = data.examples_per_row if self.by == "instances" and not self.lengths else 1
+        rooms = [-(-(size + (joined - 1) * sizes[-1]) // joined) for size in sizes]
+        policies: list[feedline.Padding] = [
+            replace(self, measured={**(self.measured or {}), self.by: n}) for n in rooms
+        ]
         return policies, np.searchsorted(sizes[:-1], needed)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
@@ -20,21 +20,22 @@ class Fit(_Sized):
     """Pad each variable axis to the smallest size that clips nothing, unless its size is stated.
 
     Sizes come from one cached pass over the labels, with random steps off. `instances` grows to hold what steps
-    such as `mosaic` put together. What another random step makes longer still overflows, and is counted.
+    such as `mosaic` put together. What another random step makes longer needs a stated size.
     """
 
     multiple: PositiveInt = 8
     """Sizes from the data are rounded up to a multiple of this."""
-    measured: Mapping[str, int] = feedline.derived()
 
     def prepare(self, data: feedline.Survey) -> Self:
         stated = {*self.sizes, "instances"} if self.max_instances else set(self.sizes)
         axes = [axis for axis in self._open_axes(data) if axis not in stated]
-        longest = lengths(data, axes).max(0) if axes else ()
-        return replace(self, measured=dict(zip(axes, map(self._rounded, longest), strict=True)))
+        longest = dict(zip(axes, lengths(data, axes).max(0) if axes else (), strict=True))
+        if "instances" in longest and data.settings.training:  # a random crop may keep more than evaluation's does
+            longest["instances"] = max(longest["instances"], data.longest("instances")["instances"])
+        return replace(self, measured={axis: self._rounded(length) for axis, length in longest.items()})
 
     def _sizes(self, example: feedline.Example) -> dict[str, int]:
-        return {**super()._sizes(example), **self.measured}
+        return {**super()._sizes(example), **(self.measured or {})}
 
     def _rounded(self, length: int) -> int:
         return max(-(-int(length) // self.multiple), 1) * self.multiple

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,11 +21,16 @@ class _Sized(feedline.Padding):
     """The size of the axis `instances`. Unset: from the data."""
     sizes: dict[str, PositiveInt] = field(default_factory=dict)
     """Stated sizes of other axes, such as `points` or `time`."""
-    overflow: Literal["clip", "error"] = "clip"
-    """What happens to a longer axis: it is clipped and counted, or its record is a fault."""
+    overflow: Literal["clip", "error"] | None = field(default=None, metadata={"former_default": "clip"})
+    """What happens to a longer axis: it is clipped and counted, or its record is a fault. Unset: a stated size clips,
+    and a row that outgrows a size from the data ends the run."""
     keep: Keep | dict[str, Keep] = "first"
     """Which instances clipping keeps: the first, those with the largest boxes, or a random subset. They stay in
     their order. Other axes keep their first entries, unless rules are given by axis, as in `{points: random}`."""
+    measured: Mapping[str, int] | None = feedline.derived()  # the sizes that the data decided
+
+    def must_fit(self) -> dict[str, str]:
+        return {} if self.overflow else {axis: self._option(axis) for axis in self.measured or ()}
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         rules = self.keep if isinstance(self.keep, dict) else {"instances": self.keep}
@@ -47,6 +53,9 @@ class _Sized(feedline.Padding):
                 example = example.take(axis, chosen).count(f"clipped_{axis}", length - kept)
             example = example.fit(axis, size)
         return example
+
+    def _option(self, axis: str) -> str:
+        return "max_instances" if axis == "instances" else f"sizes.{axis}"
 
     def _sizes(self, example: feedline.Example) -> dict[str, int]:
         if self.max_instances and "instances" in example.axes:
