@@ -162,7 +162,8 @@ def test_names_signatures_keys_and_flags_are_kept(release):
 
 
 def accepts(new, old):
-    """Whether every call that the old parameters took still works."""
+    """Whether every call that the old parameters took still works. Private ones are no promise."""
+    new, old = (" ".join(word for word in each.split() if not word.startswith("_")) for each in (new, old))
     positional = [word.rstrip("=") for word in old.partition("*")[0].split()]
     if [word.rstrip("=") for word in new.partition("*")[0].split()][: len(positional)] != positional:
         return False
