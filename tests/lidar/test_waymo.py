@@ -136,6 +136,17 @@ def test_a_config_picks_the_parts():
     assert not {"FRONT_image", "labels"} & set(example.fields)
 
 
+def test_speeds_and_flow_turn_with_the_world():
+    stored = frame(laser_REAR_ri2_flow=[1.0, 2, 3, 1, -1, -1, -1, -1])
+    example = read(stored, images=False, lidars=("REAR",), returns=("ri2",), flow=True)
+    turned = example.move([[0, -2, 0, 7], [2, 0, 0, 8], [0, 0, 2, 9], [0, 0, 0, 1]])
+    for name in "speed", "acceleration":
+        x, y = example[name].numpy().T
+        np.testing.assert_allclose(turned[name], np.c_[-2 * y, 2 * x], 1e-6)
+    np.testing.assert_array_equal(turned["points_feature"][:, :3], example["points_feature"][:, :3])
+    assert turned["points_feature"][:, 3:].numpy().tolist() == [[-4, 2, 6, 1], [-1, -1, -1, -1]]
+
+
 def test_lists_that_older_records_lack_are_zeros():
     assert read(frame(single_frame_detection_difficulties=[]))[WHOLES[-1]].numpy().tolist() == [0, 0, 0]
 

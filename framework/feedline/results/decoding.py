@@ -22,7 +22,6 @@ from feedline.plan.rows import RowKey
 from feedline.plan.runner import Program
 from feedline.plugin.calls import calling
 from feedline.plugin.kinds import Model, Target, Tensors
-from feedline.results.way_back import NO_WAY_BACK as NO_WAY_BACK
 from feedline.results.way_back import checked, warped_back
 from feedline.run import passes
 from feedline.tensors import CPU

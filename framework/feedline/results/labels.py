@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.example.kind_faults import naming_bugs
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey, row_key
 from feedline.plan.survey import Survey
@@ -51,5 +52,6 @@ def _labels(program: RowProgram, key: RowKey) -> Tensors:
     labels = {"source_size": tf.stack(example.size)} if example.view in example.views else {}
     for name, found in example.fields.items():
         if found.role == "label":
-            labels |= example.field(name).outputs(name)
+            with naming_bugs(name, found):
+                labels |= example.field(name).outputs(name)
     return labels

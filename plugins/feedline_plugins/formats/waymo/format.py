@@ -15,7 +15,7 @@ from feedline_plugins.class_lists import ClassList, of_classes
 from feedline_plugins.formats.lists import first_keys, or_filled, rows_of, same_lengths
 from feedline_plugins.formats.waymo.cameras import CameraName, read_camera
 from feedline_plugins.formats.waymo.writer import demo_features
-from feedline_plugins.lidar.fields import MASK, FromScene
+from feedline_plugins.lidar.fields import MASK, FromScene, Motion, WithFlow
 from feedline_plugins.look_up import among
 
 Lidar = Literal["TOP", "SIDE_LEFT", "SIDE_RIGHT", "FRONT", "REAR"]
@@ -54,7 +54,7 @@ class Waymo(feedline.Format):
     returns: tuple[Return, ...] = get_args(Return)
     """The returns to take from each lidar."""
     flow: bool = False
-    """Append each point's four stored scene-flow values to `points_feature`. They do not follow 3D steps."""
+    """Append each point's four stored scene-flow values to `points_feature`. The vector turns with 3D steps."""
     labels: bool = True
     """Read `bboxes_3d`, `labels`, the masks, difficulties, `speed` and `acceleration`."""
     label_filter: ClassList | None = None
@@ -127,7 +127,7 @@ class Waymo(feedline.Format):
         points = tf.concat([laser(key) for key in keys], 0)
         return {
             "points_xyz": feedline.Points3D(points[:, :3]),
-            "points_feature": feedline.Field(points[:, 3:], ("points",), role="feature"),
+            "points_feature": (WithFlow if self.flow else feedline.Field)(points[:, 3:], ("points",), role="feature"),
             "num_points": feedline.Length(of="points", role="feature"),
         }
 
@@ -142,14 +142,14 @@ class Waymo(feedline.Format):
         plain = {
             MASK: tf.cast(of_classes(classes, self.label_filter, "label_filter"), tf.float32),
             "unfiltered_bboxes_3d_mask": tf.ones_like(ids, tf.float32),
-            "speed": motion[:, :2],
-            "acceleration": motion[:, 2:],
             # Older versions of Lingvo's converter wrote fewer keys. It reads those that are missing as zeros.
             **{key: tf.cast(or_filled(parsed[key], tf.size(ids)), tf.int32) for key in _WHOLES},
         }
         return {
             "bboxes_3d": feedline.Boxes3D(boxes),
             "labels": classes,
+            "speed": Motion(motion[:, :2], _EACH),
+            "acceleration": Motion(motion[:, 2:], _EACH),
             "label_ids": feedline.Text(or_filled(parsed["label_ids"], tf.size(ids)), _EACH, role="label"),
             **{name: feedline.Field(value, _EACH) for name, value in plain.items()},
         }
