@@ -9,9 +9,9 @@ import tensorflow as tf
 import feedline
 from feedline.config.settings import Data, Pixels, Settings
 from feedline.example.row import Row
-from feedline.pixels.graph import GraphRenderer
-from feedline.pixels.opencv import OpenCvRenderer
 from feedline.plugin.build import build_chain
+from feedline.render.graph.renderer import GraphRenderer
+from feedline.render.opencv.renderer import OpenCvRenderer
 from feedline.sources.opening import find_splits, open_index
 from feedline.sources.recognition import named_reader
 

@@ -14,7 +14,6 @@ from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
 from feedline.panels import Panels
 from feedline.pipeline import Pipeline, load
-from feedline.pixels.color import to_uint8
 from feedline.plan.survey import Survey
 from feedline.plugin.build import Steps, build_plugin
 from feedline.plugin.configs import compose, install_configs
@@ -23,6 +22,7 @@ from feedline.plugin.hooks import hookimpl, plugins_in
 from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Target, Tensors
 from feedline.plugin.record import Record
 from feedline.plugin.registry import field_kinds, register
+from feedline.render.color import to_uint8
 from feedline.results.way_back import boxes_to_source, points_to_source
 from feedline.rng import Rng
 from feedline.run.counts import Counts

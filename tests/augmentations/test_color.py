@@ -11,7 +11,7 @@ import tensorflow as tf
 from PIL import ImageEnhance, ImageOps
 
 import feedline
-from feedline.pixels.color import Linear
+from feedline.render.color import Linear
 from support import RENDERERS, changed, encoded, example, smooth_image
 
 PIXELS = (smooth_image(40, 56) * 0.8 + np.random.default_rng(0).integers(0, 40, (40, 56, 3))).astype(np.uint8)

@@ -13,8 +13,8 @@ from omegaconf import OmegaConf
 
 import feedline
 from feedline.pipeline import plan_of
-from feedline.pixels.painter import Painter
 from feedline.plan.rows import row_key
+from feedline.render.opencv.painter import Painter
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import RowGraph
 from support import changed, example, numbered, rows, small, smooth_image, write_records

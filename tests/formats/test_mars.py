@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.pixels import cache, reader
+from feedline.render.decode import cache, reader
 from feedline_plugins.formats.mars import Mars
 from feedline_plugins.formats.skeleton import SKELETONS
 from support import encoded, proto, rows, smooth_image, write_records

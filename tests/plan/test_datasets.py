@@ -105,7 +105,7 @@ def test_an_unwritable_cache_is_done_without(folder, monkeypatch):
 
 @pytest.mark.slow
 def test_the_decoded_cache_changes_no_result_and_keeps_its_budget(folder, monkeypatch):
-    from feedline.pixels import cache
+    from feedline.render.decode import cache
 
     monkeypatch.setattr(cache, "DECODED", kept := cache.DecodedImages())
     expected = rows(small(folder / "plain.rec"), 10)["image"]

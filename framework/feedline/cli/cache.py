@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from feedline.cache import cache_folder
-from feedline.pixels.disk_cache import folder_lock, images_folder
+from feedline.render.decode.disk_cache import folder_lock, images_folder
 from feedline.terminal import print_table, printable
 
 

@@ -21,7 +21,7 @@ from feedline.example.row import Row
 from feedline.geometry import region
 from feedline.geometry.transform import IDENTITY, Curved, Transform, float_matrix
 from feedline.geometry.view import View
-from feedline.pixels.color import Color, Linear, Lookup, to_uint8
+from feedline.render.color import Color, Linear, Lookup, to_uint8
 from feedline.rng import Rng
 from feedline.tensors import eagerly_on_cpu, select
 

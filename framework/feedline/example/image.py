@@ -14,10 +14,10 @@ from feedline.example.raster import Dtype, Raster
 from feedline.geometry.region import row_spans
 from feedline.geometry.transform import IDENTITY, Form
 from feedline.geometry.view import View
-from feedline.pixels.color import Color, fuse
-from feedline.pixels.header import checked_masks, encoded_size
-from feedline.pixels.renderer import MOST_CHANNELS, Renderer, Warp
-from feedline.pixels.sampling import NEAREST_BIAS
+from feedline.render.color import Color, fuse
+from feedline.render.decode.header import checked_masks, encoded_size
+from feedline.render.renderer import MOST_CHANNELS, Renderer, Warp
+from feedline.render.sampling import NEAREST_BIAS
 from feedline.tensors import dimension, split_shared
 
 if TYPE_CHECKING:

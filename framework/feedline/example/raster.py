@@ -15,9 +15,9 @@ from feedline.example.field import Role
 from feedline.example.planar import Join, Planar
 from feedline.geometry.region import shown
 from feedline.geometry.transform import IDENTITY, Form, Transform
-from feedline.pixels import sampling
-from feedline.pixels.renderer import Renderer, Warp
-from feedline.pixels.values import TOO_NARROW, stored_size
+from feedline.render import sampling
+from feedline.render.decode.values import TOO_NARROW, stored_size
+from feedline.render.renderer import Renderer, Warp
 from feedline.tensors import check, dimension, select
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from feedline.config.settings import Pixels
-from feedline.pixels.jobs import RenderPlan
-from feedline.pixels.opencv import OpenCvRenderer
-from feedline.pixels.renderer import Renderer
+from feedline.render.opencv.jobs import RenderPlan
+from feedline.render.opencv.renderer import OpenCvRenderer
+from feedline.render.renderer import Renderer
 
 if TYPE_CHECKING:
     from feedline.example.example import Example

@@ -12,9 +12,6 @@ import tensorflow as tf
 from feedline.config.options import with_defaults
 from feedline.config.settings import MixEntry, Settings
 from feedline.errors import ConfigError, under_key
-from feedline.pixels.graph import GraphRenderer
-from feedline.pixels.opencv import OpenCvRenderer, use_one_thread
-from feedline.pixels.renderer import Renderer
 from feedline.plan.learned import Learned
 from feedline.plan.mix import with_shared_classes
 from feedline.plan.plan import DatasetPlan, Plan, RowGroup
@@ -25,6 +22,9 @@ from feedline.plugin.build import build_chain, build_plugin
 from feedline.plugin.calls import prepared
 from feedline.plugin.kinds import Augmentation, Format, Padding, Target
 from feedline.plugin.record import Record
+from feedline.render.graph.renderer import GraphRenderer
+from feedline.render.opencv.renderer import OpenCvRenderer, use_one_thread
+from feedline.render.renderer import Renderer
 from feedline.sources.demo import demo_file
 from feedline.sources.memory import memory_splits
 from feedline.sources.opening import Splits, find_splits, open_index

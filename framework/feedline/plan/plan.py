@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.config.settings import Settings
-from feedline.pixels.renderer import Renderer
 from feedline.plan.learned import Learned
 from feedline.plan.rows import Rows
 from feedline.plugin.kinds import Augmentation, Format, Padding, Target
+from feedline.render.renderer import Renderer
 from feedline.sources.index import Index
 
 

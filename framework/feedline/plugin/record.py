@@ -12,9 +12,9 @@ import tensorflow as tf
 from feedline.config.settings import Settings
 from feedline.errors import RecordError
 from feedline.example.image import Image
-from feedline.pixels.depth import check_range, in_eight_bits
-from feedline.pixels.exif import orientation, upright
-from feedline.pixels.header import encoded_size, is_plain
+from feedline.render.decode.depth import check_range, in_eight_bits
+from feedline.render.decode.exif import orientation, upright
+from feedline.render.decode.header import encoded_size, is_plain
 from feedline.rng import Rng
 from feedline.tensors import check, traced_once
 

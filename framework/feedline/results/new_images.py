@@ -20,7 +20,6 @@ from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.image import Image
 from feedline.example.kind_faults import of_each
-from feedline.pixels.graph import GraphRenderer
 from feedline.plan.build import open_dataset
 from feedline.plan.plan import DatasetPlan, Plan
 from feedline.plan.rows import RowKey, row_key
@@ -30,6 +29,7 @@ from feedline.plan.table import Entry
 from feedline.plugin.calls import calling
 from feedline.plugin.kinds import Augmentation, Format, Tensors
 from feedline.plugin.record import Record
+from feedline.render.graph.renderer import GraphRenderer
 from feedline.run import passes
 from feedline.run.finish import run_targets
 from feedline.run.program import RowProgram

@@ -13,7 +13,6 @@ import yaml
 
 from feedline.config.settings import Settings
 from feedline.errors import Error, RecordError
-from feedline.pixels.opencv import OpenCvRenderer
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey, Rows, row_key
 from feedline.plan.survey import Survey
@@ -21,6 +20,7 @@ from feedline.plugin.build import build_plugin
 from feedline.plugin.configs import config_files
 from feedline.plugin.kinds import Format
 from feedline.plugin.registry import registry
+from feedline.render.opencv.renderer import OpenCvRenderer
 from feedline.run import passes
 from feedline.run.eager import common_fault
 from feedline.run.program import RowProgram

@@ -15,7 +15,6 @@ from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.kind_faults import naming_bugs
 from feedline.example.row import Row
-from feedline.pixels.jobs import RenderPlan
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey, row_key
 from feedline.plan.runner import Watcher
@@ -23,6 +22,7 @@ from feedline.plan.table import Entry, Table
 from feedline.plugin.calls import calling, checked_example, unparsed
 from feedline.plugin.kinds import Augmentation, Target, Tensors
 from feedline.plugin.record import Record
+from feedline.render.opencv.jobs import RenderPlan
 from feedline.rng import Rng
 from feedline.run.shared_trace import Made, SharedTrace
 from feedline.sources.index import UNREAD

@@ -8,10 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from feedline.example.kind_faults import of_each
-from feedline.pixels.deferred import Deferred
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey
 from feedline.plan.table import Table
+from feedline.render.opencv.deferred import Deferred
 from feedline.run.guard import Outputs
 from feedline.run.program import RowProgram
 from feedline.sources.index import UNREAD

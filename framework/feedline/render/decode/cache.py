@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from feedline.config.settings import Pixels
-from feedline.pixels.disk_cache import DiskCache
+from feedline.render.decode.disk_cache import DiskCache
 
 _DISK_GB = 20
 

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.pixels.buffers import recycled_buffer
-from feedline.pixels.jobs import Job, RenderPlan, job_of
+from feedline.render.opencv.buffers import recycled_buffer
+from feedline.render.opencv.jobs import Job, RenderPlan, job_of
 from feedline.tensors import in_python, specs_of
 
 _MOST_THREADS = 1024  # the pool starts one only when none is idle

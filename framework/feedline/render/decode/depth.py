@@ -5,7 +5,7 @@ from __future__ import annotations
 import tensorflow as tf
 
 from feedline.errors import RecordError
-from feedline.pixels.header import starts_with
+from feedline.render.decode.header import starts_with
 from feedline.tensors import check
 
 _DARK = 2**14

@@ -13,9 +13,9 @@ import PIL.Image
 import tensorflow as tf
 
 from feedline.errors import RecordError
-from feedline.pixels import jpeg
-from feedline.pixels.cache import Cache
-from feedline.pixels.paint import Rectangle, average
+from feedline.render.decode import jpeg
+from feedline.render.decode.cache import Cache
+from feedline.render.opencv.paint import Rectangle, average
 
 _OVERHEAD = 80_000  # of decoding a window, in the pixels that could be decoded in that time
 _EASY_THREADS = 4  # That overhead holds the GIL, so with more threads than these it weighs more.

@@ -1,6 +1,6 @@
 import numpy as np
 
-from feedline.pixels.buffers import recycled_buffer
+from feedline.render.opencv.buffers import recycled_buffer
 from support import numbered, small, write_records
 
 

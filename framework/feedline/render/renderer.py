@@ -12,9 +12,9 @@ import tensorflow as tf
 from feedline.config.settings import Pixels
 from feedline.geometry.transform import Form, Transform, float_matrix
 from feedline.geometry.view import View
-from feedline.pixels import sampling
-from feedline.pixels.color import Color
-from feedline.pixels.jobs import RenderPlan
+from feedline.render import sampling
+from feedline.render.color import Color
+from feedline.render.opencv.jobs import RenderPlan
 
 MOST_CHANNELS = 4  # that `Renderer.image` takes
 REACH = {"bilinear": 1, "bicubic": 2}

@@ -11,9 +11,9 @@ import tensorflow as tf
 from feedline.geometry.region import moved_boxes, row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
 from feedline.geometry.view import SLACK
-from feedline.pixels.color import to_uint8
-from feedline.pixels.renderer import LEVEL
-from feedline.pixels.stock_decoders import cut, swapped
+from feedline.render.color import to_uint8
+from feedline.render.decode.stock import cut, swapped
+from feedline.render.renderer import LEVEL
 from feedline.tensors import traced_once
 
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}

@@ -11,17 +11,17 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.config.settings import Pixels
-from feedline.pixels import paint
-from feedline.pixels.buffers import new_buffer
-from feedline.pixels.cache import Cache
-from feedline.pixels.color import Color, may_go_first
-from feedline.pixels.jobs import RenderPlan
-from feedline.pixels.painter import Painter, region_of
-from feedline.pixels.png import pixels_at
-from feedline.pixels.reader import Reader, decode_mask
-from feedline.pixels.renderer import MOST_CHANNELS, Rendered, Renderer, Warp
-from feedline.pixels.sampling import NEAREST_BIAS
-from feedline.pixels.values import decode_png, decode_tiff, is_tiff
+from feedline.render.color import Color, may_go_first
+from feedline.render.decode.cache import Cache
+from feedline.render.decode.png import pixels_at
+from feedline.render.decode.reader import Reader, decode_mask
+from feedline.render.decode.values import decode_png, decode_tiff, is_tiff
+from feedline.render.opencv import paint
+from feedline.render.opencv.buffers import new_buffer
+from feedline.render.opencv.jobs import RenderPlan
+from feedline.render.opencv.painter import Painter, region_of
+from feedline.render.renderer import MOST_CHANNELS, Rendered, Renderer, Warp
+from feedline.render.sampling import NEAREST_BIAS
 from feedline.tensors import in_python
 
 

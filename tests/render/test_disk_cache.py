@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from feedline.cli import main
-from feedline.pixels import reader
-from feedline.pixels.disk_cache import DiskCache, folder_lock, images_folder
+from feedline.render.decode import reader
+from feedline.render.decode.disk_cache import DiskCache, folder_lock, images_folder
 from support import detection, encoded, rows, small, smooth_image, write_records
 
 SIZE = 16 + 6 * 9 * 3
@@ -93,7 +93,7 @@ def test_a_full_disk_is_told_once_and_stops_nothing(monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "replace", full)
-    monkeypatch.setattr("feedline.pixels.disk_cache.log.warning", (warnings := []).append)
+    monkeypatch.setattr("feedline.render.decode.disk_cache.log.warning", (warnings := []).append)
     assert len(fetch_all(DiskCache(2**20))) == 10
     assert len(warnings) == 1 and "No space left" in warnings[0]
     assert not stored() and not (images_folder() / ".partial").exists()
@@ -102,7 +102,7 @@ def test_a_full_disk_is_told_once_and_stops_nothing(monkeypatch):
 def test_a_writer_that_is_suspended_is_waited_for_once(monkeypatch):
     waits = []
     monkeypatch.setattr(
-        "feedline.pixels.disk_cache.folder_lock", lambda *given: waits.append(1) or folder_lock(given[0], 0)
+        "feedline.render.decode.disk_cache.folder_lock", lambda *given: waits.append(1) or folder_lock(given[0], 0)
     )
     with folder_lock(images_folder(), 0):
         assert len(fetch_all(DiskCache(2**20))) == 10

@@ -8,7 +8,7 @@ import PIL.Image
 import pytest
 
 import feedline
-from feedline.pixels.png import pixels_at
+from feedline.render.decode.png import pixels_at
 from support import RENDERERS, encoded, example, smooth_image
 
 both = pytest.mark.parametrize("renderer", RENDERERS)
@@ -27,7 +27,7 @@ FILES = {
 
 @pytest.fixture(autouse=True)
 def windows_however_small(monkeypatch):
-    monkeypatch.setattr("feedline.pixels.reader._OVERHEAD", 0)
+    monkeypatch.setattr("feedline.render.decode.reader._OVERHEAD", 0)
 
 
 def pillows(file):

@@ -10,14 +10,14 @@ import tensorflow as tf
 from feedline.errors import RecordError
 from feedline.geometry.region import shown
 from feedline.geometry.transform import Form
-from feedline.pixels import jpeg
-from feedline.pixels import stock_warps as warps
-from feedline.pixels.color import Color, may_go_first
-from feedline.pixels.header import encoded_size
-from feedline.pixels.renderer import REACH, Rendered, Renderer, Warp
-from feedline.pixels.sampling import NEAREST_BIAS, pixel_centers
-from feedline.pixels.stock_decoders import cut, decode_image, decode_mask, decode_window, over_background, swapped
-from feedline.pixels.values import decode_png, is_tiff
+from feedline.render.color import Color, may_go_first
+from feedline.render.decode import jpeg
+from feedline.render.decode.header import encoded_size
+from feedline.render.decode.stock import cut, decode_image, decode_mask, decode_window, over_background, swapped
+from feedline.render.decode.values import decode_png, is_tiff
+from feedline.render.graph import warps
+from feedline.render.renderer import REACH, Rendered, Renderer, Warp
+from feedline.render.sampling import NEAREST_BIAS, pixel_centers
 from feedline.tensors import check
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.geometry.transform import Transform
-from feedline.pixels.header import starts_with
+from feedline.render.decode.header import starts_with
 
 _ORIENTATION = 0x112
 _MOST_STEPS = 2**16  # so that a file full of junk takes no minutes

@@ -12,10 +12,10 @@ import tensorflow as tf
 
 from feedline.geometry.region import row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
-from feedline.pixels import paint
-from feedline.pixels.color import Color, Linear, Lookup
-from feedline.pixels.reader import Reader
-from feedline.pixels.renderer import REACH, Warp
+from feedline.render.color import Color, Linear, Lookup
+from feedline.render.decode.reader import Reader
+from feedline.render.opencv import paint
+from feedline.render.renderer import REACH, Warp
 
 
 @dataclass(frozen=True)

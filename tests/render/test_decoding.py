@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import feedline
 from feedline.config.settings import Limits, Pixels, Settings
-from feedline.pixels.header import is_plain
+from feedline.render.decode.header import is_plain
 from support import RENDERERS, encoded, example, smooth_image
 
 PIXELS = smooth_image(21, 35)

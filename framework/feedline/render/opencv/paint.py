@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 
 from feedline.geometry.view import SLACK
-from feedline.pixels.renderer import LEVEL
+from feedline.render.renderer import LEVEL
 
 Recolor = Callable[[np.ndarray], object]
 Rectangle = tuple[int, int, int, int]  # left, top, right, bottom

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import ConfigError, RecordError
-from feedline.pixels.stock_decoders import decode_mask, octets
+from feedline.render.decode.stock import decode_mask, octets
 from feedline.tensors import check, traced_once
 
 _WIDTH, _HEIGHT = 256, 257  # TIFF's tags

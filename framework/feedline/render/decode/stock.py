@@ -8,8 +8,8 @@ import zlib
 import numpy as np
 import tensorflow as tf
 
-from feedline.pixels import jpeg
-from feedline.pixels.color import to_uint8
+from feedline.render.color import to_uint8
+from feedline.render.decode import jpeg
 from feedline.tensors import traced_once
 
 _METHODS = {True: "INTEGER_ACCURATE", False: "INTEGER_FAST"}

@@ -16,7 +16,7 @@ import tensorflow as tf
 from feedline.geometry.transform import Form
 
 if TYPE_CHECKING:
-    from feedline.pixels.painter import Painter
+    from feedline.render.opencv.painter import Painter
 
 Inputs = tuple[tuple[tf.Tensor, ...], tuple[Any, ...]]
 """A job's own tensors, and the inputs of each of its parts."""

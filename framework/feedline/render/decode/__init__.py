@@ -1,0 +1,1 @@
+"""From image files to pixels: headers, windows and caches."""

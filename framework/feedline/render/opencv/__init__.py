@@ -1,0 +1,1 @@
+"""The fastest renderer: OpenCV, called from the graph once for each batch."""
