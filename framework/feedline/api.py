@@ -23,6 +23,7 @@ from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model,
 from feedline.plugin.record import Record
 from feedline.plugin.registry import field_kinds, register
 from feedline.render.color import to_uint8
+from feedline.render.kernel import Kernel
 from feedline.results.way_back import boxes_to_source, points_to_source
 from feedline.rng import Rng
 from feedline.run.counts import Counts
@@ -49,6 +50,7 @@ __all__ = [
     "Frames",
     "Image",
     "Importer",
+    "Kernel",
     "Keypoints",
     "Length",
     "Masks",

@@ -23,7 +23,7 @@ from feedline.plan import state
 from feedline.plan.build import build_plan, outline_plan
 from feedline.plan.learned import Learned, Note
 from feedline.plan.plan import DatasetPlan, Plan
-from feedline.plan.rows import row_key
+from feedline.plan.sampler import Sampler
 from feedline.plan.survey import MixSurvey, Survey, survey_for
 from feedline.plugin.configs import compose
 from feedline.plugin.kinds import Model, Target, Tensors
@@ -77,7 +77,7 @@ class Pipeline:
     @naming_layouts()
     def _build(self, settings: Settings, planned: Callable[[Settings], Plan]) -> None:
         self._plan = planned(settings)
-        self._graphs = batch_row_graphs([group.dataset for group in self._plan.groups])
+        self._graphs = batch_row_graphs(self._plan)
         self._first_step = self._first_position = 0
         self._check_mix()
         self.finished_specs  # noqa: B018  (tracing it checks the targets)
@@ -193,9 +193,9 @@ class Pipeline:
 
         Rows are numbered from 0 in file order. The result is rendered and has its targets, but no `finish`.
         """
-        for group in self._plan.groups:
+        for number, group in enumerate(self._plan.groups):
             if (own := int(row) - group.dataset.first_row) in group.rows:
-                return RowProgram(group.dataset).outputs(row_key(own, epoch=epoch))[0]
+                return RowProgram(group.dataset).outputs(Sampler(self._plan).key_of(number, own, epoch))[0]
         raise ValueError(f"there is no row {row}; the pipeline has {self.rows}")
 
     def score(self, predict: Predict, metrics: Mapping[str, Any]) -> dict[str, float]:
@@ -257,6 +257,8 @@ class Pipeline:
         """
         other = copy.copy(self)
         other._plan = state.resumed_plan(saved, self._plan, accept_changes)
+        if other._plan.has_siblings != self._plan.has_siblings:
+            other._graphs = eagerly(lambda: batch_row_graphs(other._plan))
         other._first_step, other._first_position = saved["step"], saved["position"]
         return other
 

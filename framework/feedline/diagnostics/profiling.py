@@ -39,14 +39,14 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
 
     def decoded(program: RowProgram, key: RowKey) -> Tensors:
         """A render of one pixel is a decode and next to nothing else."""
-        seen: list[Example] = []
-        example, source = program.example(key, watch=lambda stage, each, rng: seen.append(each)), seen[0]
+        example, source = program.example(key), program.parsed(key)
         for view in source.views:
             source = replace(source, view=view).warp(IDENTITY.matrix, (1, 1))
+        source = program.rendered(source)
         return labels(example.settle()) | {name: source[name] for name in encoded}
 
     def rendered(program: RowProgram, key: RowKey) -> Tensors:
-        return {name: field.value for name, field in program.example(key).settle().render().fields.items()}
+        return {name: field.value for name, field in program.rendered(program.example(key)).fields.items()}
 
     def batches(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], Tensors]) -> tf.data.Dataset:
         def row(program: RowProgram, key: RowKey) -> Outputs:
@@ -55,7 +55,9 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
                 "features": {name: each if each.shape.is_fully_defined() else token_of(each) for name, each in made}
             }
 
-        return passes.Pass(RowGraph(dataset, row)).over(Sampler(plan).steps(0, 0), settings.batch_size)
+        sampler = Sampler(replace(plan, allows_siblings=plan.has_siblings and bool(dataset.steps)))
+        graph = RowGraph(dataset, row, siblings=plan.has_siblings and bool(dataset.steps))
+        return passes.Pass(graph).over(sampler.steps(0, 0), settings.batch_size, sampler.most_members(0))
 
     datasets = {
         "read": batches(parser, lambda program, key: {"record": token_of(program.record(key).serialized)}),

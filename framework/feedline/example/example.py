@@ -21,7 +21,10 @@ from feedline.example.row import Row
 from feedline.geometry import region
 from feedline.geometry.transform import IDENTITY, Curved, Transform, float_matrix
 from feedline.geometry.view import View
-from feedline.render.color import Color, Linear, Lookup, to_uint8
+from feedline.render.color import Color, Linear, Lookup, followed_by, to_uint8
+from feedline.render.job import Collage, Filtered, Job
+from feedline.render.kernel import Blend, Cover, Kernel
+from feedline.render.sampling import collage
 from feedline.rng import Rng
 from feedline.tensors import eagerly_on_cpu, select
 
@@ -220,8 +223,8 @@ class Example:
         return bent.set(**fields)._without_the_gone(fields)
 
     def mirror(self) -> Example:
-        """Do not call it: `warp` swaps left and right itself. It raises where it would swap them back."""
-        if sides.has_sides(self):
+        """The example as it is: a `warp` that mirrors has swapped left and right. Without one, the call is refused."""
+        if sides.has_sides(self) and not any(found.pending for found in self._in_view(Planar).values()):
             raise PluginError(
                 "calls `example.mirror()`, but a warp that mirrors swaps left and right itself. Delete the call, "
                 "and flip by `example.warp` alone."
@@ -236,14 +239,28 @@ class Example:
 
     # Pixels
 
-    def recolor(self, matrix: Any) -> Example:
-        """Mix the channels by a 3×3 matrix, or by a 3×4 one whose last column is added, on the scale 0 to 255."""
+    def recolor(self, matrix: Any, means: Any = None) -> Example:
+        """Mix the channels by a 3×3 matrix, or by a 3×4 one whose last column is added, on the scale 0 to 255.
+
+        `means` is a 3×3 matrix. Its product with the picture's mean R, G and B is added too, which costs a pass.
+        """
         matrix = matrix if tf.is_tensor(matrix) else float_matrix(matrix)
-        return self._with_color(Linear(tf.pad(matrix, [[0, 0], [0, 4 - matrix.shape[1]]])))
+        matrix = matrix if matrix.shape[1] == 4 else tf.pad(matrix, [[0, 0], [0, 1]])
+        if means is None:
+            return self._with_color(Linear(matrix))
+        means, ((name, photo), *others) = tf.cast(means, tf.float32), self._photos().items()
+        if photo._takes_jobs and self.row.renderer.defers and not others:
+            return self.set(**{name: photo._measurable(self)})._with_color(Linear(tf.concat([matrix, means], 1)))
+        example = self.map_pixels(tf.identity)  # so that the means and the result share one decode
+        shown = tf.cast(tf.reshape(example.shown(), [1, -1]), tf.float32)
+        totals = tf.matmul(shown, tf.cast(tf.reshape(example.pixels(), [-1, 3]), tf.float32))
+        shift = tf.reduce_sum(means * tf.math.divide_no_nan(totals, tf.reduce_sum(shown)), 1, keepdims=True)
+        return example._with_color(Linear(matrix + tf.pad(shift, [[0, 0], [3, 0]])))
 
     def lookup(self, table: Any) -> Example:
         """Replace each value through a table [256], or through one for each channel [3, 256]."""
-        return self._with_color(Lookup(tf.broadcast_to(to_uint8(tf.cast(table, tf.float32)), [3, 256])))
+        table = table if getattr(table, "dtype", None) == tf.uint8 else to_uint8(tf.cast(table, tf.float32))
+        return self._with_color(Lookup(tf.broadcast_to(table, [3, 256])))
 
     def pixels(self) -> tf.Tensor:
         """The RGB picture as uint8 [H, W, 3]; of a clip, its first frame. This costs a render."""
@@ -257,15 +274,22 @@ class Example:
 
         The function gets each RGB picture of the view, and each frame of a clip, in turn.
         """
+        return self.set(**{name: self._mapped(name, photo, function) for name, photo in self._photos().items()})
 
-        def mapped(name: str, photo: Image) -> Image:
-            def make() -> tf.Tensor:
-                return self.field(name, Image).each(lambda frame: _in_bytes(function(frame)), tf.uint8)
+    def filter(self, kernel: Kernel, *values: Any) -> Example:
+        """As `map_pixels`, but the work waits for the render of the whole batch, which is several times faster.
 
-            pixels = self._if_wanted(make, *map(photo.length, photo.axes))
-            return replace(photo, value=pixels, size=self.size, pending=IDENTITY, colors=())
+        The kernel gets `values`. Give them static shapes, or else each row is rendered by itself.
+        """
+        values = tuple(map(tf.convert_to_tensor, values))
 
-        return self.set(**{name: mapped(name, photo) for name, photo in self._photos().items()})
+        def filtered(name: str, photo: Image) -> Image:
+            if not photo._takes_jobs:
+                return self._mapped(name, photo, lambda pixels: kernel.with_ops(pixels, self.shown(), *values))
+            job = Job(Filtered(kernel), (photo._waiting(self, fill=True),), values)
+            return replace(photo._made_by(job, self), pending=IDENTITY)
+
+        return self.set(**{name: filtered(name, photo) for name, photo in self._photos().items()})
 
     # Control
 
@@ -285,10 +309,10 @@ class Example:
         return replace(self, fields=fields, views=views, counts=counts)
 
     def partner(self, rng: Rng) -> Example:
-        """Another row, drawn from all the data and taken through the steps before the present one."""
+        """Another row, as the steps before the present one leave it. See `Augmentation.wants_siblings`."""
         if self.row.partner is None:
             raise PluginError("calls `example.partner`, but only an augmentation in a pipeline can draw other rows.")
-        return replace(self.row.partner(rng, self.gate), view=self.view)
+        return replace(self.row.partner(rng, self.gate, self.row.siblings), view=self.view)
 
     def combine(
         self,
@@ -315,28 +339,52 @@ class Example:
             raise ConfigError("gives one picture, which cannot stand for a clip. Pass `combine` a function.")
         return self._mixed(others, axis, None, None, shares).set(**dict.fromkeys(photos, pixels))
 
-    def paste(self, other: Example, where: tf.Tensor, shares: mixing.Shares | None = None) -> Example:
+    def collage(
+        self, others: Sequence[Example], corners: Any, size: Sequence[Any], shares: mixing.Shares | None = None
+    ) -> Example:
+        """This example and others side by side, which together cover a canvas of (height, width) `size`.
+
+        `corners` [examples, 2] holds the top and left of each, in whole pixels. All else is as in `combine`.
+        """
+        tiles, corners = [self, *others], tf.cast(corners, tf.int32)
+        first, *rest = map(functools.partial(mixing.laid, size), tiles, tf.unstack(corners, len(tiles)))
+        return first._laid_out(rest, tiles, corners, shares)
+
+    def paste(self, other: Example, where: Any, shares: mixing.Shares | None = None) -> Example:
         """Cover the pixels `where` (bool [H, W]) with those of an example of the same size, and add its instances.
 
-        What lies under them is hidden. Dropping instances, of either example, is the caller's business.
-        Labels of the whole row are blended as in `combine`.
+        For a smaller example that shows whole, `where` is its top and left. What lies under it is hidden. Dropping
+        instances, of either example, is the caller's business. Labels of the whole row are blended as in `combine`.
         """
+        where = tf.convert_to_tensor(where)
+        corner = tf.cast(where, tf.int32) if where.shape.rank == 1 else None
+        mask = where if corner is None else mixing.rectangle(self.size, corner, other.size)
         example = self.settle()
         planar = example._in_view(Planar).items()
         covered = {name: found for name, found in planar if "instances" in found.axes or not found.waits}
-        under = by_name(covered, lambda name, _: example.field(name, Planar).hidden(where))
-        return example.set(**under).combine(
-            [other], lambda planes: tf.where(where[..., None], planes[1], planes[0]), shares=shares
-        )
+        under = example.set(**by_name(covered, lambda name, _: example.field(name, Planar).hidden(mask)))
+        if corner is not None:
+            corners = tf.pad(corner[None], [[1, 0], [0, 0]])
+            return under._laid_out([mixing.laid(self.size, other, corner)], [under, other], corners, shares)
+
+        def join(planes: list[tf.Tensor]) -> tf.Tensor:
+            return tf.where(mask[..., None], planes[1], planes[0])
+
+        shares = shares or functools.partial(mixing.counted_shares, join, [self, other])
+        mix = mixing.joining(join, self.size)
+        return under._mixed([other], "instances", None, mix, shares, Job(Filtered(Cover()), (), (mask,)))
 
     def blend(self, other: Example, share: Any) -> Example:
         """Lay an example of the same size over this one, and add its instances.
 
         This one keeps `share` of each pixel, and of each label of the whole row.
         """
-        return self._mixed(
-            [other], "instances", None, lambda fields: fields[1].blended(fields[2], share), lambda: [share, 1 - share]
-        )
+
+        def mix(fields: list[Any]) -> Field:
+            return fields[1].blended(fields[2], share)
+
+        job = Job(Filtered(Blend()), (), (tf.cast(share, tf.float32),))
+        return self._mixed([other], "instances", None, mix, lambda: [share, 1 - share], job)
 
     def settle(self) -> Example:
         """Place the labels on the canvas, and drop the instances that have left it. Pixels keep waiting."""
@@ -362,7 +410,9 @@ class Example:
         sources: Sequence[Example] | None,
         mix: mixing.Mix | None,
         shares: mixing.Shares | None,
+        job: Job | None = None,
     ) -> Example:
+        """`job` does for pictures what `mix` does for all rasters, once it has those of the sources as inputs."""
         first, *rest = parts = [example.settle() for example in (self, *others)]
         fields: dict[str, Field] = by_name(
             {name: found for name, found in self.fields.items() if axis in found.axes},
@@ -370,7 +420,7 @@ class Example:
         )
         for name in self._in_view(Planar):
             if name not in fields and mix:
-                fields[name] = mixing.mixed(first, name, sources or parts, mix)
+                fields[name] = mixing.mixed(first, name, sources or parts, mix, job)
             elif name not in fields | self._photos():  # cut to the visible region before that is given up
                 fields[name] = first.field(name)
         combined = first.set(**fields, **mixing.row_labels(sources or parts, axis, shares))
@@ -378,6 +428,22 @@ class Example:
             for name, amount in part.counts.items():
                 combined = combined.count(name, amount)
         return replace(combined, views={**first.views, self.view: first.canvas.uncut()})
+
+    def _laid_out(
+        self, others: Sequence[Example], tiles: Sequence[Example], corners: tf.Tensor, shares: mixing.Shares | None
+    ) -> Example:
+        """The labels of this example and the others, on a canvas that shows each of the tiles at its corner."""
+        join = functools.partial(collage, corners=corners, size=self.size)
+        shares = shares or functools.partial(mixing.counted_shares, join, tiles)
+        job = Job(Collage(), (), (tf.stack(self.size), corners))
+        return self._mixed(others, "instances", tiles, mixing.joining(join, self.size), shares, job)
+
+    def _mapped(self, name: str, photo: Image, function: Callable[[tf.Tensor], tf.Tensor]) -> Image:
+        def make() -> tf.Tensor:
+            return self.field(name, Image).each(lambda frame: _in_bytes(function(frame)), tf.uint8)
+
+        pixels = self._if_wanted(make, *map(photo.length, photo.axes))
+        return replace(photo, value=pixels, size=self.size, pending=IDENTITY, colors=(), turned_size=None)
 
     def _on(self, axis: str) -> dict[str, Field]:
         if axis not in self.axes:
@@ -394,10 +460,12 @@ class Example:
         return photos
 
     def _with_color(self, step: Color) -> Example:
-        return self.set(**{name: replace(old, colors=(*old.colors, step)) for name, old in self._photos().items()})
+        return self.set(
+            **{name: replace(old, colors=followed_by(old.colors, step)) for name, old in self._photos().items()}
+        )
 
-    def _if_wanted(self, make: Callable[[], tf.Tensor], *lengths: Any) -> tf.Tensor:
-        shape = [*lengths, *self.size, 3]
+    def _if_wanted(self, make: Callable[[], tf.Tensor], *lengths: Any, channels: int = 3) -> tf.Tensor:
+        shape = [*lengths, *self.size, channels]
         pixels = make() if self.gate is None else tf.cond(self.gate, make, lambda: tf.zeros(shape, np.uint8))
         return tf.ensure_shape(_in_bytes(pixels), [side if isinstance(side, int) else None for side in shape])
 

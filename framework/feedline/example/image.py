@@ -14,11 +14,14 @@ from feedline.example.raster import Dtype, Raster
 from feedline.geometry.region import row_spans
 from feedline.geometry.transform import IDENTITY, Form
 from feedline.geometry.view import View
-from feedline.render.color import Color, fuse
+from feedline.render import job as jobs
+from feedline.render.color import Colors, chosen
 from feedline.render.decode.header import checked_masks, encoded_size
-from feedline.render.renderer import MOST_CHANNELS, Renderer, Warp
+from feedline.render.job import Choice, Job
+from feedline.render.renderer import MOST_CHANNELS, Renderer
 from feedline.render.sampling import NEAREST_BIAS
-from feedline.tensors import dimension, split_shared
+from feedline.render.warp import Warp
+from feedline.tensors import dimension
 
 if TYPE_CHECKING:
     from feedline.example.example import Example
@@ -40,8 +43,14 @@ class Image(Raster):
     _: KW_ONLY
     channels: int = 3
     dtype: Dtype = "uint8"
-    colors: tuple[Color, ...] = ()
+    colors: Colors = ()
     turned_size: Any = None  # of a new image whose `pending` turns it upright
+    job: Job | None = None  # makes the pixels that `pending` and `colors` wait on, in place of an encoded `value`
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.encoded:
+            object.__setattr__(self, "job", None)
 
     def wanted(self) -> str | None:
         wanted = None if self.encoded else self._unless(tf.uint8, None, None, self.channels)
@@ -55,10 +64,12 @@ class Image(Raster):
     def decode(self, renderer: Renderer) -> Self:
         if not self.encoded:
             return self
-        return replace(self, value=self._frames(lambda file: renderer.decode(file, self.channels)))
+        if self.job:
+            return replace(self, value=renderer.paint(self._whole()))
+        return replace(self, value=self._frames(lambda file: renderer.decode(file, self.channels), tf.uint8))
 
     def with_value(self, value: Any) -> Self:
-        return replace(super().with_value(value), colors=(), turned_size=None)
+        return replace(super().with_value(value), colors=(), turned_size=None, job=None)
 
     def resolve(self, example: Example) -> Self:
         renderer = example.row.renderer
@@ -67,21 +78,25 @@ class Image(Raster):
         self._require_sound()
         if self.channels > MOST_CHANNELS or (self.pending and self.pending.form == Form.CURVED):
             return super().resolve(example)
-        warp, colors = self.plan(example), fuse(self.colors)
-        if self.axes:
-            return self.with_value(self._frames(lambda frame: renderer.image(frame, self.channels, warp, colors)[0]))
-        pixels, plan = renderer.image(self.value, self.channels, warp, colors)
-        example.row.render_plans.extend([plan] if plan else [])
-        return self.with_value(pixels)
+        if not self.axes:
+            return self.with_value(renderer.paint(self._waiting(example)))
+        warp, frames = self.plan(example), replace(self, value=self._frames(tf.identity, self.value.dtype))
+
+        def painted(clip: tf.Tensor) -> tf.Tensor:
+            source = jobs.source(clip, self.size, self.channels)
+            return renderer.paint_frames(jobs.warped(source, self.size, self.channels, warp, self.colors))
+
+        shape = [*self.value.shape[: len(self.axes)], *warp.shape(), self.channels]
+        return self.with_value(tf.ensure_shape(frames._as_one_axis(painted), shape))
 
     def merge(self, condition: tf.Tensor, otherwise: Self, example: Example) -> Self:
-        shared, mine, theirs = split_shared(self.colors, otherwise.colors)
-        colors = (
-            *shared,
-            *(type(step)(tf.where(condition, step.value, step.neutral)) for step in mine),
-            *(type(step)(tf.where(condition, step.neutral, step.value)) for step in theirs),
-        )
-        return replace(super().merge(condition, otherwise, example), colors=colors)
+        colors = chosen(condition, self.colors, otherwise.colors)
+        alike = self.job is otherwise.job and self.encoded == otherwise.encoded
+        if alike or not (self.job or otherwise.job or (self._takes_jobs and example.row.renderer.defers)):
+            return replace(super().merge(condition, otherwise, example), colors=colors)
+        job, nothing = Job(Choice(), (self._start(), otherwise._start()), (condition,)), tf.constant("")
+        merged = Raster.merge(replace(self, value=nothing), condition, replace(otherwise, value=nothing), example)
+        return replace(merged, colors=colors, job=job)
 
     def blended(self, other: Self, share: tf.Tensor) -> Self:
         return replace(Raster.blended(replace(self, role="feature"), other, share), role=self.role)
@@ -101,7 +116,40 @@ class Image(Raster):
         return np.array([[40, 60, 90], [230, 200, 70]], np.uint8)[masks.max(0, initial=0)]
 
     def describe(self) -> Self:
-        return replace(super().describe(), colors=(), turned_size=None)
+        return replace(super().describe(), colors=(), turned_size=None, job=None)
+
+    @property
+    def _takes_jobs(self) -> bool:
+        """A clip, and a subclass with hooks of its own, are rendered wherever a step needs their pixels."""
+        return type(self) is Image and self.view is not None and not self.axes and self.channels <= MOST_CHANNELS
+
+    def _start(self) -> Job:
+        return self.job or jobs.source(self.value, self.size, self.channels)
+
+    def _whole(self) -> Job:
+        return jobs.warped(self._start(), self.size, self.channels, Warp.of(IDENTITY, View.of(self.size)))
+
+    def _waiting(self, example: Example, fill: bool = False) -> Job:
+        """The job that resolves it. With `fill`, all outside the visible region is filled even if nothing waits."""
+        self._require_sound()
+        if fill or self.pending or self.colors:
+            return jobs.warped(self._start(), self.size, self.channels, self.plan(example), self.colors)
+        return self._whole() if example.row.renderer.defers else self._start()
+
+    def _made_by(self, job: Job, example: Example) -> Self:
+        """The picture that a job paints on the example's canvas."""
+        renderer = example.row.renderer
+        if renderer.defers:
+            made = replace(self, value="", size=example.size, job=job)
+        else:
+            made = replace(self, value=example._if_wanted(lambda: renderer.paint(job), channels=self.channels))
+        return replace(made, size=example.size, pending=None, colors=(), turned_size=None)
+
+    def _measurable(self, example: Example) -> Self:
+        """With nothing waiting but its job, whose picture the painter can then take the means of."""
+        if self.pending is IDENTITY and not self.colors and self.job and isinstance(self.job.work, jobs.Filtered):
+            return self
+        return replace(self._made_by(self._waiting(example, fill=True), example), pending=IDENTITY)
 
     def _measured(self) -> tuple[Any, Any]:
         if not self.encoded:
@@ -115,12 +163,14 @@ class Image(Raster):
     def _no_data(self) -> None:
         return None
 
-    def _frames(self, render: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    def _frames(self, function: Callable[[tf.Tensor], tf.Tensor], dtype: tf.DType) -> tf.Tensor:
+        """Of each frame. Files are checked for their size first."""
+
         def checked(file: tf.Tensor) -> tf.Tensor:
             with tf.control_dependencies(self._check_file(encoded_size(file))):
-                return render(tf.identity(file))
+                return function(tf.identity(file))
 
-        return self.each(checked if self.axes and self.encoded else render, tf.uint8)
+        return self.each(checked if self.axes else function, dtype) if self.encoded else self.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,4 +260,4 @@ class Masks(Raster):
             sources = checked_masks(sources, self.size) if self.encoded else sources
             return renderer.masks(sources, warp, self.binary, self._fill(renderer))
 
-        return tf.ensure_shape(self._as_masks(render), [*self.value.shape[: len(self.axes)], *warp.shape()])
+        return tf.ensure_shape(self._as_one_axis(render), [*self.value.shape[: len(self.axes)], *warp.shape()])

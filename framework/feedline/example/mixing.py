@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
 from feedline.errors import ConfigError
 from feedline.example.field import Field
+from feedline.example.image import Image
 from feedline.example.kind_faults import naming_refusals
 from feedline.example.planar import Join, Planar
+from feedline.render.job import Job
 
 if TYPE_CHECKING:
     from feedline.example.example import Example
@@ -31,9 +34,24 @@ def joining(join: Join, size: tuple[Any, Any]) -> Mix:
     return lambda fields: fields[0].combined(fields[1:], shaped)
 
 
-def mixed(first: Example, name: str, sources: Sequence[Example], mix: Mix) -> Field:
+def laid(size: Sequence[Any], example: Example, corner: tf.Tensor) -> Example:
+    """The example on a larger canvas, with its top and left at `corner`."""
+    top, left = tf.unstack(tf.cast(corner, tf.float32), 2)
+    return example.warp([[1, 0, left], [0, 1, top]], size)
+
+
+def rectangle(size: Sequence[Any], corner: tf.Tensor, sides: Sequence[Any]) -> tf.Tensor:
+    """bool `size`: true for (height, width) `sides` from the top and left in `corner` on."""
+    rows, columns = (tf.range(length) - start for length, start in zip(size, tf.unstack(corner, 2), strict=True))
+    return ((rows >= 0) & (rows < sides[0]))[:, None] & ((columns >= 0) & (columns < sides[1]))
+
+
+def mixed(first: Example, name: str, sources: Sequence[Example], mix: Mix, job: Job | None) -> Field:
     """A field that is not on the joined axis. `mix` gets the one that lies on the new canvas, and then the sources'."""
     found = first.field(name) if not first.fields[name].waits else first.fields[name]
+    if job and isinstance(found, Image) and found._takes_jobs:
+        inputs = tuple(source.find(Image)[name]._waiting(source) for source in sources)
+        return found._made_by(replace(job, inputs=inputs), first)
 
     def make() -> Field:
         with naming_refusals(name, found):

@@ -17,7 +17,8 @@ from feedline.geometry.region import shown
 from feedline.geometry.transform import IDENTITY, Form, Transform
 from feedline.render import sampling
 from feedline.render.decode.values import TOO_NARROW, stored_size
-from feedline.render.renderer import Renderer, Warp
+from feedline.render.renderer import Renderer
+from feedline.render.warp import Warp
 from feedline.tensors import check, dimension, select
 
 if TYPE_CHECKING:
@@ -192,7 +193,7 @@ class Raster(Planar):
             warp = self.plan(example)
             sources = warp.to_source.apply(centers)
             if value.dtype == tf.uint8 and self.interpolation == "nearest" and not decoded._has_channels:
-                value = decoded._as_masks(lambda masks: example.row.renderer.masks(masks, warp, False, int(fill)))
+                value = decoded._as_one_axis(lambda masks: example.row.renderer.masks(masks, warp, False, int(fill)))
             else:
                 value = decoded._sampled(example.row.renderer, sources, shown(warp.edges, size), fill)
         shape = [*decoded.value.shape[: len(self.axes)], *(side if isinstance(side, int) else None for side in size)]
@@ -253,14 +254,14 @@ class Raster(Planar):
         inside = inside[..., None] if self._has_channels else inside
         return tf.where(inside, self._from_planes(planes), tf.cast(fill, planes.dtype))
 
-    def _as_masks(self, render: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    def _as_one_axis(self, render: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
         """Pass the value through a function that takes exactly one axis."""
         if len(self.axes) < 2:
             return render(self.value) if self.axes else render(self.value[None])[0]
-        lengths, rest = tf.split(tf.shape(self.value), [len(self.axes), -1])
-        masks = render(tf.reshape(self.value, tf.concat([[tf.reduce_prod(lengths)], rest], 0)))
-        masks = tf.reshape(masks, tf.concat([lengths, tf.shape(masks)[1:]], 0))
-        return tf.ensure_shape(masks, [*self.value.shape[: len(self.axes)], None, None])
+        lengths, rest = tf.split(tf.shape(self.value), [len(self.axes), self.value.shape.rank - len(self.axes)])
+        made = render(tf.reshape(self.value, tf.concat([[tf.reduce_prod(lengths)], rest], 0)))
+        shaped = tf.reshape(made, tf.concat([lengths, tf.shape(made)[1:]], 0))
+        return tf.ensure_shape(shaped, [*self.value.shape[: len(self.axes)], *made.shape[1:]])
 
     def _planes(self) -> tf.Tensor:
         """[H, W, K]: the channels of all entries, side by side."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from feedline.config.settings import Pixels
-from feedline.render.opencv.jobs import RenderPlan
 from feedline.render.opencv.renderer import OpenCvRenderer
 from feedline.render.renderer import Renderer
 
@@ -25,5 +24,5 @@ class Row:
     part: Any = 0
     image_size: tuple[int, int] | None = None
     renderer: Renderer = field(default_factory=lambda: OpenCvRenderer(Pixels()))
-    partner: Callable[[Rng, Any], Example] | None = None
-    render_plans: list[RenderPlan] = field(default_factory=list)  # of the pictures traced so far, for the engine
+    partner: Callable[[Rng, Any, bool], Example] | None = None
+    siblings: bool = False  # whether the present step takes its partners from the row's siblings

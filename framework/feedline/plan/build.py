@@ -133,7 +133,7 @@ def _renderer(settings: Settings) -> Renderer:
     if settings.renderer == "graph":
         return GraphRenderer(settings.pixels)
     use_one_thread()
-    return OpenCvRenderer(settings.pixels, threads=settings.thread_count)
+    return OpenCvRenderer(settings.pixels)
 
 
 def _for_rows(dataset: DatasetPlan) -> Renderer:

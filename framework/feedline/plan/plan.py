@@ -12,6 +12,7 @@ import tensorflow as tf
 from feedline.config.settings import Settings
 from feedline.plan.learned import Learned
 from feedline.plan.rows import Rows
+from feedline.plan.siblings import FAMILY
 from feedline.plugin.kinds import Augmentation, Format, Padding, Target
 from feedline.render.renderer import Renderer
 from feedline.sources.index import Index
@@ -56,12 +57,17 @@ class DatasetPlan:
         """The `graph` renderer promises a graph without Python, wherever the source can keep that promise."""
         return self.settings.renderer != "graph" or not self.index.has_ops
 
-    @property
-    def key_spec(self) -> dict[str, tf.TensorSpec]:
-        """Of a RowKey. Records that are not read one by one by ops arrive with their keys."""
-        numbers = dict.fromkeys(("row", "epoch", "visit", "group"), tf.TensorSpec([], tf.int64))
-        carried = self.index.streams or not self.index.has_ops
-        return numbers | ({"serialized": tf.TensorSpec([], tf.string)} if carried else {})
+    def key_spec(self, siblings: bool = False, made: bool = False) -> dict[str, tf.TensorSpec]:
+        """Of a RowKey. Records that are not read one by one by ops arrive with their keys, unless an earlier stage has
+        `made` examples of them."""
+        spec = dict.fromkeys(("row", "epoch", "visit", "group"), tf.TensorSpec([], tf.int64))
+        if siblings:
+            spec |= {"slot": tf.TensorSpec([], tf.int64), "siblings": tf.TensorSpec([FAMILY, 3], tf.int64)}
+        if made:
+            return spec | {"made": tf.TensorSpec([None], tf.variant)}
+        return spec | (
+            {"serialized": tf.TensorSpec([], tf.string)} if self.index.streams or not self.index.has_ops else {}
+        )
 
     def format_only(self) -> DatasetPlan:
         return replace(self, steps={}, padding=None, targets={})
@@ -83,6 +89,7 @@ class Plan:
     settings: Settings
     groups: Sequence[RowGroup]
     bucketed: bool
+    allows_siblings: bool = True  # false for a run that began when all partners came from the whole dataset
 
     @property
     def datasets(self) -> list[DatasetPlan]:
@@ -103,6 +110,11 @@ class Plan:
     @property
     def allows_python(self) -> bool:
         return any(dataset.allows_python for dataset in self.datasets)
+
+    @property
+    def has_siblings(self) -> bool:
+        steps = self.groups[0].dataset.steps.values()
+        return self.allows_siblings and self.settings.training and any(step.wants_siblings() for step in steps)
 
     @property
     def portable(self) -> bool:

@@ -1,6 +1,7 @@
 """The saved position of a pipeline, and the check that it still means the same rows.
 
-Version 1 differs from version 2 in three ways, and still resumes:
+Before version 3, each mix drew its partners from the whole dataset. A run that began so goes on so, and its later
+states say `"partners": "dataset"`. Version 1 differs in three more ways:
 
 - Its fingerprint lacks `data.repair_boxes`, which is then not compared.
 - It took any text that named a file in the working folder for a path.
@@ -24,13 +25,14 @@ from feedline.plan.plan import Plan
 from feedline.plugin.kinds import Plugin
 
 log = logging.getLogger("feedline")
-VERSION = 2
+VERSION = 3
 _REPAIR = "data.repair_boxes"
 _CONTENTS = re.compile(r"(image_size|pixels|augment|the order of augment|padding|target)\b")
 
 
 def state_of(plan: Plan, step: int, position: int) -> dict[str, Any]:
-    return {"version": VERSION, "step": step, "position": position, "fingerprint": fingerprint(plan)}
+    state = {"version": VERSION, "step": step, "position": position, "fingerprint": fingerprint(plan)}
+    return state | ({} if plan.allows_siblings else {"partners": "dataset"})
 
 
 def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
@@ -83,6 +85,10 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan, accept_changes: bool = Fa
         as_then = fingerprint(plan, any_text_is_a_path=True)
         then = {key: now.get(key) if as_then.get(key) == value else value for key, value in then.items()}
         del now[_REPAIR]
+    if old_partners := state["version"] < 3 or "partners" in state:  # a config may spell that rule out
+        then, now = (
+            {k: v for k, v in each.items() if not (k.endswith(".partners") and v == "dataset")} for each in (then, now)
+        )
     changes = {
         key: f"{key} was {then.get(key, 'at its default')} and is {now.get(key, 'at its default')}"
         for key in dict.fromkeys([*then, *now])
@@ -98,7 +104,7 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan, accept_changes: bool = Fa
         raise ConfigError(f"cannot resume, since the rows would differ: {'; '.join(changes.values())}. {remedy}")
     if changes:
         log.info(f"Going on from the same place in the data, though {'; '.join(changes.values())}.")
-    return plan
+    return dataclasses.replace(plan, allows_siblings=not old_partners)
 
 
 def _is_path(key: str, value: str | os.PathLike[str]) -> bool:

@@ -129,10 +129,19 @@ class Augmentation(Plugin):
         """How many examples' instances the step can put into one."""
         return 1
 
+    def wants_siblings(self) -> bool:
+        """Whether `example.partner` gives it the rows that training has next to this one, and not any of the dataset.
+
+        That is much faster, since those rows are made anyway.
+        """
+        return False
+
     def apply(self, example: Example, rng: Rng) -> Example:
         """Run the step as the engine does: with `p`, `epochs`, `only` and `view`."""
         if self.only not in (None, "train" if example.row.training else "eval") or self.p == 0:
             return example
+        if example.row.siblings != self.wants_siblings():
+            example = replace(example, row=replace(example.row, siblings=self.wants_siblings()))
         if self.view is None:
             return self._apply(example, rng)
         names = list(example.views) if self.view == "all" else [self.view] if isinstance(self.view, str) else self.view

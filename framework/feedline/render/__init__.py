@@ -1,1 +1,1 @@
-"""Decoding and resampling: the only code that touches pixels."""
+"""Render jobs, and the two renderers that paint them: the only code that touches pixels."""

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-_CUBE = np.array([[r, g, b, 1] for r in (0, 255) for g in (0, 255) for b in (0, 255)], np.float32)
+from feedline.tensors import split_shared
+
+_CUBE = np.array([[r, g, b, 1] for r in (0, 255) for g in (0, 255) for b in (0, 255)], np.float32).T
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """float32 [3, 4]: new RGB = value · (R, G, B, 1), on the scale 0 to 255."""
+    """float32 [3, 4]: new RGB = value · (R, G, B, 1), on the scale 0 to 255.
+
+    As [3, 7], three more columns weigh the mean R, G and B of the picture that the render reads.
+    """
 
     value: tf.Tensor
-    neutral: ClassVar[np.ndarray] = np.eye(3, 4, dtype=np.float32)
+
+    @staticmethod
+    def neutral(columns: int) -> np.ndarray:
+        return np.eye(3, columns, dtype=np.float32)
 
     def then(self, later: Color) -> Linear:
-        return Linear(tf.matmul(later.value, tf.concat([self.value, [[0.0, 0.0, 0.0, 1.0]]], 0)))
-
-    def commutes(self) -> tf.Tensor:
-        """Whether it may run before a resampling instead of after it: it does if no colour gets clamped."""
-        results = tf.matmul(self.value, _CUBE, transpose_b=True)
-        return tf.reduce_max(tf.abs(results - 127.5)) <= 128
+        columns = max(self.value.shape[1], later.value.shape[1])
+        own = self.value if self.value.shape[1] == columns else tf.pad(self.value, [[0, 0], [0, 3]])
+        rest = np.eye(later.value.shape[1], columns, dtype=np.float32)[3:]
+        return Linear(tf.matmul(later.value, tf.concat([own, rest], 0)))
 
     def apply(self, pixels: tf.Tensor) -> tf.Tensor:
         flat = tf.cast(tf.reshape(pixels, [-1, 3]), tf.float32)
@@ -37,7 +43,10 @@ class Lookup:
     """uint8 [3, 256]: each channel's new value for each old one."""
 
     value: tf.Tensor
-    neutral: ClassVar[np.ndarray] = np.tile(np.arange(256, dtype=np.uint8), (3, 1))
+
+    @staticmethod
+    def neutral(columns: int) -> np.ndarray:
+        return np.tile(np.arange(columns, dtype=np.uint8), (3, 1))
 
     def then(self, later: Color) -> Lookup:
         return Lookup(tf.gather(later.value, tf.cast(self.value, tf.int32), batch_dims=1))
@@ -47,18 +56,30 @@ class Lookup:
 
 
 Color = Linear | Lookup
+Colors = tuple[Color, ...]
 
 
-def fuse(steps: tuple[Color, ...]) -> tuple[Color, ...]:
-    fused: list[Color] = []
-    for step in steps:
-        fused.append(fused.pop().then(step) if fused and type(fused[-1]) is type(step) else step)
-    return tuple(fused)
+def followed_by(steps: Colors, *later: Color) -> Colors:
+    for step in later:
+        steps = (*steps[:-1], steps[-1].then(step)) if steps and type(steps[-1]) is type(step) else (*steps, step)
+    return steps
 
 
-def may_go_first(steps: tuple[Color, ...]) -> tf.Tensor | None:
-    """Whether the first step may be applied to the source, where that has fewer pixels. None if it never may."""
-    return steps[0].commutes() if steps and isinstance(steps[0], Linear) else None
+def chosen(condition: tf.Tensor, steps: Colors, otherwise: Colors) -> Colors:
+    """Steps that do what the first ones do where the condition holds, and else what the others do."""
+    merged, mine, theirs = split_shared(steps, otherwise)
+    while mine and theirs and mine[0].value.shape == theirs[0].value.shape:
+        merged += (type(mine[0])(tf.where(condition, mine[0].value, theirs[0].value)),)
+        mine, theirs = mine[1:], theirs[1:]
+    on = (type(step)(tf.where(condition, step.value, step.neutral(step.value.shape[1]))) for step in mine)
+    off = (type(step)(tf.where(condition, step.neutral(step.value.shape[1]), step.value)) for step in theirs)
+    return followed_by(merged, *on, *off)
+
+
+def stays_in_range(matrix: Any) -> Any:
+    """bool [3, 8], for a tensor or an array. Where all hold, no colour gets clamped, so the step may run before a
+    resampling instead of after it."""
+    return abs(matrix @ _CUBE - 127.5) <= 128
 
 
 def to_uint8(values: tf.Tensor) -> tf.Tensor:

@@ -1,69 +1,30 @@
-"""What a render is, independent of who carries it out."""
+"""What the two renderers have in common."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
 from feedline.config.settings import Pixels
-from feedline.geometry.transform import Form, Transform, float_matrix
+from feedline.geometry.transform import Transform, float_matrix
 from feedline.geometry.view import View
 from feedline.render import sampling
-from feedline.render.color import Color
-from feedline.render.opencv.jobs import RenderPlan
+from feedline.render.job import Job, Node
+from feedline.render.warp import Warp
 
-MOST_CHANNELS = 4  # that `Renderer.image` takes
-REACH = {"bilinear": 1, "bicubic": 2}
-"""Pillow's filters, and how far each reaches from a sample, in pixels of the coarser of source and canvas."""
-LEVEL = 1e-6  # the slope up to which a line counts as level
-Rendered = tuple[tf.Tensor, RenderPlan | None]
-"""Pixels, and how to make them for a whole batch instead, if the renderer can."""
-
-
-@dataclass(frozen=True, eq=False)
-class Warp:
-    """One resampling onto a canvas.
-
-    The source is first averaged over blocks of `blocks` (x, y) pixels. Each canvas pixel inside `edges` is then
-    sampled where `to_source` puts its centre, with the source's border repeated. All others are fill.
-    Where the warp only resizes, one of Pillow's filters takes the place of both steps.
-    The tensors may be those of a whole batch.
-    """
-
-    to_source: Transform
-    edges: tf.Tensor
-    size: tuple[Any, Any]
-    upright: bool  # all edges are level or upright
-    filter: str | None = None  # as `pixels.filter`. None averages nothing.
-
-    @staticmethod
-    def of(to_source: Transform, view: View, filter: str | None = None) -> Warp:
-        return Warp(to_source, view.edges(), view.size, view.transform.form == Form.ALIGNED, filter)
-
-    @property
-    def blocks(self) -> tf.Tensor:
-        """int32 [..., 2]: how many whole source pixels, along x and y, one canvas pixel spans."""
-        matrix = tf.convert_to_tensor(self.to_source.matrix)
-        linear = matrix[..., :2, :2]
-        if self.to_source.form == Form.PROJECTIVE:  # judged at the centre of the canvas
-            centre = tf.matmul(matrix, float_matrix([[self.size[1]], [self.size[0]], [2]]) / 2)
-            plane, depth = tf.split(centre, [2, 1], -2)
-            linear = (linear - plane / depth * matrix[..., 2:, :2]) / depth
-        steps = tf.clip_by_value(tf.sqrt(tf.reduce_sum(linear * linear, -1)) + 1e-3, 1.0, 256.0 if self.filter else 1.0)
-        if self.filter == "draft":  # powers of two, which a JPEG decoder makes by itself
-            steps = tf.round(2 ** tf.floor(tf.math.log(steps) / np.log(2)))
-        return tf.cast(steps, tf.int32)
-
-    def shape(self) -> list[int | None]:
-        return [side if isinstance(side, int) else None for side in self.size]
+MOST_CHANNELS = 4  # of a picture in a job
 
 
 class Renderer(ABC):
     """Turns encoded or uint8 sources into uint8 canvases. Without `windows`, it decodes every file whole."""
+
+    defers: ClassVar[bool] = False
+    """Whether jobs wait for their batch. Otherwise each is painted as soon as it is made."""
 
     def __init__(self, options: Pixels, windows: bool = True) -> None:
         self.options, self.windows = options, windows
@@ -73,8 +34,33 @@ class Renderer(ABC):
         """[H, W, channels] from an image file."""
 
     @abstractmethod
-    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> Rendered:
-        """[h, w, channels], sampled bilinearly and then recoloured, from an image file or from pixels."""
+    def paint(self, job: Job) -> tf.Tensor:
+        """[h, w, channels]: one row's picture."""
+
+    def paint_frames(self, job: Job) -> tf.Tensor:
+        """[T, h, w, channels], for the warp of a source that holds T frames."""
+        (clip,) = job.inputs
+        frames, size = clip.values
+
+        @tf.autograph.experimental.do_not_convert
+        def painted(frame: tf.Tensor) -> tf.Tensor:
+            return self.paint(replace(job, inputs=(replace(clip, values=(frame, size)),)))
+
+        return tf.map_fn(painted, frames, fn_output_signature=tf.uint8)
+
+    def paint_batch(
+        self,
+        nodes: Sequence[Node],
+        values: Sequence[Sequence[tf.Tensor]],
+        roots: Sequence[int],
+        threads: int = 1,
+        most: int | None = None,
+    ) -> list[tf.Tensor]:
+        """If it `defers`: [rows, h, w, channels] for each of the nodes `roots`, which are warps.
+
+        `values` are stacked over each node's rows. Where their number is not known while tracing, it is at most `most`.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True, fill: int = 0) -> tf.Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,18 @@ def bilinear(planes: tf.Tensor, points: tf.Tensor, no_data: float | None) -> tf.
     if no_data is None and not planes.dtype.is_floating:
         return values
     return tf.where(tf.math.is_finite(blended), values, nearest(planes, points))
+
+
+def collage(parts: Sequence[tf.Tensor], corners: tf.Tensor, size: Sequence[Any]) -> tf.Tensor:
+    """[*size, K] from arrays [h, w, K], each laid over those before at its top and left in `corners` [parts, 2]."""
+    count = tf.shape(parts[0])[2]
+    canvas = tf.zeros([size[0], size[1] * count], parts[0].dtype)  # slicing in two dimensions is the faster
+    for part, corner in zip(parts, tf.unstack(corners, len(parts)), strict=True):
+        (top, left), (height, width, _) = tf.unstack(corner, 2), tf.unstack(tf.shape(part), 3)
+        rows, laid = canvas[top : top + height], tf.reshape(part, [height, width * count])
+        band = tf.concat([rows[:, : left * count], laid, rows[:, (left + width) * count :]], 1)
+        canvas = tf.concat([canvas[:top], band, canvas[top + height :]], 0)
+    return tf.ensure_shape(tf.reshape(canvas, [*size, count]), [None, None, parts[0].shape[-1]])
 
 
 def _at(planes: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from feedline.plan.plan import Plan
 from feedline.plan.rows import RowKey
 from feedline.plan.sampler import Sampler
+from feedline.plan.siblings import in_place_of
 from feedline.plan.stream import Stream
 from feedline.plan.table import Table
 from feedline.rng import Rng
@@ -32,7 +33,7 @@ def unfinished_batches(plan: Plan, graphs: Sequence[BatchRowGraph], start: int, 
     def batches(step: tf.Tensor) -> Dataset:
         sampler, settings = Sampler(plan), plan.settings
         return _Batcher(plan, graphs, sampler).batches(
-            sampler.steps(start, step), settings.batch_size, settings.thread_count
+            sampler.steps(start, step), settings.batch_size, settings.thread_count, sampler.most_members(start)
         )
 
     if plan.portable or plan.rows < _FEW_ROWS:
@@ -53,11 +54,12 @@ class _Batcher(Guard):
         tables = functools.cache(functools.partial(Table.of, embedded=plan.portable))
         self._tables = [tables(group.dataset.rows) for group in plan.groups]
         self.reads_batches = any(graph.reads_batches for graph in graphs)
+        self.stages = [functools.partial(self._stage, number) for number in range(len(graphs[0].stages))]
 
     def read_batch(self, keys: RowKey) -> RowKey:
         if len(self._graphs) == 1:
             return {**keys, "serialized": self._graphs[0].read(keys["row"], self._tables[0])}
-        serialized = tf.fill(keys["row"].shape, UNREAD)
+        serialized = tf.fill(tf.shape(keys["row"]), UNREAD)
         for group, graph in enumerate(self._graphs):
             if graph.reads_batches:
                 own = keys["group"] == group
@@ -67,8 +69,8 @@ class _Batcher(Guard):
     def make(self, key: RowKey) -> Outputs:
         return self._by_group(self._row, key)
 
-    def complete(self, batch: Outputs, threads: int) -> Outputs:
-        return self._graphs[0].complete(batch, threads, self._graphs[1:])
+    def complete(self, batch: Outputs, threads: int, most: int) -> Outputs:
+        return self._graphs[0].complete(batch, threads, most, self._graphs[1:])
 
     def filler(self, key: RowKey) -> Outputs:
         def zeros(group: int, _: RowKey) -> Outputs:
@@ -91,7 +93,7 @@ class _Batcher(Guard):
             if self._settings.training and self._settings.on_bad_record == "skip":
                 # Draws depend on the visit. Real visits are never negative, so a substitute repeats no row's draws.
                 others = self._substitutes(failed, keys).map(lambda other: {**other, "visit": -1 - failed["visit"]})
-                rows = self.attempt(others).concatenate(rows)
+                rows = others.flat_map(lambda other: self.attempt(in_place_of(failed, other))).concatenate(rows)
             return rows.map(lambda row: {**row, **verdict})
 
         return Dataset.from_tensors(failed).map(lambda key: self._by_group(blamed, key)).flat_map(replaced)
@@ -102,6 +104,11 @@ class _Batcher(Guard):
     def _by_group(self, function: Callable[[int, RowKey], Any], key: RowKey) -> Any:
         branches = [functools.partial(function, group, key) for group in range(len(self._groups))]
         return branches[0]() if len(branches) == 1 else tf.switch_case(tf.cast(key["group"], tf.int32), branches)
+
+    def _stage(self, number: int, key: RowKey) -> Outputs:
+        return self._by_group(
+            lambda group, _: self._graphs[group].stages[number].function(key, self._tables[group]), key
+        )
 
     def _row(self, group: int, key: RowKey) -> Outputs:
         row, own = self._graphs[group](key, self._tables[group]), self._graphs[group].count_names
@@ -119,7 +126,7 @@ class _Batcher(Guard):
 
         rows = self._by_group(drawn, failed)
         if "serialized" not in failed:
-            return Dataset.from_tensor_slices(rows).map(lambda row: {**failed, "row": row})
+            return Dataset.from_tensor_slices(rows).map(lambda row: {"row": row})
         # A stream cannot jump. So the substitutes are the batch's other rows, and then the stream's first rows.
         streamed = self._groups[0].dataset.rows
         first = (
@@ -128,4 +135,5 @@ class _Batcher(Guard):
             .take(_SUBSTITUTES)
             .map(lambda key: {**key, "epoch": failed["epoch"]})
         )
-        return Dataset.from_tensor_slices(keys).concatenate(first.repeat(2).skip(rows[0] % _SUBSTITUTES))
+        own = {name: keys[name] for name in first.element_spec}
+        return Dataset.from_tensor_slices(own).concatenate(first.repeat(2).skip(rows[0] % _SUBSTITUTES))

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import Error, RecordError
-from feedline.plan.rows import RowKey, row_key
+from feedline.plan.rows import RowKey
 from feedline.plan.table import Table
 from feedline.run.faults import fault_text
 from feedline.run.passes import Pass
@@ -30,13 +30,17 @@ def _by_python(graph: BatchRowGraph, key: RowKey) -> tuple[tf.Tensor, tf.Tensor]
     dataset = graph.dataset
     known: dict[int, tuple[np.int64, bytes]] = {}  # so that a bad record is made eagerly once, not in each epoch
 
-    def explain(row: np.ndarray, epoch: np.ndarray, visit: np.ndarray) -> tuple[np.int64, bytes]:
+    names = [name for name in key if key[name].dtype != tf.string]
+
+    def explain(*values: np.ndarray) -> tuple[np.int64, bytes]:
+        given = dict(zip(names, values, strict=True))
+        row, epoch = given["row"], given["epoch"]
         record = int(dataset.rows.records[row])
         try:
             dataset.index.require_unchanged(record)
             if record in known:
                 return known[record]
-            fault = RowProgram(dataset).diagnose(row_key(row, epoch=epoch, visit=visit))
+            fault = RowProgram(dataset).diagnose({name: tf.constant(value) for name, value in given.items()})
         except Error as error:
             place = "{}, record {}".format(*dataset.index.locate(record))
             hint = f" It showed on {place}; `pipe.example({dataset.first_row + row}, epoch={epoch})` makes that row."
@@ -46,7 +50,7 @@ def _by_python(graph: BatchRowGraph, key: RowKey) -> tuple[tf.Tensor, tf.Tensor]
             known[record] = verdict
         return verdict
 
-    return in_python(explain, [key["row"], key["epoch"], key["visit"]], [tf.int64, tf.string], [[], []])
+    return in_python(explain, [key[name] for name in names], [tf.int64, tf.string], [[], []])
 
 
 def _by_ops(graph: BatchRowGraph, table: Table, key: RowKey) -> tuple[tf.Tensor, tf.Tensor]:
@@ -62,7 +66,7 @@ def _by_ops(graph: BatchRowGraph, table: Table, key: RowKey) -> tuple[tf.Tensor,
 
     seed = tf.stack([key["visit"], key["row"]])
     partners = [tf.cast(rng._for_row(seed).integer(0, len(dataset.rows)), tf.int64) for rng in graph.partner_draws]
-    suspects = {name: tf.fill([1 + len(partners)], value) for name, value in key.items()}
+    suspects = {name: tf.fill([1 + len(partners)], key[name]) for name in dataset.key_spec() if name in key}
     suspects["row"] = tf.stack([key["row"], *partners])
     trial = Pass(RowGraph(dataset.format_only(), lambda *given: {"fields": decoded(*given)}), table)
     tried = trial.batches(tf.data.Dataset.from_tensors(suspects), 1 + len(partners), 1).get_single_element()

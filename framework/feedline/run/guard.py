@@ -6,14 +6,16 @@ first tried whole, which costs next to nothing. Only if that fails is it made ag
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from feedline.plan.rows import RowKey
+from feedline.plan.siblings import FAMILY, families, regrouped, sibling
 
 Dataset: TypeAlias = tf.data.Dataset
 Outputs = dict[str, Any]
@@ -34,6 +36,8 @@ class Guard(ABC):
 
     reads_batches: bool
     """Whether `read_batch` has anything to do."""
+    stages: Sequence[Callable[[RowKey], Outputs]]
+    """What runs for all members of the rows' families before `make`. See `run/stage.py`."""
 
     @abstractmethod
     def read_batch(self, keys: RowKey) -> RowKey:
@@ -44,8 +48,8 @@ class Guard(ABC):
         """A row, whose pictures may still wait for `complete`."""
 
     @abstractmethod
-    def complete(self, batch: Outputs, threads: int) -> Outputs:
-        """A batch of such rows with its pictures rendered, on so many threads."""
+    def complete(self, batch: Outputs, threads: int, most: int) -> Outputs:
+        """A batch of such rows with its pictures rendered, on so many threads. Its stages ran for `most` rows."""
 
     @abstractmethod
     def filler(self, key: RowKey) -> Outputs:
@@ -59,49 +63,94 @@ class Guard(ABC):
         """Whether this row from `on_failure` makes the rest of its batch needless."""
         return False
 
-    def batches(self, steps: Dataset, size: int, threads: int) -> Dataset:
-        """One batch for each element of `steps`, which holds `size` keys with those for fillers last."""
+    def batches(self, steps: Dataset, size: int, threads: int, most: int | None = None) -> Dataset:
+        """One batch for each element of `steps`, which holds `size` keys with those for fillers last.
+
+        The families of a batch's rows have `most` members at most.
+        """
         at_once = min(threads, _BATCHES_AT_ONCE)
         within = -(-threads // at_once)
+        single = {name: tf.TensorSpec(spec.shape[1:], spec.dtype) for name, spec in steps.element_spec.items()}
+        self._attempt = tf.function(self._single, autograph=False).get_concrete_function(single)
 
         def carefully(keys: RowKey) -> Dataset:
-            def row(key: RowKey) -> Dataset:
-                made = _first_of(self.attempt(Dataset.from_tensors(key)), key, lambda bad: self.on_failure(bad, keys))
-                return made.flat_map(repeated)
+            def mended(key: RowKey) -> Dataset:
+                return _first_of(self.attempt(key), key, lambda bad: self.on_failure(bad, keys))
+
+            def failed(key: RowKey) -> Dataset:
+                return (
+                    self._with_sound_siblings(key).flat_map(mended) if "siblings" in key else self.on_failure(key, keys)
+                )
 
             def repeated(row: Outputs) -> Dataset:
                 return Dataset.from_tensors(row).repeat(tf.where(self.ends_run(row), np.int64(size), np.int64(1)))
 
             each, real = Dataset.from_tensor_slices(keys), tf.math.count_nonzero(keys["row"] >= 0)
-            rows = each.take(real).flat_map(row).concatenate(each.skip(real).map(self.filler))
-            return rows.batch(size, drop_remainder=True)
+            rows = each.take(real).flat_map(lambda key: _first_of(self.attempt(key), key, failed)).flat_map(repeated)
+            return rows.concatenate(each.skip(real).map(self.filler)).batch(size, drop_remainder=True)
 
         def step(keys: RowKey) -> Dataset:
-            if self.reads_batches:  # in a dataset of its own, since `interleave` calls `step` under a lock
-                each = Dataset.from_tensors(keys).map(self.read_batch).flat_map(Dataset.from_tensor_slices)
-            else:
-                each = Dataset.from_tensor_slices(keys)
             # A batch with fillers goes the careful way at once.
-            each = each.take(tf.where(keys["row"][-1] >= 0, np.int64(size), np.int64(0)))
-            return _first_of(self._whole(each, size, self.complete, within), keys, carefully)
+            whole = self._whole(keys, within, most or size).take(tf.cast(keys["row"][-1] >= 0, tf.int64))
+            return _first_of(whole, keys, carefully)
 
         if threads == 1:
             return steps.flat_map(step)
         return steps.interleave(step, cycle_length=at_once, num_parallel_calls=at_once, deterministic=True)
 
-    def attempt(self, keys: Dataset) -> Dataset:
-        """The rows that can be made. `keys` must be finite."""
+    def attempt(self, key: RowKey) -> Dataset:
+        """The key's row, or nothing if it cannot be made."""
+        return self._attempt(key)
 
-        def only_row(batch: Outputs, threads: int) -> Outputs:
-            """`unbatch` crashes TensorFlow 2.15 on an empty tensor."""
-            return tf.nest.map_structure(lambda tensor: tensor[0], self.complete(batch, threads))
+    def _single(self, key: RowKey) -> Dataset:
+        batch = self._whole({name: value[None] for name, value in key.items()}, 1, FAMILY)
+        # `unbatch` crashes TensorFlow 2.15 on an empty tensor.
+        return batch.map(lambda rows: tf.nest.map_structure(lambda tensor: tensor[0], rows))
 
-        return self._whole(keys, 1, only_row, 1)
+    def _with_sound_siblings(self, key: RowKey) -> Dataset:
+        """The key, with another member of its family in the place of each that cannot be made when mixed with itself."""
 
-    def _whole(self, keys: Dataset, size: int, complete: Callable[[Outputs, int], Outputs], threads: int) -> Dataset:
-        """The full batches in which no row fails."""
-        rows = keys.map(self.make, threads if threads > 1 else None)
-        return rows.batch(size, drop_remainder=True).map(lambda batch: complete(batch, threads)).ignore_errors()
+        def if_sound(slot: tf.Tensor) -> Dataset:
+            alone = regrouped(sibling(key, slot), tf.fill([FAMILY], slot))
+            return self.attempt(key | alone).map(lambda _: slot)
+
+        def mended(sound: tf.Tensor) -> RowKey:
+            slots = tf.range(FAMILY, dtype=tf.int64)
+            others = tf.gather(sound, slots % tf.maximum(tf.size(sound, tf.int64) - 1, 1))
+            return regrouped(key, tf.where(tf.reduce_any(slots[:, None] == sound, 1), slots, others))
+
+        sound = Dataset.range(FAMILY).flat_map(if_sound).concatenate(Dataset.from_tensors(key["slot"]))
+        return sound.batch(FAMILY + 1).map(mended)
+
+    def _whole(self, keys: RowKey, threads: int, most: int) -> Dataset:
+        """The batch of these keys, or nothing if any of it fails."""
+        size, parallel = keys["row"].shape[0], threads if threads > 1 else None
+
+        def run(work: Callable[[RowKey], Outputs], keys: RowKey, count: Any, before: Outputs | None = None) -> Dataset:
+            """The stacked results of some work, with the values of the stages before it in front of its own."""
+            if before is None:
+                return self._read(keys).map(work, parallel).batch(count, drop_remainder=True)
+            each = Dataset.from_tensor_slices({name: value for name, value in keys.items() if name != "serialized"})
+            made = each.map(lambda key: work({**key, "made": before["made"]}), parallel).batch(
+                count, drop_remainder=True
+            )
+            return made.map(lambda batch: {**batch, "values": (*before["values"], *batch.get("values", ()))})
+
+        if self.stages:
+            members, own = families(keys)
+            count = size if most == size else tf.size(members["row"], tf.int64)
+            batches = run(self.stages[0], members, count)
+            for stage in self.stages[1:]:
+                batches = batches.flat_map(functools.partial(run, stage, members, count))
+            batches = batches.flat_map(functools.partial(run, self.make, own, size))
+        else:
+            batches = run(self.make, keys, size)
+        return batches.map(lambda batch: self.complete(batch, threads, most)).ignore_errors()
+
+    def _read(self, keys: RowKey) -> Dataset:
+        if self.reads_batches:  # in a dataset of its own, since `interleave` makes each batch's dataset under a lock
+            return Dataset.from_tensors(keys).map(self.read_batch).flat_map(Dataset.from_tensor_slices)
+        return Dataset.from_tensor_slices(keys)
 
 
 def _first_of(first: Dataset, value: Any, second: Callable[[Any], Dataset]) -> Dataset:

@@ -33,10 +33,13 @@ class Pass(Guard):
     def __init__(self, graph: RowGraph, table: Table | None = None) -> None:
         self._graph, self._table = graph, table or Table.of(graph.dataset.rows)
         self.reads_batches = graph.reads_batches
+        self.stages = [functools.partial(stage.function, table=self._table) for stage in graph.stages]
 
     @tf.autograph.experimental.do_not_convert
-    def over(self, steps: Dataset, size: int) -> Dataset:
-        return self.batches(steps, size, self._graph.dataset.settings.thread_count).with_options(dataset_options())
+    def over(self, steps: Dataset, size: int, most: int | None = None) -> Dataset:
+        return self.batches(steps, size, self._graph.dataset.settings.thread_count, most).with_options(
+            dataset_options()
+        )
 
     @tf.autograph.experimental.do_not_convert
     def each(self, rows: range | np.ndarray, size: int) -> Iterator[Outputs]:
@@ -63,8 +66,8 @@ class Pass(Guard):
     def make(self, key: RowKey) -> Outputs:
         return {**self._graph(key, self._table), "row": key["row"], "made": True}
 
-    def complete(self, batch: Outputs, threads: int) -> Outputs:
-        return self._graph.complete(batch, threads)
+    def complete(self, batch: Outputs, threads: int, most: int) -> Outputs:
+        return self._graph.complete(batch, threads, most)
 
     def filler(self, key: RowKey) -> Outputs:
         return {**zeros_of(self._graph.spec), "row": key["row"], "made": False}
@@ -77,9 +80,9 @@ class LabelPass:
     def __init__(self, dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], object]) -> None:
         self._dataset, self._work = dataset, work
         self._graph = RowGraph(dataset, lambda program, key: {"value": tf.convert_to_tensor(work(program, key))})
-        graph = self._graph.function.graph.as_graph_def()
+        graph = self._graph.function.concrete.graph.as_graph_def()
         bodies = [graph.node, *(body.node_def for body in graph.library.function)]
-        captured = self._graph.function.captured_inputs
+        captured = self._graph.function.concrete.captured_inputs
         values = [each for each in captured if each.dtype not in (tf.resource, tf.variant)]
         self.digest = _digest(graph, values)
         # What a lookup table or a variable holds is as hidden from the digest as what Python does.

@@ -3,43 +3,54 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
 from feedline.errors import ConfigError, Error, RecordError
 from feedline.example.example import Example
 from feedline.example.field import Field
+from feedline.example.image import Image
 from feedline.example.kind_faults import naming_bugs
 from feedline.example.row import Row
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey, row_key
 from feedline.plan.runner import Watcher
+from feedline.plan.siblings import FAMILY, sibling
 from feedline.plan.table import Entry, Table
 from feedline.plugin.calls import calling, checked_example, unparsed
 from feedline.plugin.kinds import Augmentation, Target, Tensors
 from feedline.plugin.record import Record
-from feedline.render.opencv.jobs import RenderPlan
+from feedline.render.job import Job, stacks
 from feedline.rng import Rng
 from feedline.run.shared_trace import Made, SharedTrace
 from feedline.sources.index import UNREAD
 from feedline.sources.ops import read_one
 from feedline.tensors import check, noting_checks
 
+if TYPE_CHECKING:
+    from feedline.run.stage import Stage
+
 
 class RowProgram:
     """Makes a dataset's rows, eagerly or in a graph. Every row anywhere is made here.
 
     In a graph it is given that graph's table. Run eagerly, it raises a fault as a RecordError that names the record.
+    With an `earlier` stage it goes on from what that has made. With `defer`, pictures may wait for their batch.
     """
 
-    def __init__(self, dataset: DatasetPlan, table: Table | None = None) -> None:
+    def __init__(
+        self, dataset: DatasetPlan, table: Table | None = None, earlier: Stage | None = None, defer: bool = False
+    ) -> None:
         self.dataset, self._settings, self._table = dataset, dataset.settings, table
-        self.render_plans: list[RenderPlan] = []
-        """How each picture that it has traced is rendered."""
+        self._earlier, self._defer = earlier, defer
+        self.jobs: dict[Any, Job] = {}
+        """The job of each picture that waits for its batch, by a reference to the tensor that stands in for it."""
+        self._painted: dict[Any, Job] = {}  # likewise, for the pictures that were rendered for a target
         self.partner_draws: list[Rng] = []
         """The generator of each partner that it has drawn, as it was before the draw."""
         self.checks_after_format = False
@@ -60,24 +71,36 @@ class RowProgram:
         rng = self._rng(key) if random and self._settings.training else Rng(row=None)
         return self._augmented(key, rng, self.dataset.steps, watch=watch)
 
+    def parsed(self, key: RowKey) -> Example:
+        """The example as its format gives it."""
+        return self._parsed(self.record(key), self._row(key), None)
+
     def completed(self, example: Example, key: RowKey) -> Example:
         """The second half: padding and targets."""
         example = replace(example, row=replace(example.row, partner=None))
         if (padding := self.dataset.padding) is not None:
             example = self._call("padding", padding, example.settle(), self._rng(key).fork("padding"))
-        targets = list(self.dataset.targets.values())
-        for number, (name, target) in enumerate(self.dataset.targets.items()):
-            # One that has only a `finish` must not render what a later one would leave waiting.
-            users = targets[number:] if type(target).__call__ is Target.__call__ else [target]
-            example, waiting = example.settle(), {field for each in users for field in each.unrendered()}
-            example = example.set(**{field: example.field(field) for field in example.fields if field not in waiting})
-            example = self._call(f"target.{name}", target, example)
+        for name, target in self.dataset.targets.items():
+            example = example.settle()
+            if type(target).__call__ is not Target.__call__:  # else it has only a `finish`
+                waiting = target.unrendered()
+                rendered = {field: self._for_target(example, field) for field in example.fields if field not in waiting}
+                example = self._call(f"target.{name}", target, example.set(**rendered))
         return example
+
+    def rendered(self, example: Example) -> Example:
+        """As `example.settle().render()`, but with a stand-in for each picture that can wait for its batch."""
+        example = example.settle()
+        for name, image in example.find(Image).items():
+            if job := self._job(example, image):
+                blank = tf.zeros([*job.work.shape, image.channels], tf.uint8)  # type: ignore[union-attr]
+                example, self.jobs[blank.ref()] = example.set(**{name: blank}), job
+        return example.render()
 
     def outputs(self, key: RowKey, *, watch: Watcher | None = None) -> tuple[Example, dict[str, Any]]:
         """The rendered example, and its row of the batch."""
         with self._naming(key):
-            example = self.example(key, watch=watch).settle().render()
+            example = self.rendered(self.example(key, watch=watch))
         features: Tensors = {"record": self._entry(key).record + self.dataset.first_record}
         labels: Tensors = {}
         for name, found in example.fields.items():
@@ -113,6 +136,23 @@ class RowProgram:
             return self.dataset.format.source_id(found).numpy().decode(errors="replace") or None
         return None
 
+    def _job(self, example: Example, image: Image) -> Job | None:
+        """The job that makes a picture, if a batch can paint it for all its rows."""
+        if not (self._defer and image._takes_jobs):
+            return None
+        if not (image.encoded or image.pending or image.colors):  # rendered already, perhaps for nothing
+            return None if image.value.consumers() else self._painted.get(image.value.ref())
+        job = image._waiting(example)
+        return job if None not in job.work.shape and stacks(job) else None  # type: ignore[union-attr]
+
+    def _for_target(self, example: Example, name: str) -> Field:
+        """The resolved field. Most targets never read the picture, and its render is then pruned."""
+        found = example.fields[name]
+        job, resolved = self._job(example, found) if isinstance(found, Image) else None, example.field(name)
+        if job:
+            self._painted[resolved.value.ref()] = job
+        return resolved
+
     def _entry(self, key: RowKey) -> Entry:
         if self._table is not None:
             return self._table.entry(key["row"])
@@ -140,9 +180,11 @@ class RowProgram:
         self, key: RowKey, rng: Rng, steps: Mapping[str, Augmentation], gate: Any = None, watch: Watcher | None = None
     ) -> Example:
         entry, row, names = self._entry(key), self._row(key), list(steps)
-        mixes = [number for number, step in enumerate(steps.values()) if step.examples_per_row() > 1]
+        mixes = [number for number, step in enumerate(steps.values()) if _draws_from_all_rows(step, key)]
         with self._naming(key):
-            if mixes and self._table and rng.enabled and not watch:  # up to the last mix, it is made like a partner
+            if self._earlier and "made" in key:
+                done, example = dict(self._earlier.steps), self._adopted(self._earlier.made(key, key["slot"]), key)
+            elif mixes and self._table and rng.enabled and not watch:  # up to the last mix, it is made like a partner
                 done = {name: steps[name] for name in names[: mixes[-1]]}
                 example = self._by_shared_trace(key, rng, done, gate)
             else:
@@ -160,10 +202,7 @@ class RowProgram:
             return example
 
     def _row(self, key: RowKey) -> Row:
-        dataset = self.dataset
-        return Row(
-            self._settings.training, key["epoch"], 0, dataset.image_size, dataset.renderer, None, self.render_plans
-        )
+        return Row(self._settings.training, key["epoch"], 0, self.dataset.image_size, self.dataset.renderer)
 
     def _by_shared_trace(self, key: RowKey, rng: Rng, steps: Mapping[str, Augmentation], gate: Any) -> Example:
         """As `_augmented`, by a call of a function that is traced once."""
@@ -186,8 +225,11 @@ class RowProgram:
             )  # held, so that no other object gets one of their ids
         if (trace := dataset.traces[name][0]) is None:
             return self._augmented(key, rng, steps, gate)
-        made = trace(rng, inputs)
-        self.partner_draws += made.partner_draws
+        return self._adopted(trace(rng, inputs), key, gate)
+
+    def _adopted(self, made: Made, key: RowKey, gate: Any = None) -> Example:
+        """An example that another function has made."""
+        self.partner_draws += [draw for draw in made.partner_draws if draw not in self.partner_draws]
         self.checks_after_format |= made.checks_after_format
         return replace(made.example, row=self._row(key), gate=gate)
 
@@ -200,7 +242,8 @@ class RowProgram:
         with calling(dataset.format_key, dataset.format):
             _check_axes(example, settings.limits.instances)
             for name in example.fields if settings.data.repair_boxes else ():
-                example = example.fields[name].repair(name, example)
+                with naming_bugs(name, found := example.fields[name]):
+                    example = found.repair(name, example)
         return example
 
     def _call(self, stage: str, plugin: Any, example: Example, *rng: Rng) -> Example:
@@ -210,18 +253,46 @@ class RowProgram:
         self.checks_after_format |= bool(checks)
         return result
 
-    def _partner(self, key: RowKey, steps: Mapping[str, Augmentation]) -> Callable[[Rng, Any], Example]:
-        def draw(rng: Rng, gate: Any) -> Example:
-            if self.dataset.index.streams:
-                raise ConfigError("draws other rows, which needs random access. Set `data.read=random`.")
+    def _partner(self, key: RowKey, steps: Mapping[str, Augmentation]) -> Callable[[Rng, Any, bool], Example]:
+        """For one step: draws its partners, as the `steps` before it leave them."""
+        turns: dict[tuple[str, ...], Iterator[tf.Tensor]] = {}
+
+        def draw(rng: Rng, gate: Any, from_siblings: bool) -> Example:
+            if from_siblings and "siblings" in key:
+                if rng._path not in turns:
+                    turns[rng._path] = self._siblings_in_turn(key, rng)
+                return self._sibling(key, next(turns[rng._path]), steps, gate)
+            if self.dataset.index.streams and not from_siblings:
+                raise ConfigError("draws from all rows, which needs random access. Set `data.read=random`.")
             self.partner_draws.append(rng._for_row(None))
             row = rng.integer(0, len(self.dataset.rows))
             if gate is not None:  # a partner that is not wanted must not be able to fail the row
                 row = tf.where(gate, row, tf.cast(key["row"], tf.int32))
-            self._partners.append(partner := row_key(row, epoch=key["epoch"]))
+            # A pass over a stream, as that of `feedline check`, has no other record at hand than the row's own.
+            self._partners.append(partner := key if self.dataset.index.streams else row_key(row, epoch=key["epoch"]))
             return self._by_shared_trace(partner, rng.spawn(), steps, gate)
 
         return draw
+
+    def _siblings_in_turn(self, key: RowKey, rng: Rng) -> Iterator[tf.Tensor]:
+        """The slots of the siblings that show another record, or else of all, in a random order and over and over."""
+        rows = key["siblings"][:, 0]
+        records = (
+            self._table.entry(rows).record if self._table else tf.constant(self.dataset.rows.records[rows.numpy()])
+        )
+        other = tf.cast(records != tf.gather(records, key["slot"] % FAMILY), tf.float32)
+        order = tf.cast(tf.math.top_k(rng.uniform(shape=[FAMILY]) + 2 * other, FAMILY).indices, tf.int64)
+        count = tf.cast(tf.reduce_sum(other), tf.int32)
+        for turn in itertools.count():
+            yield tf.gather(order, turn and turn % tf.where(count > 0, count, FAMILY))
+
+    def _sibling(self, key: RowKey, slot: tf.Tensor, steps: Mapping[str, Augmentation], gate: Any) -> Example:
+        if self._earlier and "made" in key:
+            return self._adopted(self._earlier.made(key, key["slot"] // FAMILY * FAMILY + slot), key, gate)
+        if self.dataset.index.streams and self._table:
+            raise ConfigError("mixes fields that hold functions, which needs random access. Set `data.read=random`.")
+        self._partners.append(partner := sibling(key, slot if gate is None else tf.where(gate, slot, key["slot"])))
+        return self._augmented(partner, self._rng(partner), steps, gate)
 
     @contextmanager
     def _naming(self, key: RowKey) -> Iterator[None]:
@@ -247,6 +318,10 @@ class RowProgram:
             raise fault from None
 
 
+def _draws_from_all_rows(step: Augmentation, key: RowKey) -> bool:
+    return step.examples_per_row() > 1 and not (step.wants_siblings() and "siblings" in key)
+
+
 def _check_axes(example: Example, limit: int) -> None:
     """All fields on an axis must have its length."""
     for axis in example.axes:
@@ -256,8 +331,9 @@ def _check_axes(example: Example, limit: int) -> None:
             check(length <= limit, first, f"it has {{}} instances, above `limits.instances` ({limit}).", length)
         for name, found in others:
             problem = f"it has {{}} {axis}, but {first!r} has {{}}. Store one value for each."
-            if (agrees := found.fits(axis, length)) is not True:
-                check(agrees, name, problem, found.length(axis), length)
+            with naming_bugs(name, found):
+                if (agrees := found.fits(axis, length)) is not True:
+                    check(agrees, name, problem, found.length(axis), length)
 
 
 def _static(name: str, found: Field, example: Example) -> Field:

@@ -1,4 +1,4 @@
-"""Work on one row as a TensorFlow function. Tracing is most of the start-up time, so it happens once."""
+"""All that is traced for a dataset's rows: the stages before its mixes, the work on a row, and its waiting jobs."""
 
 from __future__ import annotations
 
@@ -8,39 +8,53 @@ from typing import Any
 import tensorflow as tf
 
 from feedline.example.kind_faults import of_each
-from feedline.plan.plan import DatasetPlan
+from feedline.plan.plan import DatasetPlan, Plan
 from feedline.plan.rows import RowKey
 from feedline.plan.table import Table
-from feedline.render.opencv.deferred import Deferred
+from feedline.render.job import Sheet
 from feedline.run.guard import Outputs
 from feedline.run.program import RowProgram
-from feedline.sources.index import UNREAD
+from feedline.run.row_function import RowFunction
+from feedline.run.stage import stages_of
 from feedline.sources.ops import read_many
 from feedline.tensors import specs_of
 
 
 class RowGraph:
-    """The table is an argument and not a constant, so the function can be called in any graph, an Estimator's too.
+    """With `defer`, the pictures that the work leaves in `program.jobs` wait for `complete`. With `siblings`, it takes
+    keys that have those."""
 
-    With `defer`, the pictures among the work's `features` wait for `complete`.
-    """
+    def __init__(
+        self,
+        dataset: DatasetPlan,
+        work: Callable[[RowProgram, RowKey], Outputs],
+        defer: bool = True,
+        siblings: bool = False,
+    ) -> None:
+        self.dataset, defer = dataset, defer and dataset.renderer.defers
+        self.stages = stages_of(dataset, defer) if siblings else []
+        last = self.stages[-1] if self.stages else None
 
-    def __init__(self, dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], Outputs], defer: bool = True) -> None:
-        self.dataset, self.deferred = dataset, Deferred()
-
-        def row(key: RowKey, table: tuple[tf.Tensor, ...]) -> Outputs:
-            program = RowProgram(dataset, Table(dataset.rows, table))
+        def row(key: RowKey, table: Table) -> Outputs:
+            program, sheet = RowProgram(dataset, table, last, defer), Sheet(last.nodes if last else ())
             outputs = work(program, key)
             self.spec: Outputs = specs_of(outputs)
-            if defer and "features" in outputs:
-                outputs["features"] = self.deferred.postpone(outputs["features"], program.render_plans)
-            return outputs
+            self.nodes, self._roots = sheet.nodes, {}
+            for side in [side for side in ("features", "labels") if side in outputs and program.jobs]:
+                for name in [name for name, value in outputs[side].items() if value.ref() in program.jobs]:
+                    self._roots[side, name] = sheet.add(program.jobs[outputs[side].pop(name).ref()])
+            return outputs | ({"values": (*sheet.values,)} if self._roots else {})
 
-        self.function = tf.function(row, autograph=False).get_concrete_function(dataset.key_spec, Table.SPEC)
+        self.function = RowFunction(dataset.key_spec(siblings, bool(last)), dataset, row)
 
     def __call__(self, key: RowKey, table: Table) -> Outputs:
-        whole = {name: key[name] if name in key else tf.constant(UNREAD) for name in self.dataset.key_spec}
-        return self.function(whole, table.tensors)
+        return self.function(key, table)
+
+    @property
+    def jobs(self) -> object:
+        """Graphs for which this is equal can share a batch's call of the renderer."""
+        outputs = [each.function.concrete.structured_outputs.get("values") for each in (*self.stages, self)]
+        return self.nodes, self._roots, specs_of([each or () for each in outputs])
 
     @property
     def reads_batches(self) -> bool:
@@ -50,26 +64,29 @@ class RowGraph:
         """The records of a vector of rows, in one call. A row of -1 gives UNREAD."""
         return read_many(self.dataset.index, tf.where(rows >= 0, table.entry(tf.maximum(rows, 0)).record, -1))
 
-    def complete(self, batch: Outputs, threads: int, others: Sequence[RowGraph] = ()) -> Outputs:
-        """The batch's rows may also be those of `others`, which defer the same renders."""
-        if not self.deferred.renders:
-            return batch
-        specs = {
-            name: spec.most_specific_common_supertype([other.spec["features"][name] for other in others])
-            for name, spec in self.spec["features"].items()
-        }
-        return {**batch, "features": self.deferred.complete(batch["features"], specs, threads)}
+    def complete(self, batch: Outputs, threads: int, most: int, others: Sequence[RowGraph] = ()) -> Outputs:
+        """The batch with its pictures. Its rows may also be those of `others`, which have the same `jobs`.
+
+        Its `values` are those of all stages, which ran for `most` rows at most, and then its own.
+        """
+        values = (batch := dict(batch)).pop("values", ())
+        if self._roots:
+            painted = self.dataset.renderer.paint_batch(self.nodes, values, [*self._roots.values()], threads, most)
+            for (side, name), pictures in zip(self._roots, painted, strict=True):
+                spec = self.spec[side][name].most_specific_common_supertype([each.spec[side][name] for each in others])
+                batch[side] = {**batch.get(side, {}), name: tf.ensure_shape(pictures, [None, *spec.shape])}
+        return batch
 
 
 class BatchRowGraph(RowGraph):
     """A row of the pipeline's batches: `features`, `labels`, and `counts` in the order of `count_names`."""
 
-    def __init__(self, dataset: DatasetPlan, defer: bool) -> None:
-        self._defer = defer
-        super().__init__(dataset, self._row, defer)
+    def __init__(self, dataset: DatasetPlan, defer: bool, siblings: bool) -> None:
+        self._options = defer, siblings
+        super().__init__(dataset, self._row, defer, siblings)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BatchRowGraph, (self.dataset, self._defer)
+        return BatchRowGraph, (self.dataset, *self._options)
 
     def _row(self, program: RowProgram, key: RowKey) -> Outputs:
         example, row = program.outputs(key)
@@ -79,9 +96,9 @@ class BatchRowGraph(RowGraph):
         return {**row, "counts": tf.convert_to_tensor([example.counts[name] for name in self.count_names], tf.int32)}
 
 
-def batch_row_graphs(datasets: Sequence[DatasetPlan]) -> list[BatchRowGraph]:
-    """The graphs of a mix or of buckets. Their rows must look alike, so either all defer the same renders or none."""
-    graphs = [BatchRowGraph(dataset, defer=True) for dataset in datasets]
-    if all(graph.deferred == graphs[0].deferred for graph in graphs):
+def batch_row_graphs(plan: Plan) -> list[BatchRowGraph]:
+    """The graphs of a mix or of buckets. Their rows must look alike, so either all defer the same jobs or none."""
+    graphs = [BatchRowGraph(group.dataset, True, plan.has_siblings) for group in plan.groups]
+    if all(graph.jobs == graphs[0].jobs for graph in graphs):
         return graphs
-    return [BatchRowGraph(graph.dataset, defer=False) if graph.deferred.renders else graph for graph in graphs]
+    return [BatchRowGraph(group.dataset, False, plan.has_siblings) for group in plan.groups]

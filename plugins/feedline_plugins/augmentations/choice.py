@@ -39,6 +39,9 @@ class _Holder(feedline.Augmentation):
     def examples_per_row(self) -> int:
         return math.prod(step.examples_per_row() for step in self.steps.values())
 
+    def wants_siblings(self) -> bool:
+        return any(step.wants_siblings() for step in self.steps.values())
+
     def run(self, example: feedline.Example, rng: feedline.Rng, chosen: list[Any]) -> feedline.Example:
         for (key, step), active in zip(self.steps.items(), chosen, strict=True):
             with feedline.under_key(f"steps.{key}"):

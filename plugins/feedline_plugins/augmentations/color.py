@@ -47,17 +47,13 @@ class Contrast(feedline.Augmentation):
     """The range of the factor."""
     center: Annotated[float, Field(ge=0, le=255)] | Literal["mean", "channel_mean"] = 127.5
     """A fixed level, or the picture's `mean` grey (as in Pillow) or `channel_mean` (as in `tf.image`), at the cost
-    of a render."""
+    of a pass over it."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         factor = rng.uniform(*self.factor)
-        center: Any = self.center
-        if isinstance(center, str):
-            example = example.map_pixels(tf.identity)  # so that the means and the result share one decode
-            center = _channel_means(example)[:, None]
-            if self.center == "mean":
-                center = tf.reduce_sum(center * LUMA[:, None])
-        return example.recolor(_blend(center * _SHIFT, factor))
+        if isinstance(self.center, str):
+            return about_mean(example, factor, per_channel=self.center == "channel_mean")
+        return example.recolor(_blend(self.center * _SHIFT, factor))
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ class Saturation(feedline.Augmentation):
     """The range of the factor. 0 gives grey."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        return example.recolor(_blend(_GREY, rng.uniform(*self.factor)))
+        return saturated(example, rng.uniform(*self.factor))
 
 
 @dataclass(frozen=True)
@@ -108,12 +104,19 @@ class ChannelOrder(feedline.Augmentation):
         return example.recolor(tf.gather(_KEEP, order))
 
 
+def brightened(example: feedline.Example, factor: tf.Tensor) -> feedline.Example:
+    return example.recolor(factor * _KEEP)
+
+
+def saturated(example: feedline.Example, factor: tf.Tensor) -> feedline.Example:
+    return example.recolor(_blend(_GREY, factor))
+
+
+def about_mean(example: feedline.Example, factor: tf.Tensor, per_channel: bool = False) -> feedline.Example:
+    """Scale each value's distance from the picture's mean grey, or from the mean of its channel."""
+    return example.recolor(factor * _KEEP, (1 - factor) * (_KEEP if per_channel else _GREY)[:, :3])
+
+
 def _blend(origin: Any, factor: tf.Tensor) -> tf.Tensor:
     """The matrix that gives `origin` at a factor of 0, and changes nothing at 1."""
     return (factor - 1) * (-origin + _KEEP) + _KEEP
-
-
-def _channel_means(example: feedline.Example) -> tf.Tensor:
-    shown = tf.cast(tf.reshape(example.shown(), [1, -1]), tf.float32)
-    totals = tf.matmul(shown, tf.cast(tf.reshape(example.pixels(), [-1, 3]), tf.float32))[0]
-    return tf.math.divide_no_nan(totals, tf.reduce_sum(shown))

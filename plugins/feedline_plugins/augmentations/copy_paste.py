@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
+from typing import Literal
 
 import tensorflow as tf
 
@@ -27,6 +29,8 @@ class CopyPaste(Mixing):
     """The masks of the instances."""
     crowd: str = "is_crowd"
     """The flags of crowds, where the format gives them."""
+
+    partners: Literal["siblings", "dataset"] = dataclasses.field(default="dataset", kw_only=True)
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         masks = example.find(feedline.Masks).get(self.field)

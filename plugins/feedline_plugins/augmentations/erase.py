@@ -10,7 +10,7 @@ import tensorflow as tf
 from pydantic import Field
 
 import feedline
-from feedline_plugins.augmentations.filters import covered
+from feedline_plugins.augmentations.kernels import Erasing, covered
 from feedline_plugins.augmentations.ranges import FractionRange, PositiveRange, whole_numbers
 
 
@@ -32,11 +32,12 @@ class Erase(feedline.Augmentation):
         log_ratio = rng.uniform(math.log(self.ratio[0]), math.log(self.ratio[1]), [count, 1])
         sides = tf.sqrt(rng.uniform(*self.area, [count, 1]) * tf.reduce_prod(extent) * tf.exp(log_ratio * [1, -1]))
         corners, seed = rng.uniform(shape=[count, 2]) * (extent - sides), rng.seed()
+        boxes = tf.concat([corners, corners + sides], 1)
+        if self.value != "noise":
+            return example.filter(Erasing(self.value), feedline.pad_or_clip(boxes, [self.count[1]]))
 
         def erased(pixels: tf.Tensor) -> tf.Tensor:
-            noisy = self.value == "noise"
-            paint = tf.random.stateless_uniform(tf.shape(pixels), seed, 0, 256, tf.int32) if noisy else self.value
-            hidden = covered(tf.concat([corners, corners + sides], 1), example.size)
-            return tf.where(hidden[..., None], tf.cast(paint, tf.uint8), pixels)
+            paint = tf.random.stateless_uniform(tf.shape(pixels), seed, 0, 256, tf.int32)
+            return tf.where(covered(boxes, example.size)[..., None], tf.cast(paint, tf.uint8), pixels)
 
         return example.map_pixels(erased)

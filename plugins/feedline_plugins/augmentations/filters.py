@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import tensorflow as tf
 
 import feedline
+from feedline_plugins.augmentations.kernels import Sharpening, Smoothing, covered
 from feedline_plugins.augmentations.ranges import NonNegativeRange, PositiveRange, whole_numbers
 
 
@@ -24,7 +25,7 @@ class Blur(feedline.Augmentation):
         sigma, radius = rng.uniform(*self.sigma), math.ceil(3 * self.sigma[1])
         distances = np.arange(-radius, radius + 1, dtype=np.float32)
         kernel = tf.nn.softmax(-0.5 / tf.maximum(sigma * sigma, 1e-6) * distances**2)
-        return example.map_pixels(lambda pixels: feedline.to_uint8(_smooth(pixels, kernel)))
+        return example.filter(Smoothing(), kernel)
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,7 @@ class Sharpness(feedline.Augmentation):
     """The range of the factor. Below 1 it softens."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        factor = rng.uniform(*self.factor)
-
-        def sharpened(pixels: tf.Tensor) -> tf.Tensor:
-            values = tf.cast(pixels, tf.float32)
-            smoothed = (_smooth(pixels, tf.ones([3])) + 4 * values) / 13
-            return feedline.to_uint8(smoothed + factor * (values - smoothed))
-
-        return example.map_pixels(sharpened)
+        return example.filter(Sharpening(), rng.uniform(*self.factor))
 
 
 @dataclass(frozen=True)
@@ -89,31 +83,3 @@ class JpegQuality(feedline.Augmentation):
             return tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")
 
         return example.map_pixels(compressed)
-
-
-def covered(boxes: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
-    """bool [height, width]: the pixels whose centre lies in any of the boxes [N, 4]."""
-
-    def between(low: tf.Tensor, high: tf.Tensor, length: Any) -> tf.Tensor:
-        centers = tf.range(length, dtype=tf.float32) + 0.5
-        return tf.cast((centers >= low) & (centers < high), tf.float32)
-
-    left, top, right, bottom = tf.split(boxes, 4, 1)
-    return tf.matmul(between(top, bottom, size[0]), between(left, right, size[1]), transpose_a=True) > 0
-
-
-def _smooth(pixels: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """float32: the picture convolved with a kernel of odd length along both axes, with its border repeated."""
-    values, radius = tf.cast(pixels, tf.float32), kernel.shape[0] // 2
-    for _ in range(2):
-        # The op is fastest along its channels, so all values of a row are handed to it as channels.
-        rows, columns, channels = tf.unstack(tf.shape(values))
-        padded = tf.gather(values, tf.clip_by_value(tf.range(-radius, rows + radius), 0, rows - 1))
-        smoothed = tf.raw_ops.DepthwiseConv2dNative(
-            input=tf.reshape(padded, [1, -1, 1, columns * channels]),
-            filter=tf.tile(kernel[:, None, None, None], [1, 1, columns * channels, 1]),
-            strides=[1, 1, 1, 1],
-            padding="VALID",
-        )
-        values = tf.transpose(tf.reshape(smoothed, [rows, columns, channels]), [1, 0, 2])
-    return values

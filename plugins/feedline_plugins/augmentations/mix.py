@@ -1,4 +1,4 @@
-"""Several pictures in one row. Partners come from all the data, through the steps before the present one."""
+"""Several pictures in one row. Partners come as the steps before the present one leave them."""
 
 from __future__ import annotations
 
@@ -12,14 +12,18 @@ from pydantic import PositiveFloat
 
 import feedline
 from feedline_plugins.augmentations.crop import window
-from feedline_plugins.augmentations.filters import covered
 from feedline_plugins.augmentations.ranges import FractionRange, PositiveRange
 from feedline_plugins.augmentations.resize import fitted, letterboxed, place
 from feedline_plugins.boxes import area, instance_outlines
 
+_BEFORE = np.array([[1, 1], [1, 0], [0, 1], [0, 0]], np.float32)  # whether a tile is above, and left of, the others
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Mixing(feedline.Augmentation, ABC):
+    partners: Literal["siblings", "dataset"] = "siblings"
+    """Where the other pictures come from: the 7 rows that stand beside this one in training, so that each photo is
+    decoded and augmented once; or any row of the dataset, which is then made anew."""
     class_counts: dict[str, int] | None = feedline.derived()  # of the fields with one class for the whole row
 
     @abstractmethod
@@ -32,6 +36,9 @@ class Mixing(feedline.Augmentation, ABC):
 
     def examples_per_row(self) -> int:
         return 2
+
+    def wants_siblings(self) -> bool:
+        return self.partners == "siblings" and self.p > 0 and self.only != "eval"
 
     def evaluate(self, example: feedline.Example) -> feedline.Example:
         return self.softened(example)
@@ -65,20 +72,18 @@ class Mosaic(Mixing):
         size, factor = self.size or example.image_size, rng.uniform(*self.scale)
         center = tf.clip_by_value(tf.round(rng.uniform(*self.center, [2]) * size), 1, np.array(size, np.float32) - 1)
         tiles: list[feedline.Example] = []
-        parts = []
-        for before in np.array([[1, 1], [1, 0], [0, 1], [0, 0]], np.float32):  # above and left of the meeting point
+        for before in _BEFORE:
             part = example.partner(rng) if tiles else self.softened(example)
             scaled, sides = fitted(part, size, factor), center * before + (size - center) * (1 - before)
             tile = place(part, scaled, tf.unstack(sides), (scaled - sides) * before)
             tile = _keep_visible(tile, self.min_visible)
             tiles.append(tile)
-            parts.append(window(tile, center * (before - 1), size))
 
         def shares() -> list[tf.Tensor]:
             areas = tf.stack([area(tile.window()) for tile in tiles])
             return tf.unstack(tf.math.divide_no_nan(areas, tf.reduce_sum(areas)))
 
-        return parts[0].combine(parts[1:], _two_by_two, sources=tiles, shares=shares)
+        return tiles[0].collage(tiles[1:], center * (1 - _BEFORE), size, shares)
 
     def evaluate(self, example: feedline.Example) -> feedline.Example:
         return super().evaluate(letterboxed(example, self.size or example.image_size))
@@ -128,7 +133,7 @@ class Cutmix(Mixing):
             return [1 - share, share]
 
         under = self._without_covered(self.softened(example), box)
-        return under.paste(window(patch, -start, example.size), covered(box[None], example.size), shares)
+        return under.paste(patch, start, shares)
 
     def _without_covered(self, example: feedline.Example, box: tf.Tensor) -> feedline.Example:
         example = example.settle()
@@ -151,13 +156,8 @@ class SelfConcat(feedline.Augmentation):
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         (height, width), axis = example.size, int(self.direction == "horizontal")
-        size, offset = ((height, 2 * width), (0, -width)) if axis else ((2 * height, width), (-height, 0))
-        parts = [window(example, (0, 0), size), window(replace(example, counts={}), offset, size)]
-        return parts[0].combine(parts[1:], lambda each: tf.concat(each * 2, axis), sources=[example])
-
-
-def _two_by_two(tiles: list[tf.Tensor]) -> tf.Tensor:
-    return tf.concat([tf.concat(tiles[:2], 1), tf.concat(tiles[2:], 1)], 0)
+        size, corner = ((height, 2 * width), (0, width)) if axis else ((2 * height, width), (height, 0))
+        return example.collage([replace(example, counts={})], tf.stack([(0, 0), corner]), size, lambda: [1.0, 0.0])
 
 
 def _keep_visible(example: feedline.Example, least: float) -> feedline.Example:
@@ -169,7 +169,9 @@ def _keep_visible(example: feedline.Example, least: float) -> feedline.Example:
 
 def partner_of_same_size(example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
     """A random partner, stretched to the example's canvas."""
-    return place(example.partner(rng), tf.stack(example.extent), example.size)
+    other = example.partner(rng)
+    known = all(isinstance(side, int) for side in (*example.size, *other.size))
+    return other if known and other.size == example.size else place(other, tf.stack(example.extent), example.size)
 
 
 def _beta(alpha: float, rng: feedline.Rng) -> tf.Tensor:

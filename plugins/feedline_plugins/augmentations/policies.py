@@ -6,18 +6,20 @@ import typing
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import tensorflow as tf
 from pydantic import Field, PositiveInt
 
 import feedline
-from feedline_plugins.augmentations.color import Brightness, Contrast, Saturation
-from feedline_plugins.augmentations.filters import Sharpness
+from feedline_plugins.augmentations.color import about_mean, brightened, saturated
+from feedline_plugins.augmentations.kernels import Flattening, OneOfKernels, Sharpening, Stretching
 from feedline_plugins.augmentations.rotate import Affine
-from feedline_plugins.augmentations.tone import Autocontrast, Equalize, Posterize, Solarize
+from feedline_plugins.augmentations.tone import posterized, solarized
 
 _Geometric = Literal["rotate", "shear_x", "shear_y", "shift_x", "shift_y"]
 _Fused = Literal["identity", "brightness", "saturation", "posterize", "solarize"]
 Operation = Literal[_Geometric, _Fused, "contrast", "sharpness", "autocontrast", "equalize"]
+_KERNELS = {"contrast": None, "sharpness": Sharpening(), "autocontrast": Stretching(), "equalize": Flattening()}
 
 
 @dataclass(frozen=True)
@@ -44,22 +46,29 @@ class _Policy(feedline.Augmentation):
         To avoid branches, every operation that fuses always runs, at its neutral setting unless it was drawn.
         """
         picked = tf.one_hot(rng.integer(0, len(self.operations)), len(self.operations))
-        signed = tf.unstack(picked * (strength * tf.where(rng.chance(0.5), 1.0, -1.0)))
+        signed = picked * (strength * tf.where(rng.chance(0.5), 1.0, -1.0))
         amounts = dict.fromkeys(self.operations, tf.constant(0.0))
-        for name, amount in zip(self.operations, signed, strict=True):
+        for name, amount in zip(self.operations, tf.unstack(signed), strict=True):
             amounts[name] += amount
 
         if amounts.keys() & set(typing.get_args(_Geometric)):
             turn, *shears, x, y = (amounts.get(name, tf.constant(0.0)) for name in typing.get_args(_Geometric))
             slant = (turn * most.degrees, 1.0, *(each * most.shear for each in shears), x * most.shift, y * most.shift)
             example = Affine(boxes=self.boxes).by(example, *slant)
-        for name, amount in amounts.items():
-            if step := _step(name, amount, most):
-                if name in typing.get_args(_Fused):
-                    example = step(example, rng)
-                else:
-                    chosen = tf.reduce_sum(picked * [float(each == name) for each in self.operations]) > 0
-                    example = example.when(chosen, lambda each: step(each, rng))
+        for name in typing.get_args(_Fused):
+            if name in amounts and name != "identity":
+                example = _recolored(example, name, amounts[name], most)
+        if costly := [name for name in amounts if name in _KERNELS]:
+            chosen = tf.linalg.matvec(np.equal.outer(costly, self.operations).astype(np.float32), picked)
+            factor = 1 + tf.reduce_sum(signed) * most.factor
+
+            def filtered(example: feedline.Example) -> feedline.Example:
+                kernel = OneOfKernels(tuple(_KERNELS[name] for name in costly))
+                example = example.filter(kernel, tf.argmax(chosen, output_type=tf.int32), factor)
+                contrast = 1 + amounts.get("contrast", 0.0) * most.factor
+                return about_mean(example, contrast) if "contrast" in amounts else example
+
+            example = example.when(tf.reduce_sum(chosen) > 0, filtered)
         return example
 
 
@@ -89,20 +98,10 @@ class TrivialAugment(_Policy):
         return self.layer(example, rng, rng.uniform(), _Limits(135, 0.99, 32 / 224, 0.99, 6))
 
 
-def _step(name: str, amount: tf.Tensor, most: _Limits) -> feedline.Augmentation | None:
-    """The colour step that does an operation by a signed amount from -1 to 1."""
+def _recolored(example: feedline.Example, name: str, amount: tf.Tensor, most: _Limits) -> feedline.Example:
+    """An operation that fuses, by a signed amount from -1 to 1."""
     if name == "posterize":
-        bits = 8 - tf.cast(tf.round(tf.abs(amount) * most.lost_bits), tf.int32)
-        return Posterize(bits=(bits, bits))
+        return posterized(example, 8 - tf.cast(tf.round(tf.abs(amount) * most.lost_bits), tf.int32))
     if name == "solarize":
-        threshold = tf.cast(tf.round(256 * (1 - tf.abs(amount))), tf.int32)
-        return Solarize(threshold=(threshold, threshold))
-    factor = 1 + amount * most.factor
-    return {
-        "brightness": Brightness(factor=(factor, factor)),
-        "saturation": Saturation(factor=(factor, factor)),
-        "contrast": Contrast(factor=(factor, factor), center="mean"),
-        "sharpness": Sharpness(factor=(factor, factor)),
-        "autocontrast": Autocontrast(),
-        "equalize": Equalize(),
-    }.get(name)
+        return solarized(example, tf.cast(tf.round(256 * (1 - tf.abs(amount))), tf.int32))
+    return (brightened if name == "brightness" else saturated)(example, 1 + amount * most.factor)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -11,9 +10,12 @@ import tensorflow as tf
 from pydantic import Field
 
 import feedline
+from feedline_plugins.augmentations.kernels import Flattening, Stretching
 from feedline_plugins.augmentations.ranges import PositiveRange, whole_numbers
 
 _LEVELS = np.arange(256, dtype=np.int32)
+_BYTES = _LEVELS.astype(np.uint8)
+_POSTERS = np.array([_LEVELS >> lost << lost for lost in range(8, -1, -1)], np.uint8)  # by the bits that are kept
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,7 @@ class Posterize(feedline.Augmentation):
     """The range of how many are kept. 8 changes nothing."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        step = tf.bitwise.right_shift(256, rng.integer(self.bits[0], self.bits[1] + 1))
-        return example.lookup(tf.constant(_LEVELS) // step * step)
+        return posterized(example, rng.integer(self.bits[0], self.bits[1] + 1))
 
 
 @dataclass(frozen=True)
@@ -47,51 +48,34 @@ class Solarize(feedline.Augmentation):
     """The range of the threshold. 0 inverts the whole picture, and 256 changes nothing."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        threshold = rng.integer(self.threshold[0], self.threshold[1] + 1)
-        return example.lookup(tf.where(threshold <= _LEVELS, 255 - _LEVELS, _LEVELS))
+        return solarized(example, rng.integer(self.threshold[0], self.threshold[1] + 1))
 
 
 @dataclass(frozen=True)
-class _FromHistogram(feedline.Augmentation, ABC):
+class Equalize(feedline.Augmentation):
+    """Flatten each channel's histogram, as Pillow does. It costs a pass over the picture."""
+
     p: feedline.Fraction = 0.5
 
-    @abstractmethod
-    def table(self, counts: tf.Tensor) -> tf.Tensor:
-        """[3, 256] from each channel's histogram, int32 [3, 256], in which fill does not count."""
-
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        def mapped(pixels: tf.Tensor) -> tf.Tensor:
-            entries = tf.nn.bias_add(tf.cast(pixels, tf.int32), [0, 256, 512])
-            shown = tf.reshape(tf.boolean_mask(entries, example.shown()), [-1])
-            counts = tf.raw_ops.Bincount(arr=shown, size=768, weights=tf.zeros([0], tf.int32))
-            table = tf.clip_by_value(self.table(tf.reshape(counts, [3, 256])), 0, 255)
-            return tf.gather(tf.cast(tf.reshape(table, [-1]), tf.uint8), entries)
-
-        return example.map_pixels(mapped)
+        return example.filter(Flattening())
 
 
 @dataclass(frozen=True)
-class Equalize(_FromHistogram):
-    """Flatten each channel's histogram, as Pillow does. It costs a render."""
+class Autocontrast(feedline.Augmentation):
+    """Stretch each channel to the full range. It costs a pass over the picture."""
 
-    def table(self, counts: tf.Tensor) -> tf.Tensor:
-        below, above = tf.cumsum(counts, 1, exclusive=True), tf.cumsum(counts, 1, exclusive=True, reverse=True)
-        step = tf.reduce_max(tf.where(counts + above > 0, below, 0), 1, keepdims=True) // 255
-        return tf.where(step > 0, (below + step // 2) // tf.maximum(step, 1), _LEVELS)
-
-
-@dataclass(frozen=True)
-class Autocontrast(_FromHistogram):
-    """Stretch each channel to the full range. It costs a render."""
-
+    p: feedline.Fraction = 0.5
     cutoff: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     """The share of pixels that is ignored at each end."""
 
-    def table(self, counts: tf.Tensor) -> tf.Tensor:
-        ignored = tf.cast(tf.cast(tf.reduce_sum(counts[0]), tf.float32) * self.cutoff, tf.int32)
-        low, high = (
-            tf.reduce_sum(tf.cast(tf.cumsum(counts, 1, reverse=reverse) <= ignored, tf.int32), 1, keepdims=True)
-            for reverse in (False, True)
-        )
-        span = 255 - high - low
-        return tf.where(span > 0, (-low + _LEVELS) * 255 // tf.maximum(span, 1), _LEVELS)
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        return example.filter(Stretching(self.cutoff))
+
+
+def posterized(example: feedline.Example, bits: tf.Tensor) -> feedline.Example:
+    return example.lookup(tf.gather(_POSTERS, bits))
+
+
+def solarized(example: feedline.Example, threshold: tf.Tensor) -> feedline.Example:
+    return example.lookup(tf.where(threshold <= _LEVELS, 255 - _BYTES, _BYTES))

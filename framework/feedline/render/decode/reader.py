@@ -15,10 +15,9 @@ import tensorflow as tf
 from feedline.errors import RecordError
 from feedline.render.decode import jpeg
 from feedline.render.decode.cache import Cache
-from feedline.render.opencv.paint import Rectangle, average
 
-_OVERHEAD = 80_000  # of decoding a window, in the pixels that could be decoded in that time
-_EASY_THREADS = 4  # That overhead holds the GIL, so with more threads than these it weighs more.
+Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
+_OVERHEAD = 80_000  # of decoding a window from Python, in the pixels that could be decoded in that time
 _UNPACKING = 0.6  # the share of the work that is needed for all rows down to the window's last
 
 
@@ -30,7 +29,6 @@ class Reader:
     background: tuple[float, ...] | None = None
     cache: Cache | None = None
     windows: bool = True
-    threads: int = 1
 
     def whole(self, file: bytes, key: Any, ratio: int = 1, across: int = 1, down: int = 1) -> np.ndarray:
         """The picture as the decoder shrinks it by `ratio`, and then averaged over blocks."""
@@ -42,33 +40,22 @@ class Reader:
             return made()
         return self.cache.get((key.tobytes(), len(file), self.channels, self.background, ratio, across, down), made)
 
-    def part(
-        self, source: Any, key: Any, wanted: Rectangle, across: int, down: int
-    ) -> tuple[np.ndarray, int, int, int]:
-        """The means of the blocks that cover `wanted`; their left and top; and how many blocks the whole source has."""
-        header = jpeg.plain_header(source) if isinstance(source, bytes) else None
-        if header is None:
-            source = self.whole(source, key) if isinstance(source, bytes) else source
-        height, width, croppable = header or (*source.shape[:2], False)
-        large = header is not None and height * width > jpeg.LARGE
+    def part(self, file: bytes, key: Any, window: Rectangle, across: int, down: int) -> np.ndarray:
+        """The means of the blocks in a window, which starts at the corner of one."""
+        if (header := jpeg.plain_header(file)) is None:
+            return average(_cut(self.whole(file, key), window), across, down)
+        (height, width, croppable), (left, top, right, bottom) = header, window
+        large = height * width > jpeg.LARGE
         ratio = math.gcd(across, down, jpeg.RATIOS[-1]) if large else 1
-        left, right = _span(wanted[0], wanted[2], across, width)
-        top, bottom = _span(wanted[1], wanted[3], down, height)
-        window, rest = (left, top, right, bottom), (across // ratio, down // ratio)
+        rest = across // ratio, down // ratio
         if large and self.cache and not self.cache.latest:  # the means take far less room than the photo
-            pixels = _cut(self.whole(source, key, ratio, *rest), _shrunk(window, across, down))
-        elif croppable and self._pays((height - bottom) * width, height * width - (right - left) * (bottom - top)):
+            return _cut(self.whole(file, key, ratio, *rest), _shrunk(window, across, down))
+        below, outside = (height - bottom) * width, height * width - (right - left) * (bottom - top)
+        pays = _UNPACKING * below + (1 - _UNPACKING) * outside > _OVERHEAD
+        if croppable and pays and self.windows and self.cache is None:
             sides = -(-height // ratio), -(-width // ratio)
-            pixels = average(self._window(source, _shrunk(window, ratio, ratio), *sides, ratio), *rest)
-        else:
-            whole = self.whole(source, key, ratio) if header else source
-            pixels = average(_cut(whole, _shrunk(window, ratio, ratio)), *rest)
-        return pixels, left, top, -(-height // down) * -(-width // across)
-
-    def _pays(self, below: int, outside: int) -> bool:
-        """Whether to decode a window, which has so many pixels below it and outside it."""
-        saved = _UNPACKING * below + (1 - _UNPACKING) * outside
-        return saved > _OVERHEAD * max(self.threads / _EASY_THREADS, 1) and self.windows and self.cache is None
+            return average(self._window(file, _shrunk(window, ratio, ratio), *sides, ratio), *rest)
+        return average(_cut(self.whole(file, key, ratio), _shrunk(window, ratio, ratio)), *rest)
 
     def _window(self, file: bytes, window: Rectangle, height: int, width: int, ratio: int) -> np.ndarray:
         left, top, right, bottom = window
@@ -111,10 +98,15 @@ def decode_mask(png: bytes) -> np.ndarray:
         raise RecordError(f"a mask cannot be decoded: {error}.") from None
 
 
-def _span(low: int, high: int, block: int, length: int) -> tuple[int, int]:
-    """The whole blocks from `low` to `high`, and at least one, within a side."""
-    first = min(max(low, 0), length - 1) // block * block
-    return first, min(max(-(-high // block) * block, first + block), length)
+def average(pixels: np.ndarray, across: int, down: int) -> np.ndarray:
+    """The mean of each block; the border is repeated to fill the last ones."""
+    if across == down == 1:
+        return pixels
+    height, width, channels = pixels.shape
+    if height % down or width % across:
+        pixels = cv2.copyMakeBorder(pixels, 0, -height % down, 0, -width % across, cv2.BORDER_REPLICATE)
+    rows, columns = pixels.shape[0] // down, pixels.shape[1] // across
+    return cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA).reshape(rows, columns, channels)
 
 
 def _shrunk(window: Rectangle, across: int, down: int) -> Rectangle:

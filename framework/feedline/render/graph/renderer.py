@@ -1,4 +1,4 @@
-"""The renderer made of stock TensorFlow ops. It is serialisable, so the tf.data service can run it."""
+"""One job at a time, by ops."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ import tensorflow as tf
 from feedline.errors import RecordError
 from feedline.geometry.region import shown
 from feedline.geometry.transform import Form
-from feedline.render.color import Color, may_go_first
+from feedline.render.color import Color, Linear, stays_in_range
 from feedline.render.decode import jpeg
-from feedline.render.decode.header import encoded_size
 from feedline.render.decode.stock import cut, decode_image, decode_mask, decode_window, over_background, swapped
 from feedline.render.decode.values import decode_png, is_tiff
 from feedline.render.graph import warps
-from feedline.render.renderer import REACH, Rendered, Renderer, Warp
-from feedline.render.sampling import NEAREST_BIAS, pixel_centers
+from feedline.render.job import Collage, Filtered, Job, Source, Warped, warp_of
+from feedline.render.renderer import Renderer
+from feedline.render.sampling import NEAREST_BIAS, collage, pixel_centers
+from feedline.render.warp import REACH, Warp, is_resize
 from feedline.tensors import check
 
 
@@ -27,7 +28,21 @@ class GraphRenderer(Renderer):
             pixels, background = decode_image(encoded, channels, self.options.accurate_jpeg), self.background(channels)
             return pixels if background is None else over_background(pixels, encoded, tf.constant(background))
 
-    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> Rendered:
+    def paint(self, job: Job) -> tf.Tensor:
+        work, values = job.work, job.values
+        if isinstance(work, Source):
+            return self.decode(values[0], work.channels) if work.encoded else values[0]
+        if isinstance(work, Warped):  # of a source, since nothing waits here
+            return self._warped(job.inputs[0].values[0], values[3], work.channels, *warp_of(work, values))
+        pictures = list(map(self.paint, job.inputs))
+        if isinstance(work, Collage):
+            return collage(pictures, values[1], tf.unstack(values[0], 2))
+        assert isinstance(work, Filtered)
+        return work.kernel.with_ops(pictures[0], _shown(job.inputs[0]), *pictures[1:], *values)
+
+    def _warped(
+        self, source: tf.Tensor, source_size: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]
+    ) -> tf.Tensor:
         matrix, size = tf.convert_to_tensor(warp.to_source.matrix), tf.stack(warp.size)
         fill = tf.constant(self.fill(channels))
 
@@ -38,9 +53,7 @@ class GraphRenderer(Renderer):
 
         def sampled() -> tf.Tensor:
             upright = warp.upright and warp.to_source.form == Form.ALIGNED
-            extent = tf.stack(
-                (encoded_size(source) if source.dtype == tf.string else tf.unstack(tf.shape(source)))[1::-1]
-            )
+            extent = swapped(source_size)
             blocks, box = warp.blocks, warps.shown_box(warp.edges, size, upright)
             window, exact = warps.read_by(matrix, warp.to_source.form, box, blocks, extent)
             pixels = self._part(source, channels, window, blocks)
@@ -48,9 +61,10 @@ class GraphRenderer(Renderer):
             def sample(pixels: tf.Tensor) -> tf.Tensor:
                 return warps.sampled(pixels, matrix, warp.to_source.form, box, window, blocks, exact)
 
-            if (early := may_go_first(colors)) is None:
+            if not (colors and isinstance(colors[0], Linear)):
                 part = _recolored(sample(pixels), colors)
             else:
+                early = tf.reduce_all(stays_in_range(colors[0].value))
                 part = tf.cond(
                     early & (tf.reduce_prod(-(-extent // blocks)) < tf.reduce_prod(box[1] - box[0])),
                     lambda: sample(_recolored(pixels, colors[:1])),
@@ -63,8 +77,8 @@ class GraphRenderer(Renderer):
             canvas = sampled()
         else:
             aligned = warp.to_source.form == Form.ALIGNED
-            canvas = filtered() if aligned else tf.cond(warps.is_resize(matrix), filtered, sampled)
-        return tf.ensure_shape(canvas, [*warp.shape(), channels]), None
+            canvas = filtered() if aligned else tf.cond(is_resize(matrix), filtered, sampled)
+        return tf.ensure_shape(canvas, [*warp.shape(), channels])
 
     def values(self, file: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
         problem = "it is a TIFF file, which no stock op decodes. Set `renderer=opencv`, or store it as PNG."
@@ -118,6 +132,13 @@ class GraphRenderer(Renderer):
         else:
             pixels, ratio = from_whole()
         return tf.ensure_shape(warps.averaged(pixels, blocks // ratio), [None, None, channels])
+
+
+def _shown(job: Job) -> tf.Tensor:
+    if isinstance(job.work, Warped):
+        warp, _ = warp_of(job.work, job.values)
+        return shown(warp.edges, warp.size)
+    return tf.ones(job.values[1], tf.bool)
 
 
 def _recolored(pixels: tf.Tensor, colors: tuple[Color, ...]) -> tf.Tensor:

@@ -1,6 +1,6 @@
 """Warping with TensorFlow's own ops, to the same pixels as the `opencv` renderer gives.
 
-A box on the canvas and a window in the source are int32 [[left, top], [right, bottom]]. `size` is (height, width).
+Boxes and windows are as in `render/warp.py`. `size` is (height, width).
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from feedline.geometry.transform import Form, Transform
 from feedline.geometry.view import SLACK
 from feedline.render.color import to_uint8
 from feedline.render.decode.stock import cut, swapped
-from feedline.render.renderer import LEVEL
+from feedline.render.warp import pixels_in, sampled_range, window_around
 from feedline.tensors import traced_once
 
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
@@ -25,7 +25,7 @@ def shown_box(edges: tf.Tensor, size: tf.Tensor, upright: bool) -> tf.Tensor:
     """The part of the canvas to sample, which is never empty."""
     if not upright:
         return tf.stack([[0, 0], swapped(size)])
-    return _pixels_in(tf.reshape(upright_box(edges), [2, 2]), size)
+    return _on_canvas(tf.reshape(upright_box(edges), [2, 2]), size)
 
 
 @traced_once
@@ -38,14 +38,11 @@ def read_by(
     """
     if form == Form.PROJECTIVE:
         return tf.stack([[0, 0], extent]), tf.constant(False)
-    to_blocks, cells = _to_part(matrix, form, tf.zeros_like(box), blocks), -(-extent // blocks)
-    centers = tf.cast(tf.reshape(box, [4]), tf.float32) + np.array([0.5, 0.5, -0.5, -0.5], np.float32)
-    low, high = tf.unstack(tf.reshape(moved_boxes(centers, to_blocks), [2, 2]))
-    last = tf.cast(cells, tf.float32)
-    first = tf.clip_by_value(tf.floor(low - 0.5 + SLACK), 0.0, last - 1)
-    window, exact = tf.stack([first, tf.clip_by_value(tf.math.ceil(high + 0.5 - SLACK), first + 1, last)]), False
+    cells, (low, high) = -(-extent // blocks), sampled_range(matrix, box, blocks)
+    last, window, exact = tf.cast(cells, tf.float32), window_around(low, high, cells), False
     if form == Form.ALIGNED:
-        step, origin = tf.linalg.diag_part(to_blocks.matrix)[:2], to_blocks.matrix[:2, 2]
+        scale = tf.cast(blocks, tf.float32)
+        step, origin = tf.linalg.diag_part(matrix)[:2] / scale, matrix[:2, 2] / scale
         borders = tf.range(tf.reduce_max(last) + 1)[:, None]
         on_canvas = (borders - origin) / step
         fits = (tf.abs((on_canvas - tf.round(on_canvas)) * step) < _ON_THE_GRID) & (borders <= last)
@@ -107,18 +104,12 @@ def sampled(
     return _mirrored(upright, mirrored)
 
 
-def is_resize(matrix: tf.Tensor) -> tf.Tensor:
-    """Whether it only scales, shifts, mirrors and turns by right angles."""
-    (a, b, _), (d, e, _), (g, h, _) = map(tf.unstack, tf.unstack(tf.abs(matrix)))
-    return (g + h == 0) & (tf.minimum(a + e, b + d) <= LEVEL * tf.maximum(a + e, b + d))
-
-
 @traced_once
 def filtered(pixels: tf.Tensor, matrix: tf.Tensor, size: tf.Tensor, filter: str) -> tf.Tensor:
     """The canvas by one of Pillow's filters, for a matrix that `is_resize`. It is blank beyond the source."""
     to_source, channels = Transform(matrix / matrix[2, 2], Form.AFFINE), pixels.shape[-1]
     extent = tf.cast(swapped(tf.shape(pixels)[:2]), tf.float32)
-    box = _pixels_in(tf.reshape(moved_boxes(tf.pad(extent, [[2, 0]]), to_source.inverse()), [2, 2]), size)
+    box = _on_canvas(tf.reshape(moved_boxes(tf.pad(extent, [[2, 0]]), to_source.inverse()), [2, 2]), size)
     turned = tf.abs(matrix[0, 1]) > tf.abs(matrix[0, 0])
     counts = tf.where(turned, box[1] - box[0], swapped(box[1] - box[0]))
     ends = to_source.apply(tf.cast(box, tf.float32))[:, ::-1]
@@ -139,7 +130,7 @@ def filtered(pixels: tf.Tensor, matrix: tf.Tensor, size: tf.Tensor, filter: str)
 @traced_once
 def placed(part: tf.Tensor, box: tf.Tensor, edges: tf.Tensor, size: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
     """The canvas with the `shown_box` of upright edges in its place, and fill around it."""
-    start, end = tf.unstack(_rounded(tf.reshape(upright_box(edges), [2, 2])))
+    start, end = tf.unstack(pixels_in(tf.reshape(upright_box(edges), [2, 2])))
     return tf.cond(
         tf.reduce_all(start < end),
         lambda: _framed(part, box, size, fill),
@@ -168,13 +159,8 @@ def _framed(part: tf.Tensor, box: tf.Tensor, size: tf.Tensor, fill: tf.Tensor) -
     return tf.reshape(tf.concat([plain(top, width), band, plain(height - bottom, width)], 0), [height, width, -1])
 
 
-def _rounded(box: tf.Tensor) -> tf.Tensor:
-    """Of a float box, the pixels whose centres are in it."""
-    return tf.floor(box + np.array([[0.5 - SLACK], [0.5 + SLACK]], np.float32))
-
-
-def _pixels_in(box: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    (start, end), last = tf.unstack(_rounded(box)), tf.cast(swapped(size), tf.float32)
+def _on_canvas(box: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    (start, end), last = tf.unstack(pixels_in(box)), tf.cast(swapped(size), tf.float32)
     start = tf.clip_by_value(start, 0.0, last - 1)
     return tf.cast(tf.stack([start, tf.clip_by_value(end, start + 1, last)]), tf.int32)
 

@@ -1,122 +1,73 @@
-"""One warp with OpenCV, on NumPy arrays. All between its calls holds the GIL, so that is kept to plain arithmetic."""
+"""Single calls of OpenCV, on NumPy arrays. `spans` are the `row_spans` of a slanted region, and None for a box."""
 
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 import PIL.Image
 
-from feedline.geometry.view import SLACK
-from feedline.render.renderer import LEVEL
+from feedline.render.decode.reader import Rectangle
+from feedline.render.opencv.placing import Way
 
-Recolor = Callable[[np.ndarray], object]
-Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
-Matrix = Sequence[Sequence[float]]  # 3×3, from a canvas to its source
 _BAND_ROWS = 64
-_EVERYTHING = 0, 0, 2**31, 2**31
+_SHIFT, _MIRROR, _AFFINE, _PERSPECTIVE = map(int, (Way.SHIFT, Way.MIRROR, Way.AFFINE, Way.PERSPECTIVE))
+_LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
-def average(pixels: np.ndarray, across: int, down: int) -> np.ndarray:
-    """The mean of each block; the border is repeated to fill the last ones."""
-    if across == down == 1:
-        return pixels
-    height, width, channels = pixels.shape
-    if height % down or width % across:
-        pixels = cv2.copyMakeBorder(pixels, 0, -height % down, 0, -width % across, cv2.BORDER_REPLICATE)
-    rows, columns = pixels.shape[0] // down, pixels.shape[1] // across
-    return cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA).reshape(rows, columns, channels)
-
-
-def bands(region: np.ndarray) -> list[Rectangle]:
-    """Rectangles that cover a region, top to bottom: a box, or the row spans of a slanted outline.
+def areas_of(box: Rectangle, spans: np.ndarray | None) -> list[Rectangle]:
+    """Rectangles within a box that cover a region, top to bottom.
 
     OpenCV is several times slower past a source's border, so only these are sampled.
     """
-    if region.ndim == 1:
-        left, top, right, bottom = region.tolist()
-        box = int(left + 0.5 - SLACK), int(top + 0.5 - SLACK), int(right + 0.5 + SLACK), int(bottom + 0.5 + SLACK)
-        return [box] if box[0] < box[2] and box[1] < box[3] else []
-    first, end = region
+    left, top, right, bottom = box
+    if spans is None:
+        return [box] if left < right and top < bottom else []
+    first, end = spans[:, top:bottom]
     rows = np.flatnonzero(end > first)
     if not len(rows):
         return []
-    top, bottom = int(rows[0]), int(rows[-1]) + 1
-    upright = (region[:, top:bottom] == region[:, top : top + 1]).all()
-    tops = list(range(top, bottom, bottom if upright else _BAND_ROWS))
-    lefts = np.minimum.reduceat(first[:bottom], tops).tolist()
-    rights = np.maximum.reduceat(end[:bottom], tops).tolist()
-    return list(zip(lefts, tops, rights, [*tops[1:], bottom], strict=True))
+    last = int(rows[-1]) + 1
+    tops = list(range(int(rows[0]), last, _BAND_ROWS))
+    lefts, rights = np.minimum.reduceat(first[:last], tops).tolist(), np.maximum.reduceat(end[:last], tops).tolist()
+    bands = zip(lefts, tops, rights, [*tops[1:], last], strict=True)
+    areas = [(max(x, left), top + y, min(end_x, right), top + end_y) for x, y, end_x, end_y in bands]
+    return [area for area in areas if area[0] < area[2]]
 
 
-def read_by(to_source: Matrix, areas: Sequence[Rectangle], reach: float) -> Rectangle:
-    """The source pixels within `reach` of the samples in the areas. It may overshoot the source."""
-    if not areas:
-        return 0, 0, 1, 1
-    (a, b, c), (d, e, f), (g, h, i) = to_source
-    if g or h:
-        return _EVERYTHING
-    lefts, tops, rights, bottoms = zip(*areas, strict=True)
-    left, top, right, bottom = min(lefts), tops[0], max(rights), bottoms[-1]
-    x, y, across, down = (left + right) / 2, (top + bottom) / 2, (right - left) / 2, (bottom - top) / 2
-    u, wide = (a * x + b * y + c) / i, abs(a / i) * across + abs(b / i) * down + reach
-    v, high = (d * x + e * y + f) / i, abs(d / i) * across + abs(e / i) * down + reach
-    if not math.isfinite(u + v + wide + high):
-        return _EVERYTHING
-    return int(u - wide), int(v - high), int(u + wide) + 1, int(v + high) + 1
+def size_of(areas: Sequence[Rectangle]) -> int:
+    return sum((right - left) * (bottom - top) for left, top, right, bottom in areas)
 
 
-def moved(to_source: Matrix, left: float, top: float, across: int, down: int) -> Matrix:
-    """The way to a part of the source that starts at (left, top) and is averaged over blocks."""
-    (a, b, c), (d, e, f), (g, h, i) = to_source
-    return (
-        ((a - left * g) / across, (b - left * h) / across, (c - left * i) / across),
-        ((d - top * g) / down, (e - top * h) / down, (f - top * i) / down),
-        (g, h, i),
-    )
-
-
-def is_resize(to_source: Matrix) -> bool:
-    """Whether it only scales, shifts, mirrors and turns by right angles."""
-    (a, b, _), (d, e, _), (g, h, _) = to_source
-    straight, turned = abs(a) + abs(e), abs(b) + abs(d)
-    return g == h == 0 and min(straight, turned) <= LEVEL * max(straight, turned)
-
-
-def sample(area: np.ndarray, pixels: np.ndarray, to_source: Matrix, left: int, top: int, interpolation: int) -> None:
-    """Paint the area of a canvas that starts at (left, top)."""
-    height, width, channels = area.shape
-    if pixels.dtype != area.dtype or pixels.shape[2:] != (channels,):  # OpenCV would paint a buffer of its own
-        raise ValueError(f"cannot paint {pixels.dtype} {pixels.shape} onto {area.dtype} {area.shape}")
-    (a, b, c), (d, e, f), (g, h, i) = to_source
-    # OpenCV counts from the first pixel's centre, in the area and in the source.
-    x, y, flags = left + 0.5, top + 0.5, interpolation | cv2.WARP_INVERSE_MAP
-    u, v, w = a * x + b * y + c, d * x + e * y + f, g * x + h * y + i
-    if g or h:
-        matrix = np.array([[a - g / 2, b - h / 2, u - w / 2], [d - g / 2, e - h / 2, v - w / 2], [g, h, w]])
-        cv2.warpPerspective(pixels, matrix, (width, height), area, flags, cv2.BORDER_REPLICATE)
+def sample(
+    area: np.ndarray, pixels: np.ndarray, way: int, matrix: np.ndarray, x: int, y: int, filter: str | None
+) -> None:
+    """Paint an area that starts at (x, y) of the rectangle from which `matrix` leads to the pixels."""
+    height, width, _ = area.shape
+    if way <= _SHIFT:
+        area[:] = pixels[y : y + height, x : x + width]
         return
-    u, v = u / w - 0.5, v / w - 0.5
-    if abs(a) == e == w and b == d == u % 1 == v % 1 == 0:  # whole pixels, as in a crop or a flip
-        column, row = int(u) if a > 0 else int(u) + 1 - width, int(v)
-        part = pixels[row : row + height, column : column + width]
-        if min(column, row) >= 0 and part.shape == area.shape:
-            np.copyto(area, part) if a > 0 else cv2.flip(part, 1, area)
-            return
-    matrix = np.array([[a / w, b / w, u], [d / w, e / w, v]])
-    cv2.warpAffine(pixels, matrix, (width, height), area, flags, cv2.BORDER_REPLICATE)
+    if way == _MIRROR:
+        end = pixels.shape[1] - x
+        cv2.flip(pixels[y : y + height, end - width : end], 1, area)
+        return
+    if x or y:
+        matrix = matrix @ ((1, 0, x), (0, 1, y), (0, 0, 1))
+    if way == _AFFINE:
+        cv2.warpAffine(pixels, matrix[:2], (width, height), area, _LINEAR, cv2.BORDER_REPLICATE)
+    elif way == _PERSPECTIVE:
+        cv2.warpPerspective(pixels, matrix, (width, height), area, _LINEAR, cv2.BORDER_REPLICATE)
+    else:
+        _resize(area, pixels, matrix, str(filter))
 
 
-def resize(area: np.ndarray, pixels: np.ndarray, to_source: Matrix, left: int, top: int, filter: str) -> None:
-    """As `sample`, by one of Pillow's filters, for a matrix that `is_resize`."""
-    (a, b, c), (d, e, f), (_, _, w) = to_source
+def _resize(area: np.ndarray, pixels: np.ndarray, matrix: np.ndarray, filter: str) -> None:
+    """By one of Pillow's filters, for a matrix that only scales, shifts, mirrors and turns by right angles."""
     height, width, channels = area.shape
-    xs = [(a * x + b * y + c) / w for x, y in ((left, top), (left + width, top + height))]
-    ys = [(d * x + e * y + f) / w for x, y in ((left, top), (left + width, top + height))]
-    area = area.swapaxes(0, 1) if abs(b) > abs(a) else area
+    xs, ys, _ = (matrix @ ((-0.5, width - 0.5), (-0.5, height - 0.5), (1, 1)) + 0.5).tolist()
+    area = area.swapaxes(0, 1) if abs(matrix[0, 1]) > abs(matrix[0, 0]) else area
     area = area[:: 1 if ys[0] < ys[1] else -1, :: 1 if xs[0] < xs[1] else -1]
     box, limits = np.array([min(xs), min(ys), max(xs), max(ys)]), np.array(pixels.shape[1::-1] * 2)
     # Pillow's box must lie in the picture, but a canvas pixel on its border may stick out by half.
@@ -130,26 +81,52 @@ def resize(area: np.ndarray, pixels: np.ndarray, to_source: Matrix, left: int, t
         area[..., planes] = np.asarray(picture.resize(area.shape[1::-1], method, tuple(box.clip(0, limits))))
 
 
-def fill(canvas: np.ndarray, region: np.ndarray, areas: Sequence[Rectangle], color: tuple[int, ...]) -> None:
-    """Fill all outside the region, whose `bands` are the areas."""
-    height, width, _ = canvas.shape
-    if areas == [(0, 0, width, height)] and (region.ndim == 1 or region[1].min() - region[0].max() == width):
-        return
-    if region.ndim == 1:
-        left, top, right, bottom = areas[0] if areas else (0, 0, 0, 0)
-        row = _plain(1, width, color)
-        if bottom - top < height:
-            canvas[:top] = canvas[bottom:] = row
-        if right - left < width:
-            canvas[top:bottom, :left], canvas[top:bottom, right:] = row[:, :left], row[:, right:]
+def recolor(area: np.ndarray, table: np.ndarray) -> None:
+    """In place, by the value of a `Linear` or a `Lookup`."""
+    if table.shape[1] == 4:
+        cv2.transform(area, table, area)
     else:
-        before, after = _steps(width)
-        cv2.copyTo(_plain(height, width, color), cv2.bitwise_or(before[region[0]], after[region[1]]), canvas)
+        cv2.LUT(area, table[0] if (table == table[0]).all() else np.ascontiguousarray(table.T[None]), area)
+
+
+def shown(height: int, width: int, box: Rectangle, spans: np.ndarray | None) -> np.ndarray | None:
+    """uint8 [height, width], 1 in the region; or None if that is all."""
+    if spans is not None:
+        return _outside(width, spans) ^ 1
+    if box == (0, 0, width, height):
+        return None
+    inside = np.zeros((height, width), np.uint8)
+    inside[box[1] : box[3], box[0] : box[2]] = 1
+    return inside
+
+
+def fill(canvas: np.ndarray, areas: Sequence[Rectangle], spans: np.ndarray | None, color: tuple[int, ...]) -> None:
+    """Fill all outside the region."""
+    height, width, _ = canvas.shape
+    if spans is not None:
+        cv2.copyTo(_plain(height, width, color), _outside(width, spans), canvas)
+        return
+    left, top, right, bottom = areas[0] if areas else (0, 0, 0, 0)
+    if bottom - top < height:
+        canvas[:top] = canvas[bottom:] = _row(width, color)
+    if right - left < width:
+        row = _row(width, color)
+        canvas[top:bottom, :left], canvas[top:bottom, right:] = row[:left], row[right:]
+
+
+def _outside(width: int, spans: np.ndarray) -> np.ndarray:
+    before, after = _steps(width)
+    return cv2.bitwise_or(before[spans[0]], after[spans[1]])
 
 
 @functools.lru_cache(8)
 def _plain(height: int, width: int, fill: tuple[int, ...]) -> np.ndarray:
     return np.tile(np.array(fill, np.uint8), (height, width, 1))
+
+
+def _row(width: int, fill: tuple[int, ...]) -> np.ndarray:
+    """Cut from a longer one, since the tiles of a mosaic have every width."""
+    return _plain(1, 1 << width.bit_length(), fill)[0, :width]
 
 
 @functools.lru_cache(8)

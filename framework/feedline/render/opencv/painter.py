@@ -1,93 +1,186 @@
-"""One picture from its source to its canvas, for the `opencv` renderer."""
+"""The loop over OpenCV's calls that paints a batch's jobs. All between those calls holds the GIL, so it is kept thin."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
-import tensorflow as tf
 
-from feedline.geometry.region import row_spans, upright_box
-from feedline.geometry.transform import Form, Transform
-from feedline.render.color import Color, Linear, Lookup
-from feedline.render.decode.reader import Reader
+from feedline.errors import Error, PluginError
+from feedline.render.color import Linear, Lookup, stays_in_range
+from feedline.render.decode import jpeg
+from feedline.render.decode.reader import Reader, average
+from feedline.render.job import Borrowed, Choice, Collage, Node, Source, Warped
 from feedline.render.opencv import paint
-from feedline.render.renderer import REACH, Warp
+from feedline.render.opencv.placing import Way
+from feedline.tracebacks import plugin_line
+
+_SAME, _PILLOW = int(Way.SAME), int(Way.PILLOW)
 
 
-@dataclass(frozen=True)
 class Painter:
-    """All that is known of a render while tracing. `colors` are the types of its colour steps."""
+    """`arrays` has the values of each node that is read, stacked over its rows. Those of warps are their colour steps:
+    all else of them is in the `placing.Placements` of all warps, of which each node has `counts` rows.
 
-    reader: Reader
-    form: Form
-    upright: bool
-    filter: str | None
-    fill: tuple[int, ...]
-    colors: tuple[type[Color], ...]
+    `tools` has the reader and the fill for each number of channels.
+    """
 
-    @property
-    def value_count(self) -> int:
-        """The length of what `prepare` returns."""
-        return 4 + bool(self.colors) + len(self.colors)
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        arrays: Mapping[int, Sequence[np.ndarray]],
+        tools: Mapping[int, tuple[Reader, tuple[int, ...]]],
+        counts: list[int],
+        numbers: list[list[int]],
+        matrices: np.ndarray,
+        outlines: list[int],
+        spans: np.ndarray,
+    ) -> None:
+        self._nodes: Sequence[Any] = nodes
+        self._arrays, self._tools = arrays, tools
+        self._numbers, self._matrices, self._outlines, self._spans = numbers, matrices, outlines, spans
+        warps = [number for number, node in enumerate(nodes) if type(node.work) is Warped]
+        self._counts = dict(zip(warps, counts, strict=True))
+        self._firsts = dict(zip(warps, itertools.accumulate(counts, initial=0), strict=False))
+        self._changes: dict[int, list[list[bool]]] = {}
+        self._kept: dict[tuple[int, int], np.ndarray] = {}
 
-    def prepare(self, size: tuple[Any, ...], key: Any, matrix: Any, edges: Any, *values: Any) -> list[Any]:
-        """The arguments of a call that follow its source, by ops, for one row or for a whole batch."""
-        warp = Warp(Transform(matrix, self.form), edges, (size[0], size[1]), self.upright, self.filter)
-        return [key, matrix, warp.blocks, region_of(warp), *values]
+    def shape(self, number: int) -> tuple[int, ...]:
+        """Of the pictures of all rows of a warp."""
+        count, channels = self._counts[number], self._nodes[number].work.channels
+        return count, *(self._numbers[self._firsts[number]][1:3] if count else (0, 0)), channels
 
-    def __call__(
-        self, canvas: np.ndarray, source: Any, key: Any, matrix: Any, blocks: Any, region: Any, *values: Any
-    ) -> np.ndarray:
-        """`values` are whether the first colour step may go before the warp, and then each step's matrix or table."""
-        rows, areas, (across, down) = matrix.tolist(), paint.bands(region), blocks.tolist()
-        resized = self.filter in REACH and paint.is_resize(rows)
-        if resized:
-            across = down = 1
-            reach = REACH[str(self.filter)] * max(1, *map(abs, rows[0][:2] + rows[1][:2])) + 1
+    def paint(self, number: int, row: int, canvas: np.ndarray) -> None:
+        """One row's picture of a warp."""
+        work, (source,) = self._nodes[number]
+        at, (reader, fill) = self._firsts[number] + row, self._tools[work.channels]
+        way, _, _, left, top, right, bottom, *window, across, down = self._numbers[at]
+        source, own, borrowed = self._followed(source, row)
+        steps = self._colors(number, row, work, source, own) if work.colors else []
+        if way == _SAME and not borrowed and type(self._nodes[source].work) is Collage:
+            self._lay(source, own, pixels := canvas)
+            whole = canvas.size
         else:
-            reach = max(across, down)
-        if isinstance(source, bytes) or reach > 1:
-            pixels, left, top, count = self.reader.part(source, key, paint.read_by(rows, areas, reach), across, down)
-            rows = paint.moved(rows, left, top, across, down)
-        else:  # nothing to decode or to average
-            pixels, count = source, source.shape[0] * source.shape[1]
-        steps: Sequence[paint.Recolor | None] = ()
-        if values:
-            early, *tables = values
-            steps = [_RECOLOR[kind](table) for kind, table in zip(self.colors, tables, strict=True)]
-            if early and steps[0] and not resized and count < sum((r - x) * (b - y) for x, y, r, b in areas):
-                pixels, steps = cv2.transform(pixels, tables[0]), steps[1:]
+            pixels, whole = self._part(source, own, borrowed, reader, window, across, down)
+        spans = None if self._outlines[at] < 0 else self._spans[self._outlines[at], :, : len(canvas)]
+        areas = paint.areas_of((left, top, right, bottom), spans)
+        if steps and steps[0][0] == 0 and way < _PILLOW and whole < paint.size_of(areas) and _may_go_first(steps[0][1]):
+            pixels = cv2.transform(pixels, steps.pop(0)[1])  # there are fewer pixels before the warp than after it
         for area in areas:
-            x, y, right, bottom = area
-            if x < right:
-                part = canvas[y:bottom, x:right]
-                if resized:
-                    paint.resize(part, pixels, rows, x, y, str(self.filter))
-                else:
-                    paint.sample(part, pixels, rows, x, y, cv2.INTER_LINEAR)
-                for step in filter(None, steps):
-                    step(part)
-        paint.fill(canvas, region, areas, self.fill)
-        return canvas
+            part = canvas[area[1] : area[3], area[0] : area[2]]
+            if pixels is not canvas:
+                paint.sample(part, pixels, way, self._matrices[at], area[0] - left, area[1] - top, work.filter)
+            for _, table in steps:
+                paint.recolor(part, table)
+        paint.fill(canvas, areas, spans, fill)
+
+    def _followed(self, number: int, row: int) -> tuple[int, int, bool]:
+        """The node and row that choices and loans lead to, and whether other rows may read that picture too."""
+        borrowed = False
+        while True:
+            work, inputs = self._nodes[number]
+            if type(work) is Choice:
+                number = inputs[0 if self._arrays[number][0][row] else 1]
+            elif type(work) is Borrowed:
+                number, row, borrowed = inputs[0], int(self._arrays[number][0][row]), True
+            else:
+                return number, row, borrowed
+
+    def _part(
+        self, number: int, row: int, keep: bool, reader: Reader, window: list[int], across: int, down: int
+    ) -> tuple[np.ndarray, int]:
+        """The means of the blocks in a window of a picture, and how many blocks all of that has."""
+        work, (left, top, right, bottom) = self._nodes[number].work, window
+        if type(work) is Source and work.encoded:
+            keys, sizes, files, corners = self._arrays[number][:4]
+            (y, x), (height, width) = corners[row].tolist(), sizes[row].tolist()
+            if y >= 0:
+                pixels = self._arrays[number][4 + row][top - y : bottom - y, left - x : right - x]
+            elif keep and height * width <= jpeg.LARGE:
+                pixels = self._picture(number, row, keep)[top:bottom, left:right]
+            else:
+                part = reader.part(files[row], keys[row], (left, top, right, bottom), across, down)
+                return part, -(-height // down) * -(-width // across)
+        else:
+            pixels = self._picture(number, row, keep)
+            (height, width), pixels = pixels.shape[:2], pixels[top:bottom, left:right]
+        return average(pixels, across, down), -(-height // down) * -(-width // across)
+
+    def _picture(self, number: int, row: int, keep: bool = False) -> np.ndarray:
+        """A node's whole picture, which must not be changed. With `keep`, it is made once for the batch."""
+        if (picture := self._kept.get((number, row))) is not None:
+            return picture
+        (work, inputs), values = self._nodes[number], self._arrays[number]
+        if type(work) is Source:
+            if not work.encoded:
+                return values[0][row]
+            picture = self._tools[work.channels][0].whole(values[2][row], values[0][row])
+        elif type(work) is Warped:
+            picture = np.empty((*self._numbers[self._firsts[number] + row][1:3], work.channels), np.uint8)
+            self.paint(number, row, picture)
+        elif type(work) is Collage:
+            channels = self._nodes[inputs[0]].work.channels
+            self._lay(number, row, picture := np.empty((*values[0][row].tolist(), channels), np.uint8))
+        else:
+            picture = self._filtered(number, row)
+        if keep:
+            self._kept[number, row] = picture
+        return picture
+
+    def _lay(self, number: int, row: int, canvas: np.ndarray) -> None:
+        """Each part of a collage is painted straight into its place."""
+        for part, (top, left) in zip(self._nodes[number].inputs, self._arrays[number][1][row].tolist(), strict=True):
+            height, width = self._numbers[self._firsts[part] + row][1:3]
+            place = canvas[top : top + height, left : left + width]
+            if min(top, left) < 0 or place.shape[:2] != (height, width):
+                raise PluginError(f"a step lays a picture of {height} × {width} pixels partly outside the canvas.")
+            self.paint(part, row, place)
+
+    def _filtered(self, number: int, row: int) -> np.ndarray:
+        work, inputs = self._nodes[number]
+        pixels, *others = (self._picture(each, row) for each in inputs)
+        values = (each[row] for each in self._arrays[number])
+        try:
+            made = work.kernel.with_numpy(pixels, self._shown(inputs[0], row), *others, *values)
+            if (made.dtype, made.shape) != (pixels.dtype, pixels.shape):
+                raise TypeError(f"it returns {made.dtype} {made.shape} for uint8 {pixels.shape}")
+        except Error:
+            raise
+        except Exception as error:
+            problem = f"the kernel {type(work.kernel).__name__} has a bug: {type(error).__name__}: {error}."
+            raise PluginError(problem + plugin_line(error)) from error
+        return made
+
+    def _shown(self, number: int, row: int) -> np.ndarray | None:
+        """uint8 [H, W]: where a warp, or a kernel's result, shows picture. None for everywhere."""
+        work, inputs = self._nodes[number]
+        if type(work) is not Warped:
+            return self._shown(inputs[0], row) if inputs and type(work) is not Collage else None
+        at = self._firsts[number] + row
+        _, height, width, left, top, right, bottom = self._numbers[at][:7]
+        spans = None if self._outlines[at] < 0 else self._spans[self._outlines[at], :, :height]
+        return paint.shown(height, width, (left, top, right, bottom), spans)
+
+    def _colors(self, number: int, row: int, work: Warped, source: int, own: int) -> list[tuple[int, np.ndarray]]:
+        """The colour steps that change anything in this row, each with its place among the node's."""
+        tables = self._arrays[number]
+        if number not in self._changes:
+            pairs = zip(work.colors, tables, strict=True)
+            changes = [(each != kind.neutral(each.shape[-1])).any((1, 2)) for kind, each in pairs]
+            self._changes[number] = np.transpose(changes).tolist()
+        steps = []
+        for place in itertools.compress(range(len(tables)), self._changes[number][row]):
+            table = tables[place][row]
+            if work.colors[place] is Linear and table.shape[1] > 4:
+                table, weights = table[:, :4].copy(), table[:, 4:]
+                if weights.any():
+                    table[:, 3] += weights @ cv2.mean(self._picture(source, own, True), self._shown(source, own))[:3]
+            steps.append((-1 if work.colors[place] is Lookup else place, table))
+        return steps
 
 
-def region_of(warp: Warp) -> tf.Tensor:
-    return upright_box(warp.edges) if warp.upright else row_spans(warp.edges, warp.size)
-
-
-def _linear(matrix: np.ndarray) -> paint.Recolor | None:
-    return None if np.array_equal(matrix, Linear.neutral) else lambda area: cv2.transform(area, matrix, area)
-
-
-def _lookup(table: np.ndarray) -> paint.Recolor | None:
-    if np.array_equal(table, Lookup.neutral):
-        return None
-    entries = table[0] if (table == table[0]).all() else np.ascontiguousarray(table.T[None])
-    return lambda area: cv2.LUT(area, entries, area)
-
-
-_RECOLOR = {Linear: _linear, Lookup: _lookup}
+def _may_go_first(matrix: np.ndarray) -> bool:
+    return bool(stays_in_range(matrix).all())

@@ -1,36 +1,36 @@
-"""The fastest renderer: OpenCV, called from the graph. Its heavy calls release the GIL."""
+"""The renderer's calls into Python. OpenCV's heavy work releases the GIL."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
 import tensorflow as tf
 
 from feedline.config.settings import Pixels
-from feedline.render.color import Color, may_go_first
+from feedline.geometry.region import row_spans, upright_box
 from feedline.render.decode.cache import Cache
-from feedline.render.decode.png import pixels_at
-from feedline.render.decode.reader import Reader, decode_mask
+from feedline.render.decode.reader import Reader
 from feedline.render.decode.values import decode_png, decode_tiff, is_tiff
-from feedline.render.opencv import paint
-from feedline.render.opencv.buffers import new_buffer
-from feedline.render.opencv.jobs import RenderPlan
-from feedline.render.opencv.painter import Painter, region_of
-from feedline.render.renderer import MOST_CHANNELS, Rendered, Renderer, Warp
-from feedline.render.sampling import NEAREST_BIAS
-from feedline.tensors import in_python
+from feedline.render.job import Job, Node, Sheet
+from feedline.render.opencv import masks
+from feedline.render.opencv.batch import painted
+from feedline.render.renderer import MOST_CHANNELS, Renderer
+from feedline.render.warp import Warp, pixels_in
+from feedline.tensors import dimension, in_python
 
 
 class OpenCvRenderer(Renderer):
-    """`latest` is how many decoded images to hold for rows that share one, and `threads` how many render at once."""
+    """`latest` is how many decoded images to hold for rows that share one."""
 
-    def __init__(self, options: Pixels, windows: bool = True, latest: int = 0, threads: int = 1) -> None:
+    defers: ClassVar[bool] = True
+
+    def __init__(self, options: Pixels, windows: bool = True, latest: int = 0) -> None:
         super().__init__(options, windows)
-        self._cache, self._threads = Cache.of(options, latest), threads
+        self._cache = Cache.of(options, latest)
 
     def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
         reader = self._reader(channels)
@@ -39,23 +39,30 @@ class OpenCvRenderer(Renderer):
             pixels = reader.whole(source, key)
             return pixels.copy() if reader.cache else pixels  # TensorFlow may write into what it is given
 
-        return _call(run, [encoded, self._key(encoded)], [None, None, channels])
+        return _call(run, [encoded, tf.fingerprint(encoded[None]) if self._cache else 0], [None, None, channels])
 
-    def image(self, source: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]) -> Rendered:
-        fill, kinds = tuple(self.fill(channels).tolist()), tuple(map(type, colors))
-        painter = Painter(self._reader(channels), warp.to_source.form, warp.upright, warp.filter, fill, kinds)
-        inputs = [self._key(source), warp.to_source.matrix, warp.edges]
-        if colors:
-            early = may_go_first(colors)
-            inputs += [False if early is None else early, *(color.value for color in colors)]
-        pixels = _call(
-            lambda size, *values: painter(new_buffer(*size.tolist(), channels), *values),
-            [size := tf.stack(warp.size), source, *painter.prepare(warp.size, *inputs)],
-            [*warp.shape(), channels],
-        )
-        if tf.executing_eagerly():
-            return pixels, None
-        return pixels, RenderPlan(pixels, size, source, tuple(map(tf.convert_to_tensor, inputs)), painter)
+    def paint(self, job: Job) -> tf.Tensor:
+        root = (sheet := Sheet()).add(job)
+        return self.paint_batch(sheet.nodes, [[each[None] for each in own] for own in sheet.values], [root])[0][0]
+
+    def paint_frames(self, job: Job) -> tf.Tensor:
+        root = (sheet := Sheet()).add(job)
+        frames = sheet.values[0][0]
+        values = [
+            [each if each is frames else tf.repeat(each[None], dimension(frames, 0), 0) for each in own]
+            for own in sheet.values
+        ]
+        return self.paint_batch(sheet.nodes, values, [root])[0]
+
+    def paint_batch(
+        self,
+        nodes: Sequence[Node],
+        values: Sequence[Sequence[tf.Tensor]],
+        roots: Sequence[int],
+        threads: int = 1,
+        most: int | None = None,
+    ) -> list[tf.Tensor]:
+        return painted(nodes, values, roots, self._reader, self.fill, threads, most)
 
     def values(self, file: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
         def tiff() -> tf.Tensor:
@@ -76,43 +83,19 @@ class OpenCvRenderer(Renderer):
         return _call(run, [planes, points], [*points.shape[:2], channels])
 
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True, fill: int = 0) -> tf.Tensor:
-        def run(sources: Any, matrix: Any, region: Any, size: Any) -> np.ndarray:
-            rows = paint.moved(matrix.tolist(), -NEAREST_BIAS, -NEAREST_BIAS, 1, 1)
-            canvases, areas = new_buffer(len(sources), *size.tolist(), 1), paint.bands(region)
-            for canvas, source in zip(canvases, sources, strict=True):
-                mask = decode_mask(source) if isinstance(source, bytes) else source[..., None]
-                for left, top, right, bottom in areas:
-                    if left < right:
-                        paint.sample(area := canvas[top:bottom, left:right], mask, rows, left, top, cv2.INTER_NEAREST)
-                        if binary and isinstance(source, bytes):
-                            cv2.threshold(area, 1, 1, cv2.THRESH_TRUNC, area)
-                paint.fill(canvas, region, areas, (fill,))
-            return canvases[..., 0]
-
-        inputs = [sources, warp.to_source.matrix, region_of(warp), tf.stack(warp.size)]
-        return _call(run, inputs, [sources.shape[0], *warp.shape()])
+        if warp.upright:
+            region = tf.cast(tf.reshape(pixels_in(tf.reshape(upright_box(warp.edges), [2, 2])), [4]), tf.int32)
+        else:
+            region = row_spans(warp.edges, warp.size)
+        inputs = [sources, warp.to_source.matrix, region, tf.stack(warp.size)]
+        return _call(functools.partial(masks.warped_masks, binary, fill), inputs, [sources.shape[0], *warp.shape()])
 
     def masks_at(self, files: tf.Tensor, places: tf.Tensor, binary: bool) -> tf.Tensor:
-        def run(files: Any, places: np.ndarray) -> np.ndarray:
-            values = np.empty(places.shape, np.uint8)
-            for row, file, own in zip(values, files, places, strict=True):
-                row[:] = decode_mask(file).take(own) if (found := pixels_at(file, own)) is None else found
-            return np.minimum(values, 1) if binary else values
-
-        return _call(run, [files, places], list(places.shape))
-
-    def _key(self, source: tf.Tensor) -> Any:
-        return tf.fingerprint(source[None]) if self._cache and source.dtype == tf.string else 0
+        return _call(functools.partial(masks.masks_at, binary), [files, places], list(places.shape))
 
     def _reader(self, channels: int) -> Reader:
         background = self.background(channels)
-        return Reader(
-            channels,
-            None if background is None else tuple(background.tolist()),
-            self._cache,
-            self.windows,
-            self._threads,
-        )
+        return Reader(channels, None if background is None else tuple(background.tolist()), self._cache, self.windows)
 
 
 def use_one_thread() -> None:

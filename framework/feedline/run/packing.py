@@ -1,0 +1,71 @@
+"""An example as a list of tensors, so that it can leave the function that made it."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.example.example import Example
+
+_PLAIN = (type(None), int, float, str, bytes, type, enum.Enum, np.ndarray, np.generic, tf.DType, tf.TensorShape)
+
+
+class Opaque(Exception):
+    """A field holds an object in which tensors could hide, such as a function."""
+
+
+class Packing:
+    """`tensors` are those of a traced example whose values are not known while tracing."""
+
+    def __init__(self, example: Example) -> None:
+        self._example, found = example, []
+        self._changed(lambda tensor: found.append(tensor) or tensor)  # type: ignore[func-returns-value]
+        self._constants = list(map(tf.get_static_value, found))  # later steps may make shapes of them
+        self.tensors = [tensor for tensor, known in zip(found, self._constants, strict=True) if known is None]
+
+    def unpacked(self, tensors: Sequence[tf.Tensor]) -> Example:
+        """The example with these tensors in place of its own."""
+        given, constants = iter(tensors), iter(self._constants)
+        return self._changed(
+            lambda old: next(given) if (known := next(constants)) is None else tf.constant(known, old.dtype)
+        )
+
+    def _changed(self, change: Callable[[tf.Tensor], tf.Tensor]) -> Example:
+        example = self._example
+        parts = _mapped({"fields": example.fields, "views": example.views, "counts": example.counts}, change, {})
+        return replace(example, **parts)
+
+
+def _mapped(value: Any, change: Callable[[tf.Tensor], tf.Tensor], seen: dict[int, Any]) -> Any:
+    """The value with each tensor in it changed. What was one object stays one, since `Example.when` relies on that."""
+    if isinstance(value, _PLAIN):
+        return value
+    if id(value) not in seen:
+        seen[id(value)] = change(value) if isinstance(value, tf.Tensor) else _rebuilt(value, change, seen)
+    return seen[id(value)]
+
+
+def _rebuilt(value: Any, change: Callable[[tf.Tensor], tf.Tensor], seen: dict[int, Any]) -> Any:
+    old: dict[Any, Any]
+    if type(value) in (tuple, list):
+        old = dict(enumerate(value))
+    elif type(value) is dict:
+        old = value
+    elif dataclasses.is_dataclass(value) and hasattr(value, "__dict__") and not isinstance(value, type):
+        old = vars(value)
+    else:
+        raise Opaque
+    new = {key: _mapped(item, change, seen) for key, item in old.items()}
+    if all(new[key] is item for key, item in old.items()):
+        return value
+    if not dataclasses.is_dataclass(value):
+        return new if old is value else type(value)(new.values())
+    vars(result := copy.copy(value)).update(new)
+    return result
