@@ -42,7 +42,7 @@ def scene(level, boxes, crowds=(), partner=None):
     for mask, (left, top, right, bottom) in zip(masks, boxes, strict=True):
         mask[top:bottom, left:right] = 1
     return example(
-        row={"partner": lambda rng, gate: partner},
+        row={"partner": lambda *_: partner},
         image=feedline.Image(np.full((60, 90, 3), level, np.uint8)),
         masks=feedline.Masks(masks),
         boxes=feedline.Boxes(np.float32(boxes).reshape(-1, 4)),

@@ -47,7 +47,7 @@ def marked(renderer="opencv", x=52, y=44, row=None):
 @pytest.mark.parametrize("steps", STEPS, ids=lambda steps: next(iter(steps)))
 def test_a_marker_stays_under_its_box_mask_and_keypoint(renderer, steps):
     for seed in range(4):
-        start = marked(renderer, row={"partner": lambda rng, gate: marked(renderer, 70, 30)})
+        start = marked(renderer, row={"partner": lambda *_: marked(renderer, 70, 30)})
         end = changed(start, steps, seed).settle().render()
         red, masks = end["image"].numpy()[..., 0] > 127, end["masks"].numpy() > 0
         assert len(masks) == {"mosaic": 4, "self_concat": 2}.get(next(iter(steps)), 1)

@@ -33,7 +33,7 @@ def test_soft_labels_are_each_pictures_share(kind):
     step = kind(
         class_counts={"classes": 3}, **({"size": (40, 60), "scale": (1, 1)} if kind is Mosaic else {"alpha": 2})
     )
-    start = plain(0, 1, partner=lambda rng, gate: plain(200, 3))
+    start = plain(0, 1, partner=lambda *_: plain(200, 3))
     for seed in range(3):
         end = step.apply(start, feedline.Rng(seed))
         share = end["image"].numpy().mean() / 200
@@ -50,7 +50,7 @@ def tagged(level, **more):
     fields = {"y": np.float32([level == 0, level != 0]), "masks": feedline.Masks(mask), "id": feedline.Text(str(level))}
     number = feedline.Field(level, bookkeeping=True)
     start = example(image=feedline.Image(np.full((40, 60, 3), level, np.uint8))).set(**fields, number=number, **more)
-    return replace(start, row=replace(start.row, partner=lambda rng, gate: tagged(200, **more)))
+    return replace(start, row=replace(start.row, partner=lambda *_: tagged(200, **more)))
 
 
 def left_third(planes):
@@ -117,7 +117,7 @@ def test_cutmix_clears_what_lies_under_the_patch():
         labels = {"masks": feedline.Masks(np.ones((1, 40, 60), np.uint8)), "points": feedline.Keypoints(grid)}
         return plain(level, 1, **row).without("classes").set(boxes=feedline.Boxes([[0.0, 0, 60, 40]]), **labels)
 
-    end = applied(whole(0, partner=lambda rng, gate: whole(200)), {"cutmix": {"min_visible": 0, "alpha": 5}})
+    end = applied(whole(0, partner=lambda *_: whole(200)), {"cutmix": {"min_visible": 0, "alpha": 5}})
     patch = end["image"].numpy()[..., 0] > 0
     np.testing.assert_array_equal(end["masks"], [~patch, patch])
     np.testing.assert_array_equal(end["points"].numpy()[..., 2].reshape(2, 40, 60) > 0, [~patch, patch])

@@ -1,5 +1,6 @@
 """The presets, the table of the Object Detection API's options, and a long chain that touches pixels once."""
 
+import functools
 import re
 from collections import Counter
 from pathlib import Path
@@ -14,7 +15,6 @@ from omegaconf import OmegaConf
 import feedline
 from feedline.pipeline import plan_of
 from feedline.plan.rows import row_key
-from feedline.render.opencv.painter import Painter
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import RowGraph
 from support import changed, example, numbered, rows, small, smooth_image, write_records
@@ -35,24 +35,26 @@ def files(tmp_path_factory):
     return write_records(tmp_path_factory.mktemp("recipes") / "records", numbered(4))
 
 
+def counted(calls, name, function, *given):
+    calls[name] += 1
+    return function(*given)
+
+
 def test_five_geometric_and_four_colour_steps_decode_warp_and_recolour_once(files, monkeypatch):
     pipe, calls = small(files, *LONG_CHAIN, "threads=1"), Counter()
-    decode, paint = cv2.imdecode, Painter.__call__
-    monkeypatch.setattr(cv2, "imdecode", lambda *given: calls.update(["decode"]) or decode(*given))
-    monkeypatch.setattr(
-        Painter, "__call__", lambda *given: calls.update(warp=1, colour=len(given[0].colors)) or paint(*given)
-    )
+    for name in "imdecode", "warpAffine", "transform":
+        monkeypatch.setattr(cv2, name, functools.partial(counted, calls, name, getattr(cv2, name)))
     (dataset,) = plan_of(pipe).datasets
     assert len(dataset.steps) == 9
     for row in range(4):
         RowProgram(dataset).outputs(row_key(row))
-    assert calls == {"decode": 4, "warp": 4, "colour": 4}
+    assert calls == {"imdecode": 4, "warpAffine": 4, "transform": 4}
 
 
 @pytest.mark.parametrize(("renderer", "pixel_ops"), [("opencv", {"PyFuncStateless": 1}), ("graph", {"DecodeJpeg": 1})])
 def test_the_long_chain_is_traced_with_one_render(files, renderer, pixel_ops):
     (dataset,) = plan_of(small(files, *LONG_CHAIN, f"renderer={renderer}")).datasets
-    graph = RowGraph(dataset, lambda program, key: program.outputs(key)[1], defer=False).function.graph.as_graph_def()
+    graph = RowGraph(dataset, lambda program, key: program.outputs(key)[1], defer=False).function.concrete.graph.as_graph_def()
     ops = Counter(node.op for body in (graph.node, *(f.node_def for f in graph.library.function)) for node in body)
     assert {name: ops[name] for name in pixel_ops} == pixel_ops
 

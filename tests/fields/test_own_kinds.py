@@ -47,7 +47,7 @@ def with_partner(field):
         )
 
     own = one(50)
-    return replace(own, row=replace(own.row, partner=lambda rng, gate: one(200)))
+    return replace(own, row=replace(own.row, partner=lambda *_: one(200)))
 
 
 def test_a_registered_kind_is_declared_by_name_with_checked_options(own_registry):

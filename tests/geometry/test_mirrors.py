@@ -53,10 +53,9 @@ def test_two_mirrors_are_a_turn():
 
 
 def test_a_call_of_mirror_never_swaps_the_sides_back():
-    for flip in lambda each: each.warp(FLIP).mirror(), lambda each: each.mirror().warp(FLIP):
-        with pytest.raises(feedline.PluginError, match=r"`example.mirror\(\)`.*Delete the call"):
-            flip(start())
-        assert flip(start(pairs=()))["keypoints"][0, :, 0].numpy().tolist() == [30, 10, 20]
+    assert start().warp(FLIP).mirror()["keypoints"].numpy().tolist() == MIRRORED
+    with pytest.raises(feedline.PluginError, match=r"`example.mirror\(\)`.*Delete the call"):
+        start().mirror()
 
 
 def test_parts_whose_sides_are_not_stated_stop_only_a_warp_that_mirrors():

@@ -93,7 +93,7 @@ def test_pasted_objects_bring_their_points_and_avoid_others():
     free, blocked, empty = [10, 0, 0, 4, 2, 2, 0.5], [0, 10, 0, 4, 2, 2, 0], [40, 0, 0, 4, 2, 2, 0]
     other = cloud([[10, 0.1, 0], [10, 0.2, 0], [0, 10, 0], [0, 10.1, 0], [20, 0, 0]], [free, blocked, empty], [2, 3, 3])
     own = [0, 11, 0, 4, 2, 2, 1]
-    example = cloud([[10, 0, 0.5], [0, 11, 0]], [own], row={"partner": lambda rng, gate: other})
+    example = cloud([[10, 0, 0.5], [0, 11, 0]], [own], row={"partner": lambda *_: other})
     result = run(PasteObjects(frames=2, min_points=2), example)
     np.testing.assert_allclose(result["bboxes_3d"], [own, free])
     np.testing.assert_allclose(result["points_xyz"], [[10, 0.1, 0], [10, 0.2, 0], [0, 11, 0]])
