@@ -54,7 +54,9 @@ def test_five_geometric_and_four_colour_steps_decode_warp_and_recolour_once(file
 @pytest.mark.parametrize(("renderer", "pixel_ops"), [("opencv", {"PyFuncStateless": 1}), ("graph", {"DecodeJpeg": 1})])
 def test_the_long_chain_is_traced_with_one_render(files, renderer, pixel_ops):
     (dataset,) = plan_of(small(files, *LONG_CHAIN, f"renderer={renderer}")).datasets
-    graph = RowGraph(dataset, lambda program, key: program.outputs(key)[1], defer=False).function.concrete.graph.as_graph_def()
+    graph = RowGraph(
+        dataset, lambda program, key: program.outputs(key)[1], defer=False
+    ).function.concrete.graph.as_graph_def()
     ops = Counter(node.op for body in (graph.node, *(f.node_def for f in graph.library.function)) for node in body)
     assert {name: ops[name] for name in pixel_ops} == pixel_ops
 

@@ -70,14 +70,13 @@ def counted_shares(join: Join, sources: Sequence[Example]) -> list[tf.Tensor]:
 def row_labels(sources: Sequence[Example], axis: str, shares: Shares | None) -> dict[str, Field]:
     """The labels that neither lie on a picture nor on the joined axis, blended by the shares."""
     first, labels = sources[0], dict[str, Field]()
-    if len(sources) == 1:  # a picture beside itself
-        return labels
     # What is said of a keypoint goes with that keypoint.
     settled = {axis, *(found.parts_axis for found in first.find(Planar).values())}
     shares = shares and functools.cache(shares)
     for name, found in first.fields.items():
         stays = found.role == "feature" or found.bookkeeping or found.value.dtype == tf.string
-        if stays or isinstance(found, Planar) or settled & set(found.axes):
+        alike = all(source.fields[name] is found for source in sources)  # as where a picture is shown twice
+        if stays or alike or isinstance(found, Planar) or settled & set(found.axes):
             continue
         with naming_refusals(name, found):
             if shares is None:

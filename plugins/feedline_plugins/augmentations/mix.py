@@ -157,7 +157,7 @@ class SelfConcat(feedline.Augmentation):
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         (height, width), axis = example.size, int(self.direction == "horizontal")
         size, corner = ((height, 2 * width), (0, width)) if axis else ((2 * height, width), (height, 0))
-        return example.collage([replace(example, counts={})], tf.stack([(0, 0), corner]), size, lambda: [1.0, 0.0])
+        return example.collage([replace(example, counts={})], tf.stack([(0, 0), corner]), size)
 
 
 def _keep_visible(example: feedline.Example, least: float) -> feedline.Example:

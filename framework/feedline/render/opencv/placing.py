@@ -100,7 +100,7 @@ def _place(
     exact = tf.cast(matrices, tf.float64)
     origin = moved(exact, tf.cast(start, tf.float64) + 0.5)
     plane, depth = tf.split(tf.concat([exact[..., :2], origin[..., None]], -1), [2, 1], 1)
-    corner = tf.cast(cells[:, 0, :, None], tf.float64) + 0.5
+    corner = tf.cast(tf.unstack(cells, 2, 1)[0], tf.float64)[..., None] + 0.5
     to_window = tf.concat([plane / tf.cast(blocks, tf.float64)[..., None] - corner * depth, depth], 1)
     to_window /= tf.where(tilted[:, None, None], np.float64(1), depth[..., 2:])
 

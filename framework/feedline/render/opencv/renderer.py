@@ -43,13 +43,14 @@ class OpenCvRenderer(Renderer):
 
     def paint(self, job: Job) -> tf.Tensor:
         root = (sheet := Sheet()).add(job)
-        return self.paint_batch(sheet.nodes, [[each[None] for each in own] for own in sheet.values], [root])[0][0]
+        values = [[tf.expand_dims(each, 0) for each in own] for own in sheet.values]
+        return self.paint_batch(sheet.nodes, values, [root])[0][0]
 
     def paint_frames(self, job: Job) -> tf.Tensor:
         root = (sheet := Sheet()).add(job)
         frames = sheet.values[0][0]
         values = [
-            [each if each is frames else tf.repeat(each[None], dimension(frames, 0), 0) for each in own]
+            [each if each is frames else tf.repeat(tf.expand_dims(each, 0), dimension(frames, 0), 0) for each in own]
             for own in sheet.values
         ]
         return self.paint_batch(sheet.nodes, values, [root])[0]
