@@ -69,13 +69,18 @@ def eagerly_on_cpu() -> Iterator[None]:
         yield
 
 
-def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Graphs share one trace of the function for each kind of arguments. Eager calls run it as it is.
+def as_call(function: Callable[..., Any], specs: Any = None) -> Any:
+    """A `tf.function` that stays a call, so TensorFlow sets it up once and only if it runs.
 
-    It stays a call, so TensorFlow sets it up once and only if it runs. Inlined into a branch that is not taken, each
-    of its ops would still be visited for each row.
+    Inlined into a branch that is not taken, each of its ops would still be visited for each row. Inlined into a
+    dataset's function, each would be looked up again for each batch.
     """
-    traced = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+    return tf.function(function, specs, autograph=False, experimental_attributes={"_noinline": True})
+
+
+def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Graphs share one trace of the function, `as_call`, for each kind of arguments. Eager calls run it as it is."""
+    traced = as_call(function)
     return functools.wraps(function)(lambda *values: (function if tf.executing_eagerly() else traced)(*values))
 
 

@@ -55,7 +55,7 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
                 "features": {name: each if each.shape.is_fully_defined() else token_of(each) for name, each in made}
             }
 
-        sampler = Sampler(replace(plan, allows_siblings=plan.has_siblings and bool(dataset.steps)))
+        sampler = Sampler(replace(plan, allows_siblings=plan.has_siblings and bool(dataset.steps), vectorize=True))
         graph = RowGraph(dataset, row, siblings=plan.has_siblings and bool(dataset.steps))
         return passes.Pass(graph).over(sampler.steps(0, 0), settings.batch_size, sampler.most_members(0))
 

@@ -63,11 +63,8 @@ class DatasetPlan:
         spec = dict.fromkeys(("row", "epoch", "visit", "group"), tf.TensorSpec([], tf.int64))
         if siblings:
             spec |= {"slot": tf.TensorSpec([], tf.int64), "siblings": tf.TensorSpec([FAMILY, 3], tf.int64)}
-        if made:
-            return spec | {"made": tf.TensorSpec([None], tf.variant)}
-        return spec | (
-            {"serialized": tf.TensorSpec([], tf.string)} if self.index.streams or not self.index.has_ops else {}
-        )
+        carried = not made and (self.index.streams or not self.index.has_ops)
+        return spec | ({"serialized": tf.TensorSpec([], tf.string)} if carried else {})
 
     def format_only(self) -> DatasetPlan:
         return replace(self, steps={}, padding=None, targets={})

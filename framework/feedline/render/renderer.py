@@ -58,7 +58,8 @@ class Renderer(ABC):
     ) -> list[tf.Tensor]:
         """If it `defers`: [rows, h, w, channels] for each of the nodes `roots`, which are warps.
 
-        `values` are stacked over each node's rows. Where their number is not known while tracing, it is at most `most`.
+        `values` are stacked over each node's rows. `most` is a limit to their number. Without it, the renderer takes
+        the most careful way.
         """
         raise NotImplementedError
 

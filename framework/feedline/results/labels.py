@@ -40,7 +40,7 @@ class RecordLabels:
         part = int(dataset.rows.parts["format"][row]) if "format" in dataset.rows.parts else 0
         if self._last[0] != (record, part):
             try:
-                labels = {name: value.numpy() for name, value in self._graph(key, self._table).items()}
+                labels = {name: value.numpy() for name, value in self._graph.function.for_row(key, self._table).items()}
             except tf.errors.OpError:
                 raise RowProgram(dataset).diagnose(key, _labels) from None
             self._last = (record, part), {**labels, "record": record + dataset.first_record, "part": part}

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from feedline.plan.plan import Plan
@@ -54,7 +55,7 @@ class _Batcher(Guard):
         tables = functools.cache(functools.partial(Table.of, embedded=plan.portable))
         self._tables = [tables(group.dataset.rows) for group in plan.groups]
         self.reads_batches = any(graph.reads_batches for graph in graphs)
-        self.stages = [functools.partial(self._stage, number) for number in range(len(graphs[0].stages))]
+        self.stages = len(graphs[0].functions) - 1
 
     def read_batch(self, keys: RowKey) -> RowKey:
         if len(self._graphs) == 1:
@@ -66,11 +67,23 @@ class _Batcher(Guard):
                 serialized = tf.where(own, graph.read(tf.where(own, keys["row"], -1), self._tables[group]), serialized)
         return {**keys, "serialized": serialized}
 
-    def make(self, key: RowKey) -> Outputs:
-        return self._by_group(self._row, key)
+    def for_row(self, stage: int, key: RowKey, made: Any) -> Any:
+        def row(group: int, key: RowKey) -> Any:
+            graph = self._graphs[group]
+            row = graph.functions[stage].for_row(key, self._tables[group], made)
+            if stage == self.stages and graph.count_names != self._counts:
+                counts = dict(zip(graph.count_names, tf.unstack(row["counts"]), strict=True))
+                row["counts"] = tf.convert_to_tensor([counts.get(name, 0) for name in self._counts], tf.int32)
+            return row
 
-    def complete(self, batch: Outputs, threads: int, most: int) -> Outputs:
-        return self._graphs[0].complete(batch, threads, most, self._graphs[1:])
+        return self._by_group(row, key)
+
+    def for_batch(self, stage: int, rows: Any, made: Any) -> Outputs:
+        return self._graphs[0].functions[stage].for_batch(rows, self._tables[0], made)
+
+    def complete(self, batch: Outputs, keys: RowKey, threads: int, most: int | None) -> Outputs:
+        sound = {"bad": -np.ones(keys["row"].shape, np.int64), "fault": tf.fill(keys["row"].shape, "")}
+        return self._graphs[0].complete(batch, threads, most, self._graphs[1:]) | sound
 
     def filler(self, key: RowKey) -> Outputs:
         def zeros(group: int, _: RowKey) -> Outputs:
@@ -104,18 +117,6 @@ class _Batcher(Guard):
     def _by_group(self, function: Callable[[int, RowKey], Any], key: RowKey) -> Any:
         branches = [functools.partial(function, group, key) for group in range(len(self._groups))]
         return branches[0]() if len(branches) == 1 else tf.switch_case(tf.cast(key["group"], tf.int32), branches)
-
-    def _stage(self, number: int, key: RowKey) -> Outputs:
-        return self._by_group(
-            lambda group, _: self._graphs[group].stages[number].function(key, self._tables[group]), key
-        )
-
-    def _row(self, group: int, key: RowKey) -> Outputs:
-        row, own = self._graphs[group](key, self._tables[group]), self._graphs[group].count_names
-        if own != self._counts:
-            counts = dict(zip(own, tf.unstack(row["counts"]), strict=True))
-            row["counts"] = tf.convert_to_tensor([counts.get(name, 0) for name in self._counts], tf.int32)
-        return {**row, "bad": tf.constant(-1, tf.int64), "fault": ""}
 
     def _substitutes(self, failed: RowKey, keys: RowKey) -> Dataset:
         def drawn(group: int, key: RowKey) -> tf.Tensor:

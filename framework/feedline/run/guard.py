@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,20 +36,24 @@ class Guard(ABC):
 
     reads_batches: bool
     """Whether `read_batch` has anything to do."""
-    stages: Sequence[Callable[[RowKey], Outputs]]
-    """What runs for all members of the rows' families before `make`. See `run/stage.py`."""
+    stages: int
+    """How many functions run for all members of the rows' families, before the last one runs for the rows."""
 
     @abstractmethod
     def read_batch(self, keys: RowKey) -> RowKey:
         """A batch's keys, carrying the records that are read in Python."""
 
     @abstractmethod
-    def make(self, key: RowKey) -> Outputs:
-        """A row, whose pictures may still wait for `complete`."""
+    def for_row(self, stage: int, key: RowKey, made: Any) -> Any:
+        """As `RowFunction.for_row`, of one of the functions."""
 
     @abstractmethod
-    def complete(self, batch: Outputs, threads: int, most: int) -> Outputs:
-        """A batch of such rows with its pictures rendered, on so many threads. Its stages ran for `most` rows."""
+    def for_batch(self, stage: int, rows: Any, made: Any) -> Outputs:
+        """As `RowFunction.for_batch`."""
+
+    @abstractmethod
+    def complete(self, batch: Outputs, keys: RowKey, threads: int, most: int | None) -> Outputs:
+        """The last function's batch with its pictures, as `RowGraph.complete`."""
 
     @abstractmethod
     def filler(self, key: RowKey) -> Outputs:
@@ -103,12 +107,12 @@ class Guard(ABC):
         return self._attempt(key)
 
     def _single(self, key: RowKey) -> Dataset:
-        batch = self._whole({name: value[None] for name, value in key.items()}, 1, FAMILY)
+        batch = self._whole({name: value[None] for name, value in key.items()}, 1, None)
         # `unbatch` crashes TensorFlow 2.15 on an empty tensor.
         return batch.map(lambda rows: tf.nest.map_structure(lambda tensor: tensor[0], rows))
 
     def _with_sound_siblings(self, key: RowKey) -> Dataset:
-        """The key, with another member of its family in the place of each that cannot be made when mixed with itself."""
+        """The key, with another sibling in the place of each that cannot be made when it is mixed with itself."""
 
         def if_sound(slot: tf.Tensor) -> Dataset:
             alone = regrouped(sibling(key, slot), tf.fill([FAMILY], slot))
@@ -122,30 +126,32 @@ class Guard(ABC):
         sound = Dataset.range(FAMILY).flat_map(if_sound).concatenate(Dataset.from_tensors(key["slot"]))
         return sound.batch(FAMILY + 1).map(mended)
 
-    def _whole(self, keys: RowKey, threads: int, most: int) -> Dataset:
+    def _whole(self, keys: RowKey, threads: int, most: int | None) -> Dataset:
         """The batch of these keys, or nothing if any of it fails."""
-        size, parallel = keys["row"].shape[0], threads if threads > 1 else None
+        size = keys["row"].shape[0]
+        members, own = families(keys) if self.stages else (keys, keys)
 
-        def run(work: Callable[[RowKey], Outputs], keys: RowKey, count: Any, before: Outputs | None = None) -> Dataset:
-            """The stacked results of some work, with the values of the stages before it in front of its own."""
-            if before is None:
-                return self._read(keys).map(work, parallel).batch(count, drop_remainder=True)
-            each = Dataset.from_tensor_slices({name: value for name, value in keys.items() if name != "serialized"})
-            made = each.map(lambda key: work({**key, "made": before["made"]}), parallel).batch(
-                count, drop_remainder=True
-            )
-            return made.map(lambda batch: {**batch, "values": (*before["values"], *batch.get("values", ()))})
+        def run(stage: int, before: Outputs) -> Dataset:
+            last = stage == self.stages
+            count = size if last or most == size else tf.size(members["row"], tf.int64)
 
-        if self.stages:
-            members, own = families(keys)
-            count = size if most == size else tf.size(members["row"], tf.int64)
-            batches = run(self.stages[0], members, count)
-            for stage in self.stages[1:]:
-                batches = batches.flat_map(functools.partial(run, stage, members, count))
-            batches = batches.flat_map(functools.partial(run, self.make, own, size))
-        else:
-            batches = run(self.make, keys, size)
-        return batches.map(lambda batch: self.complete(batch, threads, most)).ignore_errors()
+            def stacked(rows: Any) -> Outputs:
+                batch = dict(self.for_batch(stage, rows, before["made"]))
+                for each in tf.nest.flatten({**batch, "made": ()}) if isinstance(count, int) else ():
+                    each.set_shape([count, *each.shape[1:]])
+                batch["values"] = *before["values"], *batch.get("values", ())
+                return self.complete(batch, keys, threads, most) if last else batch
+
+            given = own if last else members
+            unread = {name: value for name, value in given.items() if name != "serialized"}
+            each = Dataset.from_tensor_slices(unread) if stage else self._read(given)
+            rows = each.map(lambda key: (self.for_row(stage, key, before["made"]),), threads if threads > 1 else None)
+            return rows.batch(count, drop_remainder=True).map(stacked)
+
+        batches = run(0, {"made": (), "values": ()})
+        for stage in range(self.stages):
+            batches = batches.flat_map(functools.partial(run, stage + 1))
+        return batches.ignore_errors()
 
     def _read(self, keys: RowKey) -> Dataset:
         if self.reads_batches:  # in a dataset of its own, since `interleave` makes each batch's dataset under a lock

@@ -33,7 +33,7 @@ class Pass(Guard):
     def __init__(self, graph: RowGraph, table: Table | None = None) -> None:
         self._graph, self._table = graph, table or Table.of(graph.dataset.rows)
         self.reads_batches = graph.reads_batches
-        self.stages = [functools.partial(stage.function, table=self._table) for stage in graph.stages]
+        self.stages = len(graph.functions) - 1
 
     @tf.autograph.experimental.do_not_convert
     def over(self, steps: Dataset, size: int, most: int | None = None) -> Dataset:
@@ -63,11 +63,14 @@ class Pass(Guard):
     def read_batch(self, keys: RowKey) -> RowKey:
         return {**keys, "serialized": self._graph.read(keys["row"], self._table)}
 
-    def make(self, key: RowKey) -> Outputs:
-        return {**self._graph(key, self._table), "row": key["row"], "made": True}
+    def for_row(self, stage: int, key: RowKey, made: Any) -> Any:
+        return self._graph.functions[stage].for_row(key, self._table, made)
 
-    def complete(self, batch: Outputs, threads: int, most: int) -> Outputs:
-        return self._graph.complete(batch, threads, most)
+    def for_batch(self, stage: int, rows: Any, made: Any) -> Outputs:
+        return self._graph.functions[stage].for_batch(rows, self._table, made)
+
+    def complete(self, batch: Outputs, keys: RowKey, threads: int, most: int | None) -> Outputs:
+        return {**self._graph.complete(batch, threads, most), "row": keys["row"], "made": keys["row"] >= 0}
 
     def filler(self, key: RowKey) -> Outputs:
         return {**zeros_of(self._graph.spec), "row": key["row"], "made": False}

@@ -40,11 +40,15 @@ class RowProgram:
     """Makes a dataset's rows, eagerly or in a graph. Every row anywhere is made here.
 
     In a graph it is given that graph's table. Run eagerly, it raises a fault as a RecordError that names the record.
-    With an `earlier` stage it goes on from what that has made. With `defer`, pictures may wait for their batch.
+    With an `earlier` stage and what that has made, it goes on from there. With `defer`, pictures may wait for their batch.
     """
 
     def __init__(
-        self, dataset: DatasetPlan, table: Table | None = None, earlier: Stage | None = None, defer: bool = False
+        self,
+        dataset: DatasetPlan,
+        table: Table | None = None,
+        earlier: tuple[Stage, Any] | None = None,
+        defer: bool = False,
     ) -> None:
         self.dataset, self._settings, self._table = dataset, dataset.settings, table
         self._earlier, self._defer = earlier, defer
@@ -55,6 +59,8 @@ class RowProgram:
         """The generator of each partner that it has drawn, as it was before the draw."""
         self.checks_after_format = False
         """Whether a plugin other than the format has traced a `feedline.check`."""
+        self.short_axes = True
+        """Whether only the number of instances varies in its examples. Points and samples are many more."""
         self._partners: list[RowKey] = []
 
     def record(self, key: RowKey) -> Record:
@@ -182,8 +188,9 @@ class RowProgram:
         entry, row, names = self._entry(key), self._row(key), list(steps)
         mixes = [number for number, step in enumerate(steps.values()) if _draws_from_all_rows(step, key)]
         with self._naming(key):
-            if self._earlier and "made" in key:
-                done, example = dict(self._earlier.steps), self._adopted(self._earlier.made(key, key["slot"]), key)
+            if self._earlier and "siblings" in key:
+                stage, made = self._earlier
+                done, example = dict(stage.steps), self._adopted(stage.member(made, key["slot"]), key)
             elif mixes and self._table and rng.enabled and not watch:  # up to the last mix, it is made like a partner
                 done = {name: steps[name] for name in names[: mixes[-1]]}
                 example = self._by_shared_trace(key, rng, done, gate)
@@ -191,6 +198,7 @@ class RowProgram:
                 done = {}
                 with noting_checks():  # so that a partner's do not count as those of the step that draws it
                     example = self._parsed(self._record(key, entry, rng), row, gate)
+            self.short_axes &= all(axis == "instances" or not _varies(example, axis) for axis in example.axes)
             if watch:
                 watch("format", example, rng)
             for name in names[len(done) :]:
@@ -287,8 +295,9 @@ class RowProgram:
             yield tf.gather(order, turn and turn % tf.where(count > 0, count, FAMILY))
 
     def _sibling(self, key: RowKey, slot: tf.Tensor, steps: Mapping[str, Augmentation], gate: Any) -> Example:
-        if self._earlier and "made" in key:
-            return self._adopted(self._earlier.made(key, key["slot"] // FAMILY * FAMILY + slot), key, gate)
+        if self._earlier:
+            stage, made = self._earlier
+            return self._adopted(stage.member(made, key["slot"] // FAMILY * FAMILY + slot), key, gate)
         if self.dataset.index.streams and self._table:
             raise ConfigError("mixes fields that hold functions, which needs random access. Set `data.read=random`.")
         self._partners.append(partner := sibling(key, slot if gate is None else tf.where(gate, slot, key["slot"])))
@@ -320,6 +329,12 @@ class RowProgram:
 
 def _draws_from_all_rows(step: Augmentation, key: RowKey) -> bool:
     return step.examples_per_row() > 1 and not (step.wants_siblings() and "siblings" in key)
+
+
+def _varies(example: Example, axis: str) -> bool:
+    return any(
+        found.value.shape[found.axes.index(axis)] is None for found in example.fields.values() if axis in found.axes
+    )
 
 
 def _check_axes(example: Example, limit: int) -> None:

@@ -15,14 +15,14 @@ from feedline.render.job import Sheet
 from feedline.run.guard import Outputs
 from feedline.run.program import RowProgram
 from feedline.run.row_function import RowFunction
-from feedline.run.stage import stages_of
+from feedline.run.stage import specs_after, stages_of
 from feedline.sources.ops import read_many
-from feedline.tensors import specs_of
+from feedline.tensors import as_call, specs_of
 
 
 class RowGraph:
     """With `defer`, the pictures that the work leaves in `program.jobs` wait for `complete`. With `siblings`, it takes
-    keys that have those."""
+    keys that have those. With `vectorize`, its `functions` leave to the batch what they can."""
 
     def __init__(
         self,
@@ -30,31 +30,31 @@ class RowGraph:
         work: Callable[[RowProgram, RowKey], Outputs],
         defer: bool = True,
         siblings: bool = False,
+        vectorize: bool = False,
     ) -> None:
         self.dataset, defer = dataset, defer and dataset.renderer.defers
-        self.stages = stages_of(dataset, defer) if siblings else []
-        last = self.stages[-1] if self.stages else None
+        stages = stages_of(dataset, defer, vectorize) if siblings else []
+        last = stages[-1] if stages else None
 
-        def row(key: RowKey, table: Table) -> Outputs:
-            program, sheet = RowProgram(dataset, table, last, defer), Sheet(last.nodes if last else ())
-            outputs = work(program, key)
+        def row(key: RowKey, table: Table, made: Any) -> Outputs:
+            program = RowProgram(dataset, table, last and (last, made), defer)
+            outputs, sheet = work(program, key), Sheet(last.nodes if last else ())
             self.spec: Outputs = specs_of(outputs)
-            self.nodes, self._roots = sheet.nodes, {}
+            self._nodes, self._roots, self._short = sheet.nodes, {}, program.short_axes
             for side in [side for side in ("features", "labels") if side in outputs and program.jobs]:
                 for name in [name for name, value in outputs[side].items() if value.ref() in program.jobs]:
                     self._roots[side, name] = sheet.add(program.jobs[outputs[side].pop(name).ref()])
             return outputs | ({"values": (*sheet.values,)} if self._roots else {})
 
-        self.function = RowFunction(dataset.key_spec(siblings, bool(last)), dataset, row)
-
-    def __call__(self, key: RowKey, table: Table) -> Outputs:
-        return self.function(key, table)
+        self.function = RowFunction(dataset, dataset.key_spec(siblings, bool(last)), specs_after(last), row)
+        if vectorize:
+            self.function.vectorize(self._short)
+        self.functions = [*(stage.function for stage in stages), self.function]
 
     @property
     def jobs(self) -> object:
         """Graphs for which this is equal can share a batch's call of the renderer."""
-        outputs = [each.function.concrete.structured_outputs.get("values") for each in (*self.stages, self)]
-        return self.nodes, self._roots, specs_of([each or () for each in outputs])
+        return self._nodes, self._roots, [each.batch_specs.get("values") for each in self.functions]
 
     @property
     def reads_batches(self) -> bool:
@@ -64,14 +64,15 @@ class RowGraph:
         """The records of a vector of rows, in one call. A row of -1 gives UNREAD."""
         return read_many(self.dataset.index, tf.where(rows >= 0, table.entry(tf.maximum(rows, 0)).record, -1))
 
-    def complete(self, batch: Outputs, threads: int, most: int, others: Sequence[RowGraph] = ()) -> Outputs:
+    def complete(self, batch: Outputs, threads: int, most: int | None, others: Sequence[RowGraph] = ()) -> Outputs:
         """The batch with its pictures. Its rows may also be those of `others`, which have the same `jobs`.
 
         Its `values` are those of all stages, which ran for `most` rows at most, and then its own.
         """
         values = (batch := dict(batch)).pop("values", ())
         if self._roots:
-            painted = self.dataset.renderer.paint_batch(self.nodes, values, [*self._roots.values()], threads, most)
+            paint, roots = self.dataset.renderer.paint_batch, list(self._roots.values())
+            painted = as_call(lambda values: paint(self._nodes, values, roots, threads, most))(values)
             for (side, name), pictures in zip(self._roots, painted, strict=True):
                 spec = self.spec[side][name].most_specific_common_supertype([each.spec[side][name] for each in others])
                 batch[side] = {**batch.get(side, {}), name: tf.ensure_shape(pictures, [None, *spec.shape])}
@@ -81,9 +82,9 @@ class RowGraph:
 class BatchRowGraph(RowGraph):
     """A row of the pipeline's batches: `features`, `labels`, and `counts` in the order of `count_names`."""
 
-    def __init__(self, dataset: DatasetPlan, defer: bool, siblings: bool) -> None:
-        self._options = defer, siblings
-        super().__init__(dataset, self._row, defer, siblings)
+    def __init__(self, dataset: DatasetPlan, *options: bool) -> None:
+        self._options = options
+        super().__init__(dataset, self._row, *options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BatchRowGraph, (self.dataset, *self._options)
@@ -97,8 +98,11 @@ class BatchRowGraph(RowGraph):
 
 
 def batch_row_graphs(plan: Plan) -> list[BatchRowGraph]:
-    """The graphs of a mix or of buckets. Their rows must look alike, so either all defer the same jobs or none."""
-    graphs = [BatchRowGraph(group.dataset, True, plan.has_siblings) for group in plan.groups]
+    """The graphs of a mix or of buckets. Their rows must look alike, so either all defer the same jobs or none.
+
+    A batch's rows may come from several of them, so only a graph that is alone is vectorized.
+    """
+    graphs = [BatchRowGraph(group.dataset, True, plan.has_siblings, len(plan.groups) == 1) for group in plan.groups]
     if all(graph.jobs == graphs[0].jobs for graph in graphs):
         return graphs
     return [BatchRowGraph(group.dataset, False, plan.has_siblings) for group in plan.groups]

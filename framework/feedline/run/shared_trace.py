@@ -17,7 +17,7 @@ import tensorflow as tf
 from feedline.example.example import Example
 from feedline.rng import Rng, Turn
 from feedline.run.packing import Opaque, Packing
-from feedline.tensors import specs_of
+from feedline.tensors import as_call, specs_of
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,7 @@ class SharedTrace:
             self._packing = Packing(self._made.example)
             return self._packing.tensors
 
-        function = tf.function(traced, autograph=False, experimental_attributes={"_noinline": True})
-        self._function = function.get_concrete_function(tf.TensorSpec([None, 2], tf.int64), specs_of(inputs))
+        self._function = as_call(traced).get_concrete_function(tf.TensorSpec([None, 2], tf.int64), specs_of(inputs))
 
     @staticmethod
     def of(make: Callable[[Rng, Any], Made], inputs: Any) -> SharedTrace | None:

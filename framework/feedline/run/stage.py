@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
+from typing import Any
 
 import tensorflow as tf
 
-from feedline.example.example import Example
 from feedline.example.image import Image
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey
@@ -22,37 +22,47 @@ from feedline.run.packing import Opaque, Packing
 from feedline.run.program import RowProgram
 from feedline.run.row_function import RowFunction
 from feedline.run.shared_trace import Made
+from feedline.run.vectorize.values import Form, form_of
 
 
 class Stage:
-    """Its outputs are the example, `made`, as one variant; and with `defer` the `values` of its pictures' jobs."""
+    """Its outputs are what it has `made`, and with `defer` the `values` of its pictures' jobs.
 
-    def __init__(self, dataset: DatasetPlan, earlier: Stage | None, defer: bool) -> None:
+    An example's tensors are made into one variant, which holds any shapes and passes them on without a copy. With
+    `vectorize`, those that a batch can work on stand beside it.
+    """
+
+    def __init__(self, dataset: DatasetPlan, earlier: Stage | None, defer: bool, vectorize: bool) -> None:
         self.steps = dataset.steps
 
-        def make(key: RowKey, table: Table) -> Outputs:
-            program, sheet = RowProgram(dataset, table, earlier), Sheet(earlier.nodes if earlier else ())
-            example = program.augmented(key)
+        def make(key: RowKey, table: Table, made: Any) -> Outputs:
+            program = RowProgram(dataset, table, earlier and (earlier, made))
+            example, sheet = program.augmented(key), Sheet(earlier.nodes if earlier else ())
             images = example.find(Image).items() if defer else ()
             jobs = {name: image._start() for name, image in images if image.encoded and image._takes_jobs}
             self._lent = {name: sheet.add(job) for name, job in jobs.items() if stacks(job)}
             example = example.set(**{name: replace(example.find(Image)[name], job=jobs[name]) for name in self._lent})
-            self.nodes, self._packing = sheet.nodes, Packing(example)
+            self.nodes, self._packing, self._short = sheet.nodes, Packing(example), program.short_axes
             self._made = Made(example, program.partner_draws, program.checks_after_format)
-            # A variant holds tensors of any shape, and passes them on without a copy.
-            return {"made": tf.raw_ops.OptionalFromValue(components=self._packing.tensors), "values": (*sheet.values,)}
+            forms = [Form.STACKED, *[Form.RAGGED] * self._short] if vectorize else []
+            self._beside = [form_of(each.shape) in forms for each in self._packing.tensors]
+            others = self._chosen(False)
+            packed = (tf.raw_ops.OptionalFromValue(components=others),) if others else ()
+            return {"made": (*self._chosen(True), *packed), "values": (*sheet.values,)}
 
-        self.function = RowFunction(dataset.key_spec(True, bool(earlier)), dataset, make)
+        self.function = RowFunction(dataset, dataset.key_spec(True, bool(earlier)), specs_after(earlier), make)
+        if vectorize:
+            self.function.vectorize(self._short)
 
-    def made(self, key: RowKey, slot: tf.Tensor) -> Made:
-        """What it has made of the member at a slot."""
-        tensors = self._packing.tensors
-        parts = tf.raw_ops.OptionalGetValue(
-            optional=tf.gather(key["made"], slot),
-            output_types=[each.dtype for each in tensors],
-            output_shapes=[each.shape for each in tensors],
+    def member(self, made: Any, slot: tf.Tensor) -> Made:
+        """Of what it has made of a batch's members, the one at a slot."""
+        beside, others = iter(_entry(each, slot) for each in made), self._chosen(False)
+        packed = others and tf.raw_ops.OptionalGetValue(
+            optional=tf.gather(made[-1], slot),
+            output_types=[each.dtype for each in others],
+            output_shapes=[each.shape for each in others],
         )
-        example: Example = self._packing.unpacked(parts)
+        example = self._packing.unpacked([next(beside) if each else packed.pop(0) for each in self._beside])
         images = example.find(Image)
         borrowed = {
             name: replace(images[name], job=Job(Borrowed(number), (images[name]._start(),), (slot,)))
@@ -60,14 +70,28 @@ class Stage:
         }
         return replace(self._made, example=example.set(**borrowed))
 
+    def _chosen(self, beside: bool) -> list[tf.Tensor]:
+        return [each for each, own in zip(self._packing.tensors, self._beside, strict=True) if own == beside]
 
-def stages_of(dataset: DatasetPlan, defer: bool) -> list[Stage]:
-    """One before each step that wants siblings. None where examples cannot be packed: each partner is then made anew."""
+
+def stages_of(dataset: DatasetPlan, defer: bool, vectorize: bool) -> list[Stage]:
+    """One before each step that wants siblings. Where examples cannot be packed, each partner is made anew instead."""
     stages: list[Stage] = []
     with contextlib.suppress(Opaque):
         for number, step in enumerate(dataset.steps.values()):
             if step.wants_siblings():
                 before = replace(dataset, steps=dict(list(dataset.steps.items())[:number]))
-                stages.append(Stage(before, stages[-1] if stages else None, defer))
+                stages.append(Stage(before, stages[-1] if stages else None, defer, vectorize))
         return stages
     return []
+
+
+def specs_after(stage: Stage | None) -> Any:
+    return stage.function.batch_specs["made"] if stage else ()
+
+
+def _entry(stacked: Any, slot: tf.Tensor) -> tf.Tensor:
+    if not isinstance(stacked, tuple):
+        return tf.gather(stacked, slot)
+    entries, starts = stacked
+    return tf.gather(entries, tf.range(tf.gather(starts, slot), tf.gather(starts, slot + 1)))

@@ -49,7 +49,7 @@ def painted(
         if isinstance(work, Warped):
             own = own[4:]
         elif isinstance(work, Source) and work.encoded:
-            own = _files(readers(work.channels), *own, read[number], own[0].shape[0] or most, threads)
+            own = _files(readers(work.channels), *own, read[number], most and (own[0].shape[0] or most), threads)
         arrays[number] = own
     inputs = (counts, placed.numbers, placed.matrices, *spans_of(placed, wanted), arrays)
     lengths = {number: len(own) for number, own in arrays.items()}
@@ -68,7 +68,7 @@ def _files(
 ) -> list[tf.Tensor]:
     """What the painter gets of a source that is a file: keys for the cache, sizes, and then as `decoded_ahead`."""
     keys = tf.fingerprint(files) if reader.cache else sizes
-    if reader.cache or not reader.windows or most is None or tf.executing_eagerly():
+    if reader.cache or not reader.windows or most is None:
         return [keys, sizes, tf.where(is_read(read), files, ""), -tf.ones_like(sizes)]
     return [keys, sizes, *decoded_ahead(files, sizes, read, reader.channels, most, threads)]
 

@@ -14,6 +14,7 @@ from feedline.geometry.region import row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
 from feedline.render.job import Warped
 from feedline.render.warp import REACH, Warp, is_resize, moved, pixels_in, sampled_range, window_around
+from feedline.tensors import as_call
 
 
 class Way(IntEnum):
@@ -64,11 +65,11 @@ def spans_of(placed: Placements, wanted: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
 
 @functools.cache
 def _placing(projective: bool, filter: str | None) -> Callable[..., Placements]:
-    """Traced once for the process. It stays a call, which TensorFlow need not optimise anew in each graph."""
+    """Traced once for the process."""
     pairs = tf.TensorSpec([None, 2], tf.int32)
     specs = tf.TensorSpec([None, 3, 3]), tf.TensorSpec([None, None, 3]), pairs, pairs
     place = functools.partial(_place, Form.PROJECTIVE if projective else Form.AFFINE, filter)
-    return tf.function(place, specs, autograph=False, experimental_attributes={"_noinline": True})
+    return as_call(place, specs)
 
 
 def _place(

@@ -1,0 +1,157 @@
+"""A row's traced function as two: what each row must run, and the rest for all rows at once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from feedline.run.vectorize.rules import IGNORED_INPUTS, RULES, Build, again
+from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of
+
+_LARGEST = (
+    4096  # entries. The work on a larger tensor outweighs the start of its op, and is best done while it is warm.
+)
+
+
+class Split:
+    """`shared` are the places of the function's inputs that are the same for all rows.
+
+    Without `ragged`, work on tensors whose length differs stays with each row, as suits long ones.
+    """
+
+    def __init__(self, function: Any, shared: Collection[int], ragged: bool) -> None:
+        self._function, graph, self._ragged = function, function.graph, ragged
+        self._inputs, self._outputs = [each.op for each in graph.inputs], list(graph.outputs)
+        self._ops = _needed(graph.get_operations(), [*(each.op for each in self._outputs), *graph.control_outputs])
+        own = len(self._inputs) - len(function.captured_inputs)
+        self._shared = {op for at, op in enumerate(self._inputs) if at in shared or at >= own}
+        for op in self._ops:
+            if op not in self._inputs and _is_pure(op) and all(each.op in self._shared for each in op.inputs):
+                self._shared.add(op)
+        self._builds: dict[tf.Operation, Build] = {}
+        by_row: set[tf.Operation] = set()
+        for op in reversed(self._ops):
+            if op not in by_row and op not in self._shared and (build := self._build_of(op)):
+                self._builds[op] = build
+            elif op not in self._shared:
+                by_row.update([op], op.control_inputs, (each.op for each in op.inputs))
+        self._by_row = by_row = by_row - self._shared
+        self._for_batch = self._wanted()
+        read = [*self._outputs, *(each for op in self._for_batch for each in _read_by(op, op in self._builds))]
+        self._passed = list({each.ref(): each for each in read if each.op in by_row}.values())
+
+    def row(self, inputs: Sequence[Any]) -> tuple[tf.Tensor, ...]:
+        """What one row hands to `batch`, all of static shapes."""
+        ops = _needed(self._ops, self._by_row)
+        given = dict(zip(self._inputs, [*inputs, *self._function.captured_inputs], strict=True))
+        whole = self._function.graph.as_graph_def()
+        part = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
+        part.node.extend(op.node_def for op in ops)
+        mapped = {op.name: tf.convert_to_tensor(given[op]) for op in ops if op in given}
+        made = tf.graph_util.import_graph_def(part, mapped, [each.name for each in self._passed])
+        tensors = [given.get(old.op, new) for old, new in zip(self._passed, made, strict=True)]
+        for old, new in zip(self._passed, tensors, strict=True):
+            new.set_shape(old.shape)
+        return tuple(each if each.shape.is_fully_defined() else _as_variant(each) for each in tensors)
+
+    def batch(self, passed: Sequence[tf.Tensor], inputs: Sequence[Any]) -> list[Any]:
+        """The function's outputs for all rows, from the stacked results of `row`. Of `inputs` it reads the shared ones.
+
+        An output whose first dimension differs comes as its entries and where each row's start.
+        """
+        batch = Batch(tf.shape(passed[0])[0])
+        values = {old.ref(): _unpacked(new, old) for old, new in zip(self._passed, passed, strict=True)}
+        for op, given in zip(self._inputs, [*inputs, *self._function.captured_inputs], strict=True):
+            if op in self._shared:
+                values[op.outputs[0].ref()] = Value(given, Form.SHARED, op.outputs[0].shape)
+        for op in self._for_batch:
+            operands = [values[each.ref()] for each in _read_by(op, op in self._builds)]
+            # Fields often work out the same thing, such as the edges of their canvas.
+            made = batch.once(_identity(op, operands), lambda: self._built(op, batch, operands))  # noqa: B023
+            values.update(zip((each.ref() for each in op.outputs), made, strict=True))
+        results = [values[each.ref()] for each in self._outputs]
+        return [
+            (each.tensor, tf.cumsum(tf.pad(each.lengths.counts, [[1, 0]]))) if each.lengths else batch.stacked(each)
+            for each in results
+        ]
+
+    def _form(self, tensor: tf.Tensor) -> Form:
+        if tensor.op in self._shared:
+            return Form.SHARED
+        form = form_of(tensor.shape)
+        size = (
+            0 if form is Form.LOOSE else tensor.shape[form is Form.RAGGED :].num_elements() if tensor.shape.rank else 1
+        )
+        return form if 0 < size <= _LARGEST and (self._ragged or form is Form.STACKED) else Form.LOOSE
+
+    def _build_of(self, op: tf.Operation) -> Build | None:
+        if op.type not in RULES:
+            return None
+        forms = list(map(self._form, _read_by(op)))
+        if op.type != "Identity" and Form.LOOSE in (*forms, *map(self._form, op.outputs)):
+            return None
+        return None if Form.LOOSE in (form_of(each.shape) for each in op.outputs) else RULES[op.type](op, forms)
+
+    def _wanted(self) -> list[tf.Operation]:
+        """The ops that `batch` builds, in order."""
+        wanted = {each.op for each in self._outputs} | {op for op in self._builds if op.type == "Assert"}
+        ops = []
+        for op in reversed(self._ops):
+            if op in wanted and (op in self._builds or op in self._shared) and op not in self._inputs:
+                ops.append(op)
+                wanted.update(each.op for each in _read_by(op, op in self._builds))
+        return ops[::-1]
+
+    def _built(self, op: tf.Operation, batch: Batch, operands: list[Value]) -> list[Value]:
+        shared = op in self._shared
+        made = again(op, *(each.tensor for each in operands)) if shared else self._builds[op](batch, *operands)
+        results = []
+        for old, new in zip(op.outputs, made if isinstance(made, list) else [made], strict=True):
+            if not isinstance(new, Value):
+                tensor, lengths = new if isinstance(new, tuple) else (new, None)
+                new = Value(tensor, Form.SHARED if shared else form_of(old.shape), old.shape, lengths)
+                tensor.set_shape(
+                    old.shape if shared else [None, *old.shape[bool(lengths) :]] if old.shape.rank else [None]
+                )
+            results.append(new)
+        return results
+
+
+def _read_by(op: tf.Operation, by_a_rule: bool = True) -> Sequence[tf.Tensor]:
+    return op.inputs[: IGNORED_INPUTS.get(op.type)] if by_a_rule else op.inputs
+
+
+def _needed(ops: Sequence[tf.Operation], last: Iterable[tf.Operation]) -> list[tf.Operation]:
+    """Of some ops in the order of their making, those that the last ones need."""
+    needed = set(last)
+    for op in reversed(ops):
+        if op in needed:
+            needed.update(op.control_inputs, (each.op for each in op.inputs))
+    return [op for op in ops if op in needed]
+
+
+def _is_pure(op: tf.Operation) -> bool:
+    """Whether a copy of it does the same, anywhere and any number of times."""
+    calls = any(attribute.type in ("func", "list(func)") for attribute in op.op_def.attr)
+    return bool(op.outputs) and not (op.op_def.is_stateful or calls)
+
+
+def _identity(op: tf.Operation, operands: Sequence[Value]) -> Hashable:
+    attributes = sorted((name, value.SerializeToString()) for name, value in op.node_def.attr.items())
+    return op.type, *attributes, *operands, *(str(each.shape) for each in op.outputs)
+
+
+def _as_variant(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.RaggedTensorToVariant(rt_nested_splits=[], rt_dense_values=tensor, batched_input=False)
+
+
+def _unpacked(stacked: tf.Tensor, like: tf.Tensor) -> Value:
+    if like.shape.is_fully_defined():
+        return Value(stacked, Form.STACKED, like.shape)
+    (splits,), flat = tf.raw_ops.RaggedTensorFromVariant(
+        encoded_ragged=stacked, input_ragged_rank=0, output_ragged_rank=1, Tvalues=like.dtype, Tsplits=tf.int64
+    )
+    flat.set_shape(like.shape)
+    return Value(flat, Form.RAGGED, like.shape, Lengths(tf.cast(splits[1:] - splits[:-1], tf.int32)))

@@ -1,0 +1,126 @@
+"""A row's tensor, for all rows of a batch."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from fractions import Fraction
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+Result = TypeVar("Result")
+
+
+class Form(Enum):
+    SHARED = "the same for all rows"
+    STACKED = "of a static shape, with the rows along a new first axis"
+    RAGGED = "with a first dimension that differs, along which the rows follow each other"
+    LOOSE = "of any other shape, which only a single row can have"
+
+
+def form_of(shape: tf.TensorShape) -> Form:
+    """Of a tensor that differs from row to row."""
+    if shape.is_fully_defined():
+        return Form.STACKED
+    return Form.RAGGED if shape.rank and shape[1:].is_fully_defined() else Form.LOOSE
+
+
+class Lengths:
+    """How many entries each row has of a ragged tensor: int32 [rows]."""
+
+    def __init__(self, counts: tf.Tensor) -> None:
+        self.counts = counts
+        self._scale, self._related = Fraction(1), {Fraction(1): self}
+
+    @functools.cached_property
+    def starts(self) -> tf.Tensor:
+        return tf.cumsum(self.counts, exclusive=True)
+
+    @functools.cached_property
+    def rows(self) -> tf.Tensor:
+        """The row of each entry."""
+        return tf.raw_ops.UpperBound(sorted_inputs=(self.starts + self.counts)[None], values=self._entries[None])[0]
+
+    @functools.cached_property
+    def places(self) -> tf.Tensor:
+        """The place of each entry within its row."""
+        return self._entries - tf.gather(self.starts, self.rows)
+
+    def times(self, factor: Fraction) -> Lengths:
+        """After a reshape. Undoing that gives this very object back, which spares comparing the two."""
+        if (scale := self._scale * factor) not in self._related:
+            scaled = self.counts * factor.numerator
+            if factor.denominator > 1:
+                require(scaled % factor.denominator == 0)
+            other = self._related[scale] = Lengths(scaled // factor.denominator)
+            other._scale, other._related = scale, self._related
+        return self._related[scale]
+
+    @functools.cached_property
+    def _entries(self) -> tf.Tensor:
+        return tf.range(tf.reduce_sum(self.counts))
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """`shape` is that of one row's tensor."""
+
+    tensor: tf.Tensor
+    form: Form
+    shape: tf.TensorShape
+    lengths: Any = None  # of a ragged one
+
+
+class Batch:
+    """Turns values into the forms that an op needs. Each conversion is made once."""
+
+    def __init__(self, count: tf.Tensor) -> None:
+        self.count, self._made = count, dict[Hashable, Any]()
+
+    def once(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def stacked(self, value: Value) -> tf.Tensor:
+        """[rows, ...] of a shared or a stacked value."""
+        if value.form is Form.STACKED:
+            return value.tensor
+        return self.once(("stacked", value), lambda: tf.broadcast_to(value.tensor, [self.count, *value.shape]))
+
+    def ragged(self, value: Value) -> Value:
+        if value.form is Form.RAGGED:
+            return value
+        length, *rest = value.shape
+        lengths = self.once(length, lambda: Lengths(tf.fill([self.count], length)))
+        return Value(tf.reshape(self.stacked(value), [-1, *rest]), Form.RAGGED, value.shape, lengths)
+
+    def for_entries(self, value: Value, lengths: Lengths) -> tf.Tensor:
+        """A stacked value, once for each entry of its row."""
+        return self.once((value, lengths), lambda: tf.gather(value.tensor, lengths.rows))
+
+    def aligned(self, values: Sequence[Value]) -> tuple[Lengths, list[tf.Tensor]]:
+        """Ragged values, which must be equally long in each row. One entry stands for any number, as in broadcasting."""
+        distinct = tuple(dict.fromkeys(value.lengths for value in values))
+        if len(distinct) == 1:
+            return distinct[0], [value.tensor for value in values]
+
+        def common() -> tuple[Lengths, dict[Lengths, tf.Tensor]]:
+            counts = functools.reduce(lambda a, b: tf.where(a == 1, b, a), [each.counts for each in distinct])
+            lengths, indices = Lengths(counts), {}
+            for each in distinct:
+                require((each.counts == counts) | (each.counts == 1))
+                starts, own = (tf.gather(column, lengths.rows) for column in (each.starts, each.counts))
+                indices[each] = starts + tf.minimum(lengths.places, own - 1)
+            return lengths, indices
+
+        lengths, indices = self.once(distinct, common)
+        return lengths, [tf.gather(value.tensor, indices[value.lengths]) for value in values]
+
+
+def require(ok: tf.Tensor) -> None:
+    """Fails the batch where the row's op would have failed. Its rows are then tried singly, which names the fault."""
+    tf.raw_ops.Assert(condition=tf.reduce_all(ok), data=["a row fails"])
