@@ -76,8 +76,8 @@ def test_imagenet_records_get_classification_with_their_splits(command, tmp_path
     boxed = plain | {f"image/object/bbox/{side}": [value] for side, value in sides.items()}
     for name in "train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001":
         write_records(tmp_path / name, [plain, boxed])
-    printed = command("inspect", ".")[1]
-    assert re.findall("feedline check (.*)", printed) == ["experiment=classification data.files=."]
+    printed = command("inspect", tmp_path)[1]
+    assert re.findall("feedline check (.*)", printed) == [f"experiment=classification data.files={tmp_path}"]
     assert "Splits: train, validation." in printed or "Splits: validation, train." in printed
 
 

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.config.settings import Limits, Pixels, Settings
+from feedline.config.settings import Data, Limits, Pixels, Settings
 from feedline.pixels.header import is_plain
 from support import RENDERERS, encoded, example, smooth_image
 
@@ -113,6 +113,12 @@ def test_exif_orientation_needs_a_decision(renderer, kind):
 
 def test_a_png_is_read_as_stored_if_its_record_states_that_size(renderer):
     assert np.array_equal(read(tagged(6, kind="PNG"), renderer, stated_size=(21, 35))["image"], PIXELS)
+
+
+def test_a_stored_run_keeps_the_pictures_that_its_release_took(renderer):
+    record = feedline.Record(tf.constant(b""), Settings(Data(earlier_rules=True)))
+    for data, wanted in (tagged(6, kind="PNG"), PIXELS), (encoded(np.full((2, 3), 4095, np.uint16)), 15):
+        assert (example(renderer, image=record.image(tf.constant(data), "key"))["image"].numpy() == wanted).all()
 
 
 def segment(marker, content):

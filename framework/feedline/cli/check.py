@@ -77,6 +77,7 @@ def _as_json(result: Audit) -> dict[str, Any]:
         },
         "unclipped_sizes": _unclipped_sizes(result),
         "counts": dict(sorted(result.counts.items())),
+        "in_two_splits": result.shared,
     }
 
 

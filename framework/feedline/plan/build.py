@@ -124,7 +124,8 @@ def open_dataset(settings: Settings, splits: Splits, format: Format) -> DatasetP
     for record, problem in index.faults.items():
         if settings.on_bad_record == "error":
             raise index.fault(record, f"{problem} `on_bad_record=skip` goes on without it.")
-    settings, format = with_defaults(settings, index.overrides), with_defaults(format, index.overrides, "format.")
+    format = with_defaults(format, index.overrides, "format.", by_value=settings.data.earlier_rules)
+    settings = with_defaults(settings, index.overrides)
     rows = Rows.of(index)
     return DatasetPlan(settings, _renderer(settings), rows, format)
 

@@ -71,14 +71,12 @@ class Record:
         height, width = encoded_size(encoded, key)
         with tf.control_dependencies(self.check_size((height, width), key)):
             encoded, height, width = tf.identity_n([encoded, height, width])
-        pixels, stated = (
-            self.settings.pixels,
-            tf.cast(tf.stack((0, 0) if stated_size is None else stated_size), tf.int32),
-        )
+        pixels, earlier = self.settings.pixels, self.settings.data.earlier_rules
+        stated = tf.cast(tf.stack((0, 0) if stated_size is None else stated_size), tf.int32)
         tag = tf.cond(
             is_plain(encoded),
             lambda: tf.constant(1),
-            lambda: _looked_into(encoded, stated, (height, width), key, pixels.exif, pixels.bits is None),
+            lambda: _looked_into(encoded, stated, (height, width), key, pixels.exif, pixels.bits, earlier),
         )
         if pixels.bits and pixels.bits < 16:
             encoded = in_eight_bits(encoded, pixels.bits, key)
@@ -116,15 +114,18 @@ class Record:
 
 
 @traced_once
-def _looked_into(file: tf.Tensor, stated: tf.Tensor, size: Any, key: str, exif: str, unknown_bits: bool) -> tf.Tensor:
+def _looked_into(
+    file: tf.Tensor, stated: tf.Tensor, size: Any, key: str, exif: str, bits: int | None, earlier_rules: bool
+) -> tf.Tensor:
     """The orientation of a file that may have one, or may have 16 bits, after the checks of both."""
-    if unknown_bits:
+    if not (bits or earlier_rules):
         check_range(file, key)
     if exif == "ignore":
         return tf.constant(1)
     tag, (height, width) = orientation(file), size
     # Many tools pass over the tag outside JPEG, which shows in the size that they state.
     as_stored = (tag >= 5) & (height != width) & tf.reduce_all(stated == tf.stack(size))
+    as_stored |= earlier_rules and exif == "error"
     tag = tf.where(as_stored & (tf.strings.substr(file, 0, 2) != b"\xff\xd8"), 1, tag)
     if exif == "error":
         problem = (

@@ -168,7 +168,7 @@ def _present(sources: list[Source], split: Split, splits: int, settings: Setting
 
 def _unnamed(sources: list[Source], settings: Settings) -> list[str]:
     """The paths that a folder or a glob stands for."""
-    given = [entry.files or [] for entry in (settings.data, *settings.data.mix.values())]
+    given = filter(None, [settings.data.files, *(entry.files for entry in settings.data.mix.values())])
     patterns = (pattern for each in given for pattern in (each.split(",") if isinstance(each, str) else each))
     named = {path for each in patterns for path in (each, os.path.abspath(os.path.expanduser(each.strip())))}
     return [source.path for source in sources if source.path not in named]

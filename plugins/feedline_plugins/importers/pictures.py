@@ -128,7 +128,8 @@ def _deep_colors(path: Path, tag: int) -> bytes:
     if pixels is None:
         raise ValueError("it is cut off or damaged")
     if tag != 1:
-        pixels = np.dstack([PIL.Image.fromarray(band).transpose(_UPRIGHT[tag]) for band in cv2.split(pixels)])
+        bands = (PIL.Image.fromarray(band).transpose(_UPRIGHT[tag]) for band in cv2.split(pixels))
+        pixels = np.dstack(list(map(np.asarray, bands)))
     return cv2.imencode(".png", pixels)[1].tobytes()
 
 

@@ -41,7 +41,8 @@ def read_values(
             problem = f"it has {{}} values, but {keys[0]!r} has {{}}. Store as many under each."
             feedline.check(tf.shape(column) == tf.shape(columns[0]), key, problem, *map(tf.size, (column, columns[0])))
         value = tf.stack(columns, -1) if isinstance(field.key, list) else columns[0]
-        _check_range(value, keys[0], field)
+        if not record.settings.data.earlier_rules:
+            _check_range(value, keys[0], field)
         values[name] = tf.cast(value, field.dtype) if field.dtype and field.stored != "bytes" else value
         for position, axis in enumerate(field.axes):
             lengths.setdefault(axis, tf.shape(value)[position])
