@@ -21,7 +21,7 @@ from feedline.example.field import Field
 from feedline.graph_mode import as_in_tf2, eagerly, restored_step
 from feedline.plan import state
 from feedline.plan.build import build_plan, outline_plan
-from feedline.plan.learned import Learned, Note
+from feedline.plan.learned import Learned, Note, NotLearned
 from feedline.plan.plan import DatasetPlan, Plan
 from feedline.plan.rows import row_key
 from feedline.plan.survey import MixSurvey, Survey, survey_for
@@ -93,12 +93,12 @@ class Pipeline:
     @property
     def rows(self) -> int:
         """The rows of one epoch, over all shards."""
-        return self._plan.rows
+        return self._with_rows.rows
 
     @property
     def steps_per_epoch(self) -> int:
         """The steps that cover every row once, rounded up. It is the same on all shards."""
-        return self._plan.steps_per_epoch
+        return self._with_rows.steps_per_epoch
 
     @property
     def device(self) -> str | None:
@@ -150,7 +150,9 @@ class Pipeline:
         Any step added to the result would move batches back to the host. Pass such steps as `then`.
         """
         settings = self.settings
-        for file in (file for each in self._plan.datasets for file in each.index.files if is_local(file.source.path)):
+        for file in (
+            file for each in self._with_rows.datasets for file in each.index.files if is_local(file.source.path)
+        ):
             file.require_unchanged()
         start_step = self._first_step if start_step is None else start_step
         if not tf.is_tensor(start_step) and self.position(start_step) < 0:
@@ -193,7 +195,7 @@ class Pipeline:
 
         Rows are numbered from 0 in file order. The result is rendered and has its targets, but no `finish`.
         """
-        for group in self._plan.groups:
+        for group in self._with_rows.groups:
             if (own := int(row) - group.dataset.first_row) in group.rows:
                 return RowProgram(group.dataset).outputs(row_key(own, epoch=epoch))[0]
         raise ValueError(f"there is no row {row}; the pipeline has {self.rows}")
@@ -276,6 +278,13 @@ class Pipeline:
             batches = from_service(batches, self._plan)
         dataset = with_counts(batches, self._plan, count_names(self._graphs))
         return dataset.map(self._finisher) if settings.finish == "host" else dataset
+
+    @property
+    def _with_rows(self) -> Plan:
+        """The plan, unless it is only `outlined`: a model that is built from its rows would differ from the run's."""
+        if self._plan.groups[0].dataset.learned.outline:
+            raise NotLearned("`model` must learn from the training data.")
+        return self._plan
 
     @functools.cached_property
     def _other_mode(self) -> Pipeline:

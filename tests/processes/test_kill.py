@@ -1,5 +1,6 @@
 """`feedline train` is killed, and goes on."""
 
+import json
 import os
 import random
 import signal
@@ -58,3 +59,5 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(command, tmp_path
         if name.startswith("variable"):
             np.testing.assert_allclose(killed[name], unbroken[name], atol=1e-6)
     assert not [name for name in os.listdir(tmp_path / "killed") if name.startswith(".") and name != ".hydra"]
+    counts = [json.loads((tmp_path / run / "metrics.json").read_text())["counts"] for run in ("killed", "unbroken")]
+    assert counts[0] == counts[1] and counts[0]["rows"] == 40

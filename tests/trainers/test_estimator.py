@@ -78,3 +78,14 @@ def test_the_loss_falls(command, tmp_path, experiment, size):
 def test_a_newer_tensorflow_says_what_to_install(command):
     status, output = command("train", "trainer=estimator")
     assert status == 1 and "extra `estimator`" in output
+
+
+@needs_estimator
+def test_a_used_folder_is_resumed_only_on_request_and_counts_all_rows(command, tmp_path):
+    arguments = ["train", "trainer=estimator", "image_size=[32,32]", "batch_size=2", "data.demo_records=4"]
+    assert command(*arguments, "train.epochs=1", "hydra.run.dir=run")[0] == 0
+    status, output = command(*arguments, "train.epochs=2", "hydra.run.dir=run")
+    assert status == 1 and "`train.resume=" in output
+    assert command("train", "train.resume=run", "train.epochs=2", "train.checkpoint_every=1")[0] == 0
+    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert (metrics["counts"]["rows"], len(metrics["loss"])) == (8, 2)

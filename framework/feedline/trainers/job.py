@@ -49,7 +49,7 @@ class TrainOptions:
     """Steps between checkpoints. One is also written after each epoch."""
     resume: str | None = None
     """A run folder to go on in, from its last checkpoint if it has one. Without `experiment=`, overrides apply to that
-    run's own config."""
+    run's own config. Unset, a folder that holds a run is resumed by its own config, and refused to any other."""
     accept_changes: bool = False
     """Resume at the same place in the data even though steps, sizes, padding or targets have changed."""
 
