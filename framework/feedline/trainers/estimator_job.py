@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 import tensorflow as tf
@@ -34,7 +35,7 @@ _ITS_OPTIONS = (
 
 
 def require_estimator(options: TrainOptions) -> None:
-    for name, value in vars(options).items():
+    for name, value in asdict(options).items():
         if name not in _ITS_OPTIONS and value != getattr(TrainOptions, name):
             raise ConfigError("needs `trainer=keras`. An Estimator trains with Adam at one rate.", f"train.{name}")
     if not hasattr(tf, "estimator"):
