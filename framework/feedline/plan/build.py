@@ -171,14 +171,16 @@ def _with_step(
         return with_step(dataset, key, step, runner)
 
 
-def _padded(dataset: DatasetPlan, padding: Padding | None, survey: Survey) -> tuple[list[tuple[Any, Any]], bool]:
+def _padded(dataset: DatasetPlan, padding: Padding | None, survey: Survey) -> tuple[Sequence[tuple[Any, Any]], bool]:
     """The prepared policy of each bucket with its rows, and whether there are buckets."""
     buckets = None
     if padding is not None:
         padding = learning("padding", padding, survey)
         buckets = bucket_rows(padding, survey)
     _refuse_conflicts(dataset, bool(buckets))
-    return buckets or [(padding, range(len(dataset.rows)))], bool(buckets)
+    if buckets:
+        return buckets, True
+    return [(padding, range(len(dataset.rows)))], False
 
 
 def _refuse_chance(dataset: DatasetPlan, step: Augmentation, runner: Runner) -> None:

@@ -97,7 +97,7 @@ def _classes() -> list[type]:
     return [*own, *(cls for cls in found if cls.__module__.partition(".")[0] in packages)]
 
 
-def _family(cls: type) -> Iterator[type]:
+def _family(cls: type[Any]) -> Iterator[type]:
     yield cls
     for child in cls.__subclasses__():
         yield from _family(child)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -116,8 +115,8 @@ def _from_knowledge(
 
 def _options(config: dict[str, Any], note: Note) -> Any:
     """Those of the plugin that a note is from. What it learned under others does not hold."""
-    path = note.key.split(".", 1) if not note.key.startswith("padding.") else ["padding"]
-    return functools.reduce(lambda node, key: (node or {}).get(key), path, config)
+    group, _, key = note.key.partition(".")
+    return (config.get(group) or {}).get(key) if group in ("augment", "target") else config.get(group)
 
 
 def _validation(config: dict[str, Any], known: Knowledge, notes: list[Note]) -> Pipeline:
