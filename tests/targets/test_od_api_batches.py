@@ -101,7 +101,7 @@ def folder(tmp_path_factory):
 
 def load(folder, *overrides):
     keypoint_options = ["format.keypoint_depths=true", "format.pairs=[[0,1]]"]
-    sizes = ["image_size=[64,80]", "batch_size=3", f"padding.sizes.context={CONTEXT}"]
+    sizes = ["image_size=[64,80]", "batch_size=3", "padding.max_instances=100", f"padding.sizes.context={CONTEXT}"]
     return feedline.load(
         "od_api", [f"data.files={folder}/full.tfrecord", EVERYTHING, *keypoint_options, *sizes, *overrides]
     )

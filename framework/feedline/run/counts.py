@@ -62,7 +62,7 @@ def _clipping(count: str) -> str:
     axis = count.removeprefix("clipped_")
     return (
         f"a row is longer on the axis '{axis}' than its stated size, and was clipped. Raise that size under "
-        f"`padding`. `{COUNT}{count}` counts it; this warning comes once."
+        f"`padding`, or in the target that has it. `{COUNT}{count}` counts it; this warning comes once."
     )
 
 

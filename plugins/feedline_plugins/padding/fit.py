@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
@@ -19,9 +19,12 @@ from feedline_plugins.padding.overflow import CANVAS_AXES, _Sized
 class Fit(_Sized):
     """Pad each variable axis to the smallest size that clips nothing, unless its size is stated.
 
-    Sizes come from one cached pass over the labels, with random steps off. `instances` grows to hold what steps
-    such as `mosaic` put together. What another random step makes longer needs a stated size.
+    Sizes come from one cached pass over the labels, with random steps off. `instances` and `points` grow to hold
+    what steps such as `mosaic` put together. What another random step makes longer needs a stated size.
     """
+
+    # The matrix puts it after any random step, and some of those need a stated size.
+    example_options: ClassVar[Mapping[str, Any] | None] = {"overflow": "clip"}
 
     multiple: PositiveInt = 8
     """Sizes from the data are rounded up to a multiple of this."""
@@ -32,6 +35,8 @@ class Fit(_Sized):
         longest = dict(zip(axes, lengths(data, axes).max(0) if axes else (), strict=True))
         if "instances" in longest and data.settings.training:  # a random crop may keep more than evaluation's does
             longest["instances"] = max(longest["instances"], data.longest("instances")["instances"])
+        if "points" in longest:  # pasted objects bring theirs
+            longest["points"] *= data.examples_per_row
         return replace(self, measured={axis: self._rounded(length) for axis, length in longest.items()})
 
     def _sizes(self, example: feedline.Example) -> dict[str, int]:
