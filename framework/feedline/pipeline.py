@@ -161,7 +161,7 @@ class Pipeline:
         stop_at_exit(dataset)
         if settings.training:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
-        elif not (tf.is_tensor(start_step) or settings.service.address):
+        elif not tf.is_tensor(start_step):
             steps = max(self.steps_per_epoch - start_step, 0)
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
         dataset = (then(dataset) if then else dataset).prefetch(settings.prefetch.batches)

@@ -50,3 +50,10 @@ def test_terminal_escapes_in_a_name_are_shown_as_text(command, caplog, capfd):
     print_table(["file"], [[name]])
     assert shown in caplog.text and shown in capfd.readouterr().out
     assert shown in command("evaluate", name)[1]
+
+
+def test_a_bare_callback_is_not_dropped(command):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/mine.yaml").write_text("# @package _global_\ntrain:\n  callbacks:\n    early_stopping:\n")
+    status, output = command("check", "--config-dir", "conf", "experiment=mine")
+    assert status == 1 and "`early_stopping: {}`" in output, output

@@ -35,3 +35,8 @@ def test_an_id_with_two_names_is_refused(mix):
     ]
     with pytest.raises(feedline.ConfigError, match=r"data\.mix\.b: calls the class 2 'owl', but 'a' calls it 'dog'"):
         small("null", *entries, *maps)
+
+
+def test_a_validation_fraction_that_divides_no_dataset_is_refused():
+    with pytest.raises(feedline.ConfigError, match=r"data\.validation_fraction: would have no effect"):
+        feedline.load("detection", ["data.mix={a:{},b:{}}", "data.demo_records=2", "data.validation_fraction=0.5"])

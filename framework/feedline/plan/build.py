@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from feedline.config.options import with_defaults
+from feedline.config.options import stated, with_defaults
 from feedline.config.settings import MixEntry, Settings
 from feedline.errors import ConfigError, under_key
 from feedline.pixels.graph import GraphRenderer
@@ -68,6 +68,7 @@ def build_plan(settings: Settings, runner: Runner, rows: Any = None, learned: Le
         first = sum(len(each.index) for each in datasets)
         dataset = replace(open_dataset(settings, splits, format), format_key=key, name=name, first_record=first)
         datasets.append(_with_format(replace(dataset, learned=learned), runner))
+    _require_use_of_fraction(settings, datasets)
     weights = [entry.weight for entry in entries.values()]
     return _completed(settings, with_shared_classes(datasets, runner), weights, stages, runner)
 
@@ -77,6 +78,15 @@ def outline_plan(settings: Settings, like: DatasetPlan, runner: Runner, learned:
     own = replace(like.settings, mode=settings.mode)
     dataset = replace(like.format_only(), settings=own, first_record=0, learned=replace(learned, outline=True))
     return _completed(settings, [dataset], [1.0], _stages(settings), runner)
+
+
+def _require_use_of_fraction(settings: Settings, datasets: Sequence[DatasetPlan]) -> None:
+    """In a mix, which no single dataset can judge."""
+    data = settings.data
+    unused = data.mix and data.split != "all" and not any(each.index.split.hashed for each in datasets)
+    if unused and settings.training and "validation_fraction" in stated(data) and not data.earlier_rules:
+        problem = "would have no effect: it divides no dataset of the mix. Set `data.split=train`, or set it to null."
+        raise ConfigError(problem, "data.validation_fraction")
 
 
 def _stages(settings: Settings) -> _Stages:

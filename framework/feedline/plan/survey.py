@@ -136,11 +136,11 @@ class Survey:
     def longest(self, *axes: str) -> dict[str, int]:
         """The most entries that the format gives on each axis, over both sides of a split and all datasets of a mix.
 
-        `instances` has room for steps such as `mosaic`, in either mode. No step is run, and bad records are left out.
+        It has room for steps such as `mosaic`, in either mode. No step is run, and bad records are left out.
         """
         joined = math.prod(step.examples_per_row() for step in self._data().steps.values())
         most = eagerly(lambda: np.max([_longest(dataset, axes, self._runner) for dataset in self._mix], 0))
-        return {axis: int(n) * (joined if axis == "instances" else 1) for axis, n in zip(axes, most, strict=True)}
+        return {axis: int(n) * joined for axis, n in zip(axes, most, strict=True)}
 
     def records(self, count: int = 1) -> list[bytes]:
         """The first serialised records that can be read."""

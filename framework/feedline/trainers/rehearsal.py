@@ -11,6 +11,7 @@ from feedline.config.options import build_options
 from feedline.errors import ConfigError, under_key, unknown
 from feedline.pipeline import Pipeline
 from feedline.plan.survey import learning
+from feedline.plugin.bare_steps import refuse_bare_steps
 from feedline.plugin.build import build_plugin
 from feedline.plugin.kinds import Model
 from feedline.trainers.estimator_job import require_estimator
@@ -32,6 +33,7 @@ def checked_options(config: dict[str, Any]) -> TrainOptions:
         require_estimator(options)
     else:
         build_optimizer(replace(options, schedule=None), 1)
+        refuse_bare_steps([key for key, node in (options.callbacks or {}).items() if node is None])
         build_callbacks(options, Path())
     return options
 
