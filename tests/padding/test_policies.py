@@ -186,3 +186,14 @@ def test_fit_has_room_for_what_a_random_crop_keeps_and_evaluations_would_not(tmp
             return example.take("instances", tf.range(1))
 
     assert room(plain({"files": crowded(tmp_path / "a", 20, 1)}, "fit", augment={"crop": {}})) == 24
+
+
+@pytest.mark.parametrize("padding", [{"name": "fit", "multiple": 1}, {"name": "sensors", "usual": {"points": 1}}])
+def test_points_have_room_for_a_step_that_joins_rows(tmp_path, own_registry, padding):
+    feedline.register(Twice)
+    fields = {axis: {"type": "int64", "axis": axis} for axis in ("instances", "points")}
+    files = support.write_records(tmp_path / "a", [{"instances": [1], "points": [0] * n} for n in (7, 3)])
+    config = {"data": {"files": files}, "format": {"name": "example", "fields": fields}, "padding": padding}
+    assert (
+        feedline.Pipeline(config | {"augment": {"twice": {"says_so": True}}}).element_spec[1]["points"].shape[1] == 14
+    )
