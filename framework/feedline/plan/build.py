@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from feedline.config.options import with_defaults
+from feedline.config.options import stated, with_defaults
 from feedline.config.settings import MixEntry, Settings
 from feedline.errors import ConfigError, under_key
 from feedline.plan.learned import Learned
@@ -68,6 +68,7 @@ def build_plan(settings: Settings, runner: Runner, rows: Any = None, learned: Le
         first = sum(len(each.index) for each in datasets)
         dataset = replace(open_dataset(settings, splits, format), format_key=key, name=name, first_record=first)
         datasets.append(_with_format(replace(dataset, learned=learned), runner))
+    _require_use_of_fraction(settings, datasets)
     weights = [entry.weight for entry in entries.values()]
     return _completed(settings, with_shared_classes(datasets, runner), weights, stages, runner)
 
@@ -77,6 +78,15 @@ def outline_plan(settings: Settings, like: DatasetPlan, runner: Runner, learned:
     own = replace(like.settings, mode=settings.mode)
     dataset = replace(like.format_only(), settings=own, first_record=0, learned=replace(learned, outline=True))
     return _completed(settings, [dataset], [1.0], _stages(settings), runner)
+
+
+def _require_use_of_fraction(settings: Settings, datasets: Sequence[DatasetPlan]) -> None:
+    """In a mix, which no single dataset can judge."""
+    data = settings.data
+    unused = data.mix and data.split != "all" and not any(each.index.split.hashed for each in datasets)
+    if unused and settings.training and "validation_fraction" in stated(data) and not data.earlier_rules:
+        problem = "would have no effect: it divides no dataset of the mix. Set `data.split=train`, or set it to null."
+        raise ConfigError(problem, "data.validation_fraction")
 
 
 def _stages(settings: Settings) -> _Stages:
@@ -124,7 +134,8 @@ def open_dataset(settings: Settings, splits: Splits, format: Format) -> DatasetP
     for record, problem in index.faults.items():
         if settings.on_bad_record == "error":
             raise index.fault(record, f"{problem} `on_bad_record=skip` goes on without it.")
-    settings, format = with_defaults(settings, index.overrides), with_defaults(format, index.overrides, "format.")
+    format = with_defaults(format, index.overrides, "format.", by_value=settings.data.earlier_rules)
+    settings = with_defaults(settings, index.overrides)
     rows = Rows.of(index)
     return DatasetPlan(settings, _renderer(settings), rows, format)
 
@@ -170,14 +181,16 @@ def _with_step(
         return with_step(dataset, key, step, runner)
 
 
-def _padded(dataset: DatasetPlan, padding: Padding | None, survey: Survey) -> tuple[list[tuple[Any, Any]], bool]:
+def _padded(dataset: DatasetPlan, padding: Padding | None, survey: Survey) -> tuple[Sequence[tuple[Any, Any]], bool]:
     """The prepared policy of each bucket with its rows, and whether there are buckets."""
     buckets = None
     if padding is not None:
         padding = learning("padding", padding, survey)
         buckets = bucket_rows(padding, survey)
     _refuse_conflicts(dataset, bool(buckets))
-    return buckets or [(padding, range(len(dataset.rows)))], bool(buckets)
+    if buckets:
+        return buckets, True
+    return [(padding, range(len(dataset.rows)))], False
 
 
 def _refuse_chance(dataset: DatasetPlan, step: Augmentation, runner: Runner) -> None:
