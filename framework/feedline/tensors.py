@@ -69,19 +69,30 @@ def eagerly_on_cpu() -> Iterator[None]:
         yield
 
 
-def as_call(function: Callable[..., Any], specs: Any = None) -> Any:
-    """A `tf.function` that stays a call, so TensorFlow sets it up once and only if it runs.
-
-    Inlined into a branch that is not taken, each of its ops would still be visited for each row. Inlined into a
-    dataset's function, each would be looked up again for each batch.
-    """
-    return tf.function(function, specs, autograph=False, experimental_attributes={"_noinline": True})
-
-
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Graphs share one trace of the function, `as_call`, for each kind of arguments. Eager calls run it as it is."""
-    traced = as_call(function)
-    return functools.wraps(function)(lambda *values: (function if tf.executing_eagerly() else traced)(*values))
+    """Graphs share one trace of the function for each kind of arguments. Eager calls run it as it is.
+
+    It stays a call, so TensorFlow sets it up once and only if it runs.
+    """
+    shared = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+    return functools.wraps(function)(lambda *values: (function if tf.executing_eagerly() else shared)(*values))
+
+
+def inlined(function: Any, *arguments: Any) -> Any:
+    """The result of a concrete function, whose ops TensorFlow copies into the caller's as they are."""
+    if tf.executing_eagerly():
+        return function(*arguments)
+    function.add_to_graph(graph := tf.compat.v1.get_default_graph())
+    inputs = list(map(tf.convert_to_tensor, [*tf.nest.flatten(arguments), *function.captured_inputs]))
+    results = graph.create_op(function.name.decode(), inputs, name="call").outputs
+    for result, like in zip(results, function.outputs, strict=True):
+        result.set_shape(like.shape)
+    return tf.nest.pack_sequence_as(function.structured_outputs, results)
+
+
+def traced(function: Callable[..., Any], *specs: Any) -> Any:
+    """A concrete function."""
+    return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
 def in_python(function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any, shapes: Any) -> Any:

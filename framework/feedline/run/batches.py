@@ -18,6 +18,7 @@ from feedline.plan.table import Table
 from feedline.rng import Rng
 from feedline.run.blame import blame
 from feedline.run.guard import Guard, Outputs
+from feedline.run.lean import flat_mapped
 from feedline.run.row_graph import BatchRowGraph
 from feedline.sources.index import UNREAD
 from feedline.tensors import zeros_of
@@ -41,7 +42,7 @@ def unfinished_batches(plan: Plan, graphs: Sequence[BatchRowGraph], start: int, 
         return batches(first_step)
     # Inside `flat_map`, each iterator maps the tables itself, and serialising the dataset does not copy them.
     # That delays the first batch a little, which a small table is not worth.
-    return Dataset.from_tensors(first_step).flat_map(batches)
+    return flat_mapped(Dataset.from_tensors(first_step), batches)
 
 
 def count_names(graphs: Sequence[BatchRowGraph]) -> list[str]:
@@ -106,7 +107,7 @@ class _Batcher(Guard):
             if self._settings.training and self._settings.on_bad_record == "skip":
                 # Draws depend on the visit. Real visits are never negative, so a substitute repeats no row's draws.
                 others = self._substitutes(failed, keys).map(lambda other: {**other, "visit": -1 - failed["visit"]})
-                rows = others.flat_map(lambda other: self.attempt(in_place_of(failed, other))).concatenate(rows)
+                rows = flat_mapped(others, lambda other: self.attempt(in_place_of(failed, other))).concatenate(rows)
             return rows.map(lambda row: {**row, **verdict})
 
         return Dataset.from_tensors(failed).map(lambda key: self._by_group(blamed, key)).flat_map(replaced)

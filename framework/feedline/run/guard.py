@@ -16,6 +16,8 @@ import tensorflow as tf
 
 from feedline.plan.rows import RowKey
 from feedline.plan.siblings import FAMILY, families, regrouped, sibling
+from feedline.run.lean import flat_mapped, mapped
+from feedline.tensors import inlined, traced
 
 Dataset: TypeAlias = tf.data.Dataset
 Outputs = dict[str, Any]
@@ -75,22 +77,22 @@ class Guard(ABC):
         at_once = min(threads, _BATCHES_AT_ONCE)
         within = -(-threads // at_once)
         single = {name: tf.TensorSpec(spec.shape[1:], spec.dtype) for name, spec in steps.element_spec.items()}
-        self._attempt = tf.function(self._single, autograph=False).get_concrete_function(single)
+        self._attempt = traced(self._single, single)
 
         def carefully(keys: RowKey) -> Dataset:
             def mended(key: RowKey) -> Dataset:
                 return _first_of(self.attempt(key), key, lambda bad: self.on_failure(bad, keys))
 
             def failed(key: RowKey) -> Dataset:
-                return (
-                    self._with_sound_siblings(key).flat_map(mended) if "siblings" in key else self.on_failure(key, keys)
-                )
+                if "siblings" in key:
+                    return flat_mapped(self._with_sound_siblings(key), mended)
+                return self.on_failure(key, keys)
 
             def repeated(row: Outputs) -> Dataset:
                 return Dataset.from_tensors(row).repeat(tf.where(self.ends_run(row), np.int64(size), np.int64(1)))
 
             each, real = Dataset.from_tensor_slices(keys), tf.math.count_nonzero(keys["row"] >= 0)
-            rows = each.take(real).flat_map(lambda key: _first_of(self.attempt(key), key, failed)).flat_map(repeated)
+            rows = flat_mapped(each.take(real), lambda key: _first_of(self.attempt(key), key, failed)).flat_map(repeated)
             return rows.concatenate(each.skip(real).map(self.filler)).batch(size, drop_remainder=True)
 
         def step(keys: RowKey) -> Dataset:
@@ -98,18 +100,18 @@ class Guard(ABC):
             whole = self._whole(keys, within, most or size).take(tf.cast(keys["row"][-1] >= 0, tf.int64))
             return _first_of(whole, keys, carefully)
 
-        if threads == 1:
-            return steps.flat_map(step)
-        return steps.interleave(step, cycle_length=at_once, num_parallel_calls=at_once, deterministic=True)
+        return flat_mapped(steps, step, at_once)
 
     def attempt(self, key: RowKey) -> Dataset:
         """The key's row, or nothing if it cannot be made."""
-        return self._attempt(key)
+        return tf.data.experimental.from_variant(inlined(self._attempt, key), self._row_spec)
 
-    def _single(self, key: RowKey) -> Dataset:
+    def _single(self, key: RowKey) -> tf.Tensor:
         batch = self._whole({name: value[None] for name, value in key.items()}, 1, None)
         # `unbatch` crashes TensorFlow 2.15 on an empty tensor.
-        return batch.map(lambda rows: tf.nest.map_structure(lambda tensor: tensor[0], rows))
+        row = batch.map(lambda rows: tf.nest.map_structure(lambda tensor: tensor[0], rows))
+        self._row_spec = row.element_spec
+        return tf.data.experimental.to_variant(row)
 
     def _with_sound_siblings(self, key: RowKey) -> Dataset:
         """The key, with another sibling in the place of each that cannot be made when it is mixed with itself."""
@@ -123,7 +125,7 @@ class Guard(ABC):
             others = tf.gather(sound, slots % tf.maximum(tf.size(sound, tf.int64) - 1, 1))
             return regrouped(key, tf.where(tf.reduce_any(slots[:, None] == sound, 1), slots, others))
 
-        sound = Dataset.range(FAMILY).flat_map(if_sound).concatenate(Dataset.from_tensors(key["slot"]))
+        sound = flat_mapped(Dataset.range(FAMILY), if_sound).concatenate(Dataset.from_tensors(key["slot"]))
         return sound.batch(FAMILY + 1).map(mended)
 
     def _whole(self, keys: RowKey, threads: int, most: int | None) -> Dataset:
@@ -145,20 +147,20 @@ class Guard(ABC):
             given = own if last else members
             unread = {name: value for name, value in given.items() if name != "serialized"}
             each = Dataset.from_tensor_slices(unread) if stage else self._read(given)
-            rows = each.map(lambda key: (self.for_row(stage, key, before["made"]),), threads if threads > 1 else None)
-            return rows.batch(count, drop_remainder=True).map(stacked)
+            rows = mapped(each, lambda key: self.for_row(stage, key, before["made"]), threads)
+            return mapped(rows.batch(count, drop_remainder=True), stacked, one_thread=threads == 1)
 
         batches = run(0, {"made": (), "values": ()})
         for stage in range(self.stages):
-            batches = batches.flat_map(functools.partial(run, stage + 1))
+            batches = flat_mapped(batches, functools.partial(run, stage + 1))
         return batches.ignore_errors()
 
     def _read(self, keys: RowKey) -> Dataset:
         if self.reads_batches:  # in a dataset of its own, since `interleave` makes each batch's dataset under a lock
-            return Dataset.from_tensors(keys).map(self.read_batch).flat_map(Dataset.from_tensor_slices)
+            return mapped(Dataset.from_tensors(keys), self.read_batch).flat_map(Dataset.from_tensor_slices)
         return Dataset.from_tensor_slices(keys)
 
 
 def _first_of(first: Dataset, value: Any, second: Callable[[Any], Dataset]) -> Dataset:
     """`flat_map` puts off building the second dataset until it is needed."""
-    return first.concatenate(Dataset.from_tensors(value).flat_map(second)).take(1)
+    return first.concatenate(flat_mapped(Dataset.from_tensors(value), second)).take(1)

@@ -12,7 +12,7 @@ from feedline.plan.rows import RowKey
 from feedline.plan.table import Table
 from feedline.run.vectorize.split import Split
 from feedline.sources.index import UNREAD
-from feedline.tensors import as_call
+from feedline.tensors import inlined, traced
 
 
 class RowFunction:
@@ -32,7 +32,7 @@ class RowFunction:
             return work(key, Table(dataset.rows, table), made)
 
         self._specs = dict(spec), Table.SPEC, made
-        self.concrete = self._row = tf.function(row, autograph=False).get_concrete_function(*self._specs)
+        self.concrete = self._row = traced(row, *self._specs)
         self._batch: Any = None
 
     def vectorize(self, ragged: bool) -> None:
@@ -44,18 +44,17 @@ class RowFunction:
             outputs = split.batch(passed, [None] * keys + tf.nest.flatten(shared))
             return tf.nest.pack_sequence_as(self.concrete.structured_outputs, outputs)
 
-        row = tf.function(lambda *inputs: split.row(tf.nest.flatten(inputs)), autograph=False)
-        self._row = row.get_concrete_function(*self._specs)
+        self._row = traced(lambda *inputs: split.row(tf.nest.flatten(inputs)), *self._specs)
         passed = tuple(tf.TensorSpec([None, *each.shape], each.dtype) for each in self._row.outputs)
-        self._batch = as_call(batch).get_concrete_function(passed, *self._specs[1:])
+        self._batch = traced(batch, passed, *self._specs[1:])
 
     def for_row(self, key: RowKey, table: Table, made: Any = ()) -> Any:
         whole = {name: key[name] if name in key else tf.constant(UNREAD) for name in self._specs[0]}
-        return self._row(whole, table.tensors, made)
+        return inlined(self._row, whole, table.tensors, made)
 
     def for_batch(self, rows: Any, table: Table, made: Any = ()) -> Any:
         """The work's outputs for all rows, from the stacked results of `for_row`."""
-        return self._batch(rows, table.tensors, made) if self._batch else rows
+        return inlined(self._batch, rows, table.tensors, made) if self._batch else rows
 
     @property
     def batch_specs(self) -> Any:

@@ -17,7 +17,7 @@ from feedline.run.program import RowProgram
 from feedline.run.row_function import RowFunction
 from feedline.run.stage import specs_after, stages_of
 from feedline.sources.ops import read_many
-from feedline.tensors import as_call, specs_of
+from feedline.tensors import specs_of
 
 
 class RowGraph:
@@ -71,8 +71,7 @@ class RowGraph:
         """
         values = (batch := dict(batch)).pop("values", ())
         if self._roots:
-            paint, roots = self.dataset.renderer.paint_batch, list(self._roots.values())
-            painted = as_call(lambda values: paint(self._nodes, values, roots, threads, most))(values)
+            painted = self.dataset.renderer.paint_batch(self._nodes, values, [*self._roots.values()], threads, most)
             for (side, name), pictures in zip(self._roots, painted, strict=True):
                 spec = self.spec[side][name].most_specific_common_supertype([each.spec[side][name] for each in others])
                 batch[side] = {**batch.get(side, {}), name: tf.ensure_shape(pictures, [None, *spec.shape])}

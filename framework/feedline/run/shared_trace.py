@@ -17,7 +17,7 @@ import tensorflow as tf
 from feedline.example.example import Example
 from feedline.rng import Rng, Turn
 from feedline.run.packing import Opaque, Packing
-from feedline.tensors import as_call, specs_of
+from feedline.tensors import inlined, specs_of, traced
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ class SharedTrace:
     def __init__(self, make: Callable[[Rng, Any], Made], inputs: Any) -> None:
         self._turns: list[Turn] = []
 
-        def traced(seeds: tf.Tensor, inputs: Any) -> list[tf.Tensor]:
+        def function(seeds: tf.Tensor, inputs: Any) -> list[tf.Tensor]:
             self._made = make(_Lent(seeds, self._turns), inputs)
             self._packing = Packing(self._made.example)
             return self._packing.tensors
 
-        self._function = as_call(traced).get_concrete_function(tf.TensorSpec([None, 2], tf.int64), specs_of(inputs))
+        self._function = traced(function, tf.TensorSpec([None, 2], tf.int64), specs_of(inputs))
 
     @staticmethod
     def of(make: Callable[[Rng, Any], Made], inputs: Any) -> SharedTrace | None:
@@ -51,7 +51,7 @@ class SharedTrace:
 
     def __call__(self, rng: Rng, inputs: Any) -> Made:
         turns = [((*rng._path, *path), turn) for path, turn in self._turns]
-        results = self._function(rng._seeds(turns) if turns else tf.zeros([0, 2], tf.int64), inputs)
+        results = inlined(self._function, rng._seeds(turns) if turns else tf.zeros([0, 2], tf.int64), inputs)
         draws = [rng._at((*rng._path, *draw._path), draw._turn, None) for draw in self._made.partner_draws]
         return replace(self._made, example=self._packing.unpacked(results), partner_draws=draws)
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from feedline.geometry.region import row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
 from feedline.render.job import Warped
 from feedline.render.warp import REACH, Warp, is_resize, moved, pixels_in, sampled_range, window_around
-from feedline.tensors import as_call
+from feedline.tensors import inlined, traced
 
 
 class Way(IntEnum):
@@ -49,9 +49,9 @@ def placements(works: Sequence[Warped], values: Sequence[Sequence[tf.Tensor]]) -
     most = max(each[1].shape[1] for each in values)
     edges = [tf.pad(each[1], [[0, 0], [0, most - each[1].shape[1]], [0, 0]]) for each in values]  # zeros cut nothing
     matrices, sizes, inputs = (tf.concat([each[column] for each in values], 0) for column in (0, 2, 3))
-    projective = any(work.form == Form.PROJECTIVE for work in works)
+    form = max(Form.AFFINE, *(work.form for work in works))
     filter = next((work.filter for work in works if work.filter), None)  # a warp without one moves nothing
-    return _placing(projective, filter)(matrices, tf.concat(edges, 0), sizes, inputs)
+    return inlined(_placing(form, filter), matrices, tf.concat(edges, 0), sizes, inputs)
 
 
 def spans_of(placed: Placements, wanted: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -64,12 +64,12 @@ def spans_of(placed: Placements, wanted: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
 
 
 @functools.cache
-def _placing(projective: bool, filter: str | None) -> Callable[..., Placements]:
+def _placing(form: Form, filter: str | None) -> Any:
     """Traced once for the process."""
     pairs = tf.TensorSpec([None, 2], tf.int32)
-    specs = tf.TensorSpec([None, 3, 3]), tf.TensorSpec([None, None, 3]), pairs, pairs
-    place = functools.partial(_place, Form.PROJECTIVE if projective else Form.AFFINE, filter)
-    return as_call(place, specs)
+    return traced(
+        functools.partial(_place, form, filter), tf.TensorSpec([None, 3, 3]), tf.TensorSpec([None, None, 3]), pairs, pairs
+    )
 
 
 def _place(
