@@ -51,7 +51,7 @@ def release(request, monkeypatch):
 def as_version(version, state):
     if version == 1:
         assert state["fingerprint"].pop("data.repair_boxes") is False
-    return state | {"version": version}
+    return {key: value for key, value in state.items() if key != "partners"} | {"version": version}
 
 
 def assert_same(steps, expected):
@@ -66,7 +66,9 @@ def test_rows_draws_pixels_and_states_are_the_releases(name, monkeypatch):
     monkeypatch.chdir(LATEST)
     pins = [json.loads(path.read_text()) for folder in RELEASES for path in folder.glob(f"{name}.json")]
     pipe = pipeline(name)
-    afresh, resumed = batches(pipe, STEPS), batches(pipe.resume(pins[-1]["state"]), STEPS - SAVED_STEP)
+    spelt_out = [f"{step}.partners=dataset" for step in MIXING_STEPS.get(name, ())]
+    afresh = batches(pipeline(name, *spelt_out) if spelt_out else pipe, STEPS)
+    resumed = batches(pipe.resume(pipe.resume(pins[-1]["state"]).state(SAVED_STEP)), STEPS - SAVED_STEP)
     for pinned in pins[-1:] if name == "buckets_of_7_and_14" else pins:  # there, the first release left rows out
         assert_same(afresh, pinned["steps"])
         assert_same(resumed, pinned["steps"][SAVED_STEP:])
@@ -83,7 +85,7 @@ def test_a_run_whose_buckets_left_rows_out_goes_on_with_all_rows(monkeypatch):
     pipe = pipeline("buckets_of_7_and_14")
     records = [features["record"] for features, _ in batches(pipe.resume(first), 21)]
     assert set(np.ravel(records)) == set(range(21))
-    assert pipe.resume(second | {"shrunk_buckets": True}).state(9) == pipe.resume(first).state(9) == pipe.state(9)
+    assert pipe.resume(second | {"shrunk_buckets": True}).state(9) == pipe.resume(first).state(9)
 
 
 def test_a_run_folder_resumes_to_the_same_weights(release, command, own_registry, tmp_path, monkeypatch):

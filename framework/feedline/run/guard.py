@@ -17,7 +17,7 @@ import tensorflow as tf
 from feedline.plan.rows import RowKey
 from feedline.plan.siblings import FAMILY, families, regrouped, sibling
 from feedline.run.lean import flat_mapped, mapped
-from feedline.tensors import inlined, traced
+from feedline.tensors import Call, called, inlined, traced
 
 Dataset: TypeAlias = tf.data.Dataset
 Outputs = dict[str, Any]
@@ -46,11 +46,11 @@ class Guard(ABC):
         """A batch's keys, carrying the records that are read in Python."""
 
     @abstractmethod
-    def for_row(self, stage: int, key: RowKey, made: Any) -> Any:
+    def for_row(self, stage: int, key: RowKey, made: Any, call: Call) -> Any:
         """As `RowFunction.for_row`, of one of the functions."""
 
     @abstractmethod
-    def for_batch(self, stage: int, rows: Any, made: Any) -> Outputs:
+    def for_batch(self, stage: int, rows: Any, made: Any, call: Call) -> Outputs:
         """As `RowFunction.for_batch`."""
 
     @abstractmethod
@@ -92,7 +92,9 @@ class Guard(ABC):
                 return Dataset.from_tensors(row).repeat(tf.where(self.ends_run(row), np.int64(size), np.int64(1)))
 
             each, real = Dataset.from_tensor_slices(keys), tf.math.count_nonzero(keys["row"] >= 0)
-            rows = flat_mapped(each.take(real), lambda key: _first_of(self.attempt(key), key, failed)).flat_map(repeated)
+            rows = flat_mapped(each.take(real), lambda key: _first_of(self.attempt(key), key, failed)).flat_map(
+                repeated
+            )
             return rows.concatenate(each.skip(real).map(self.filler)).batch(size, drop_remainder=True)
 
         def step(keys: RowKey) -> Dataset:
@@ -104,7 +106,7 @@ class Guard(ABC):
 
     def attempt(self, key: RowKey) -> Dataset:
         """The key's row, or nothing if it cannot be made."""
-        return tf.data.experimental.from_variant(inlined(self._attempt, key), self._row_spec)
+        return tf.data.experimental.from_variant(called(self._attempt, key), self._row_spec)
 
     def _single(self, key: RowKey) -> tf.Tensor:
         batch = self._whole({name: value[None] for name, value in key.items()}, 1, None)
@@ -130,7 +132,7 @@ class Guard(ABC):
 
     def _whole(self, keys: RowKey, threads: int, most: int | None) -> Dataset:
         """The batch of these keys, or nothing if any of it fails."""
-        size = keys["row"].shape[0]
+        size, call = keys["row"].shape[0], inlined if most else called
         members, own = families(keys) if self.stages else (keys, keys)
 
         def run(stage: int, before: Outputs) -> Dataset:
@@ -138,7 +140,7 @@ class Guard(ABC):
             count = size if last or most == size else tf.size(members["row"], tf.int64)
 
             def stacked(rows: Any) -> Outputs:
-                batch = dict(self.for_batch(stage, rows, before["made"]))
+                batch = dict(self.for_batch(stage, rows, before["made"], call))
                 for each in tf.nest.flatten({**batch, "made": ()}) if isinstance(count, int) else ():
                     each.set_shape([count, *each.shape[1:]])
                 batch["values"] = *before["values"], *batch.get("values", ())
@@ -147,7 +149,7 @@ class Guard(ABC):
             given = own if last else members
             unread = {name: value for name, value in given.items() if name != "serialized"}
             each = Dataset.from_tensor_slices(unread) if stage else self._read(given)
-            rows = mapped(each, lambda key: self.for_row(stage, key, before["made"]), threads)
+            rows = mapped(each, lambda key: self.for_row(stage, key, before["made"], call), threads)
             return mapped(rows.batch(count, drop_remainder=True), stacked, one_thread=threads == 1)
 
         batches = run(0, {"made": (), "values": ()})

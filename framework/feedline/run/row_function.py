@@ -12,7 +12,7 @@ from feedline.plan.rows import RowKey
 from feedline.plan.table import Table
 from feedline.run.vectorize.split import Split
 from feedline.sources.index import UNREAD
-from feedline.tensors import inlined, traced
+from feedline.tensors import Call, called, traced
 
 
 class RowFunction:
@@ -48,13 +48,13 @@ class RowFunction:
         passed = tuple(tf.TensorSpec([None, *each.shape], each.dtype) for each in self._row.outputs)
         self._batch = traced(batch, passed, *self._specs[1:])
 
-    def for_row(self, key: RowKey, table: Table, made: Any = ()) -> Any:
+    def for_row(self, key: RowKey, table: Table, made: Any = (), call: Call = called) -> Any:
         whole = {name: key[name] if name in key else tf.constant(UNREAD) for name in self._specs[0]}
-        return inlined(self._row, whole, table.tensors, made)
+        return call(self._row, whole, table.tensors, made)
 
-    def for_batch(self, rows: Any, table: Table, made: Any = ()) -> Any:
+    def for_batch(self, rows: Any, table: Table, made: Any = (), call: Call = called) -> Any:
         """The work's outputs for all rows, from the stacked results of `for_row`."""
-        return inlined(self._batch, rows, table.tensors, made) if self._batch else rows
+        return call(self._batch, rows, table.tensors, made) if self._batch else rows
 
     @property
     def batch_specs(self) -> Any:

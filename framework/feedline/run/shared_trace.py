@@ -17,7 +17,7 @@ import tensorflow as tf
 from feedline.example.example import Example
 from feedline.rng import Rng, Turn
 from feedline.run.packing import Opaque, Packing
-from feedline.tensors import inlined, specs_of, traced
+from feedline.tensors import called, specs_of, traced
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class SharedTrace:
 
     def __call__(self, rng: Rng, inputs: Any) -> Made:
         turns = [((*rng._path, *path), turn) for path, turn in self._turns]
-        results = inlined(self._function, rng._seeds(turns) if turns else tf.zeros([0, 2], tf.int64), inputs)
+        results = called(self._function, rng._seeds(turns) if turns else tf.zeros([0, 2], tf.int64), inputs)
         draws = [rng._at((*rng._path, *draw._path), draw._turn, None) for draw in self._made.partner_draws]
         return replace(self._made, example=self._packing.unpacked(results), partner_draws=draws)
 

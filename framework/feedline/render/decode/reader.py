@@ -106,7 +106,15 @@ def average(pixels: np.ndarray, across: int, down: int) -> np.ndarray:
     if height % down or width % across:
         pixels = cv2.copyMakeBorder(pixels, 0, -height % down, 0, -width % across, cv2.BORDER_REPLICATE)
     rows, columns = pixels.shape[0] // down, pixels.shape[1] // across
-    return cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA).reshape(rows, columns, channels)
+    if (across, down) == (1, 2):  # for pairs, these give the same means in a quarter of the time or less
+        means = cv2.addWeighted(pixels[::2], 0.5, pixels[1::2], 0.5, 0)
+    elif (across, down) == (2, 1):
+        pairs = np.empty(pixels.shape, np.uint8)
+        cv2.addWeighted(pixels[:, :-1], 0.5, pixels[:, 1:], 0.5, 0, pairs[:, :-1])
+        means = cv2.resize(pairs, (columns, rows), interpolation=cv2.INTER_NEAREST)
+    else:
+        means = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)
+    return means.reshape(rows, columns, channels)
 
 
 def _shrunk(window: Rectangle, across: int, down: int) -> Rectangle:

@@ -68,7 +68,9 @@ def decoded_ahead(
         # The number of ops is fixed, so those without a file of their own get one of a single pixel.
         missing = most - tf.size(files)
         own = tf.pad(ahead, [[0, missing]])
-        each = tf.where(own, files if files.shape == [most] else tf.pad(files, [[0, missing]]), _one_pixel())
+        each = tf.cond(
+            tf.reduce_all(own), lambda: files, lambda: tf.where(own, tf.pad(files, [[0, missing]]), _one_pixel())
+        )
         parts = tf.where(own[:, None], tf.pad(crops, [[0, missing], [0, 0]]), [0, 0, 1, 1])
         windows: list[tf.Tensor] = []
         for file, crop in zip(tf.unstack(each, most), tf.unstack(parts, most), strict=True):

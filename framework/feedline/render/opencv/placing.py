@@ -14,7 +14,7 @@ from feedline.geometry.region import row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
 from feedline.render.job import Warped
 from feedline.render.warp import REACH, Warp, is_resize, moved, pixels_in, sampled_range, window_around
-from feedline.tensors import inlined, traced
+from feedline.tensors import called, traced
 
 
 class Way(IntEnum):
@@ -51,7 +51,7 @@ def placements(works: Sequence[Warped], values: Sequence[Sequence[tf.Tensor]]) -
     matrices, sizes, inputs = (tf.concat([each[column] for each in values], 0) for column in (0, 2, 3))
     form = max(Form.AFFINE, *(work.form for work in works))
     filter = next((work.filter for work in works if work.filter), None)  # a warp without one moves nothing
-    return inlined(_placing(form, filter), matrices, tf.concat(edges, 0), sizes, inputs)
+    return called(_placing(form, filter), matrices, tf.concat(edges, 0), sizes, inputs)
 
 
 def spans_of(placed: Placements, wanted: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -68,7 +68,11 @@ def _placing(form: Form, filter: str | None) -> Any:
     """Traced once for the process."""
     pairs = tf.TensorSpec([None, 2], tf.int32)
     return traced(
-        functools.partial(_place, form, filter), tf.TensorSpec([None, 3, 3]), tf.TensorSpec([None, None, 3]), pairs, pairs
+        functools.partial(_place, form, filter),
+        tf.TensorSpec([None, 3, 3]),
+        tf.TensorSpec([None, None, 3]),
+        pairs,
+        pairs,
     )
 
 
