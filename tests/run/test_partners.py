@@ -1,4 +1,4 @@
-"""Reading the partners of a mosaic, and a bad record among them."""
+"""Partners that are drawn from the whole dataset, and a bad record among them."""
 
 import re
 import sys
@@ -22,7 +22,14 @@ def files(tmp_path_factory):
 
 
 def mosaic(files, *overrides):
-    return small(files, "augment=null", "augment.mosaic={}", "augment.resize={}", "padding.max_instances=4", *overrides)
+    return small(
+        files,
+        "augment=null",
+        "augment.mosaic.partners=dataset",
+        "augment.resize={}",
+        "padding.max_instances=4",
+        *overrides,
+    )
 
 
 @pytest.mark.parametrize("renderer", RENDERERS)
@@ -85,7 +92,13 @@ def test_steps_before_mixes_are_traced_once_and_draw_as_they_do_eagerly(own_regi
         def __call__(self, example, rng):
             return example.set(hot=tf.one_hot(2, example["count"]))  # a constant must still give a static shape
 
-    steps = ["augment.noted={}", "augment.mixup={alpha:9}", "augment.cutmix={}", "augment.shaped={}", "target=null"]
+    steps = [
+        "augment.noted={}",
+        "augment.mixup={alpha:9,partners:dataset}",
+        "augment.cutmix={}",
+        "augment.shaped={}",
+        "target=null",
+    ]
     pipe = small(write_records(tmp_path / "a.tfrecord", numbered(4)), *steps, "padding.max_instances=4")
     assert (sum(traced) == 2) != hides_a_tensor  # the other is the first survey of the fields
     found = rows(pipe, 1)

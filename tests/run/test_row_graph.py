@@ -8,7 +8,7 @@ import tensorflow as tf
 import feedline
 from feedline.pipeline import plan_of
 from feedline.run.eager import EagerRunner
-from support import detection, numbered, rows, small, smooth_image, write_records
+from support import detection, encoded, numbered, rows, small, smooth_image, write_records
 
 
 @pytest.mark.slow
@@ -37,10 +37,12 @@ def test_a_pickled_pipeline_gives_the_same_batches(tmp_path):
 def test_a_batch_is_rendered_like_its_single_rows(tmp_path, step):
     sizes = [(40, 60), (130, 70), (200, 310), (61, 333)]  # each shrinks by other blocks
     noise = np.random.default_rng(0).integers(0, 20, (200, 333, 3), np.uint8)
-    records = [detection(pixels=smooth_image(*size) + noise[: size[0], : size[1]]) for size in sizes]
+    photos = [smooth_image(*size) + noise[: size[0], : size[1]] for size in sizes]
+    files = map(encoded, photos, ["JPEG", "PNG", "JPEG", "JPEG"])
+    records = [detection(pixels=photo) | {"image/encoded": file} for photo, file in zip(photos, files, strict=True)]
     pipe = small(write_records(tmp_path / "a.tfrecord", records), f"augment.{step}", "target=null")
-    assert list(pipe._graphs[0].deferred.renders) == ["image"]
-    assert (pipe._graphs[0].deferred.renders["image"][0].source is not None) == step.startswith("mosaic")
+    in_rows = [op.type for each in pipe._graphs[0].functions for op in each._row.graph.get_operations()]
+    assert "PyFuncStateless" not in in_rows
     runner = EagerRunner(plan_of(pipe))
     for image, key in zip(rows(pipe, 2)["image"], runner.keys(), strict=False):
         np.testing.assert_allclose(image, runner.program(key).example(key)["image"], atol=1)

@@ -101,6 +101,8 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan, accept_changes: bool = Fa
             remedy = "Undo that, or go on from the same place with `accept_changes` (`train.accept_changes=true`)."
         elif state["version"] == 1 and any(dataset.index.split.name != "all" for dataset in plan.datasets):
             remedy = "The run read these files without their splits. Name the files' own source in `data.source`."
+        if not plan.settings.data.earlier_rules and any(re.fullmatch(r"data.*\.(files|split)", key) for key in changes):
+            remedy += " If Feedline 0.1 saved the run and the data is unchanged, set `data.earlier_rules=true`."
         raise ConfigError(f"cannot resume, since the rows would differ: {'; '.join(changes.values())}. {remedy}")
     if changes:
         log.info(f"Going on from the same place in the data, though {'; '.join(changes.values())}.")

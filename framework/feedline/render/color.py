@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ class Linear:
     value: tf.Tensor
 
     @staticmethod
+    @functools.cache
     def neutral(columns: int) -> np.ndarray:
         return np.eye(3, columns, dtype=np.float32)
 
@@ -45,6 +47,7 @@ class Lookup:
     value: tf.Tensor
 
     @staticmethod
+    @functools.cache
     def neutral(columns: int) -> np.ndarray:
         return np.tile(np.arange(columns, dtype=np.uint8), (3, 1))
 

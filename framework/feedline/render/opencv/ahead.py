@@ -18,7 +18,7 @@ from feedline.render.job import Borrowed, Choice, Node, Warped
 
 _NOTHING = np.int32(-(2**30))
 _SIGNS = np.array([-1, -1, 1, 1], np.int32)  # with these, the maximum of two windows is the window around both
-_SEARCHED = 2**14  # bytes, for the frame header
+_GLANCE, _SEARCHED = 2**10, 2**17  # bytes. Most files have their frame header in the first few.
 _FRAME = b"\xff\xc0\x00"  # starts the header of a baseline picture
 
 
@@ -85,18 +85,23 @@ def decoded_ahead(
 
 
 def _ordinary(files: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
-    """Whether each is a small, whole, baseline JPEG in grey or colour, whose windows equal the whole decode.
+    """Whether each is a small, whole, baseline JPEG in grey or colour, whose windows equal the whole decode."""
+    early = _is_baseline(tf.strings.substr(files, 0, _GLANCE), sizes)
+    start = tf.zeros_like(sizes[:, 0])
+    baseline = early | _is_baseline(tf.strings.substr(files, start, tf.where(early, 0, _SEARCHED)), sizes)
+    end = tf.strings.substr(files, tf.maximum(tf.strings.length(files) - 2, 0), start + 2)
+    whole = tf.strings.substr(files, 0, 2) + end == jpeg.START + jpeg.END
+    return baseline & whole & (tf.reduce_prod(tf.cast(sizes, tf.int64), 1) <= jpeg.LARGE)
 
-    The first frame header may be a thumbnail's, which shows in its size.
-    """
-    heads = tf.strings.substr(files, 0, _SEARCHED)
-    frames = tf.raw_ops.StringSplitV2(input=heads + _FRAME, sep=_FRAME, maxsplit=1).values[1::2]
-    octets = tf.cast(tf.io.decode_raw(frames, tf.uint8, fixed_length=7), tf.int32)
-    stated = octets[:, 2:6:2] * 256 + octets[:, 3:6:2]
-    ends = tf.strings.substr(files, tf.maximum(tf.strings.length(files) - 2, 0), tf.ones_like(sizes[:, 0]) * 2)
-    whole = tf.strings.substr(heads, 0, 2) + ends == jpeg.START + jpeg.END
-    small = tf.reduce_prod(tf.cast(sizes, tf.int64), 1) <= jpeg.LARGE
-    return whole & small & tf.reduce_all(stated == sizes, 1) & (octets[:, 6] <= 3)
+
+def _is_baseline(heads: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
+    """Whether each holds a baseline frame header for 1 or 3 channels, and of its size. Others are thumbnails'."""
+    parts = tf.raw_ops.StringSplitV2(input=heads, sep=_FRAME)
+    file, number = tf.unstack(parts.indices, 2, 1)
+    octets = tf.cast(tf.io.decode_raw(parts.values, tf.uint8, fixed_length=7), tf.int32)
+    fits = tf.reduce_all(octets[:, 2:6:2] * 256 + octets[:, 3:6:2] == tf.gather(sizes, file), 1)
+    found = tf.cast(fits & (number > 0) & (octets[:, 6] % 2 == 1), tf.int32)
+    return tf.math.unsorted_segment_max(found, file, tf.size(heads)) > 0
 
 
 @functools.cache

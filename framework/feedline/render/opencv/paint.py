@@ -12,7 +12,7 @@ import PIL.Image
 from feedline.render.decode.reader import Rectangle
 from feedline.render.opencv.placing import Way
 
-_BAND_ROWS = 64
+_BAND_PIXELS = 2**16  # in fewer, a further call costs more than it saves
 _SHIFT, _MIRROR, _AFFINE, _PERSPECTIVE = map(int, (Way.SHIFT, Way.MIRROR, Way.AFFINE, Way.PERSPECTIVE))
 _LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
@@ -23,14 +23,14 @@ def areas_of(box: Rectangle, spans: np.ndarray | None) -> list[Rectangle]:
     OpenCV is several times slower past a source's border, so only these are sampled.
     """
     left, top, right, bottom = box
-    if spans is None:
+    if spans is None or (right - left) * (bottom - top) <= _BAND_PIXELS:
         return [box] if left < right and top < bottom else []
     first, end = spans[:, top:bottom]
     rows = np.flatnonzero(end > first)
     if not len(rows):
         return []
     last = int(rows[-1]) + 1
-    tops = list(range(int(rows[0]), last, _BAND_ROWS))
+    tops = list(range(int(rows[0]), last, -(-_BAND_PIXELS // (right - left))))
     lefts, rights = np.minimum.reduceat(first[:last], tops).tolist(), np.maximum.reduceat(end[:last], tops).tolist()
     bands = zip(lefts, tops, rights, [*tops[1:], last], strict=True)
     areas = [(max(x, left), top + y, min(end_x, right), top + end_y) for x, y, end_x, end_y in bands]
@@ -92,7 +92,7 @@ def recolor(area: np.ndarray, table: np.ndarray) -> None:
 def shown(height: int, width: int, box: Rectangle, spans: np.ndarray | None) -> np.ndarray | None:
     """uint8 [height, width], 1 in the region; or None if that is all."""
     if spans is not None:
-        return _outside(width, spans) ^ 1
+        return (~_outside(width, spans)).view(np.uint8)
     if box == (0, 0, width, height):
         return None
     inside = np.zeros((height, width), np.uint8)
@@ -104,7 +104,7 @@ def fill(canvas: np.ndarray, areas: Sequence[Rectangle], spans: np.ndarray | Non
     """Fill all outside the region."""
     height, width, _ = canvas.shape
     if spans is not None:
-        cv2.copyTo(_plain(height, width, color), _outside(width, spans), canvas)
+        cv2.copyTo(_plain(height, width, color), _outside(width, spans).view(np.uint8), canvas)
         return
     left, top, right, bottom = areas[0] if areas else (0, 0, 0, 0)
     if bottom - top < height:
@@ -115,8 +115,8 @@ def fill(canvas: np.ndarray, areas: Sequence[Rectangle], spans: np.ndarray | Non
 
 
 def _outside(width: int, spans: np.ndarray) -> np.ndarray:
-    before, after = _steps(width)
-    return cv2.bitwise_or(before[spans[0]], after[spans[1]])
+    columns, (first, end) = np.arange(width, dtype=(small := np.min_scalar_type(width))), spans.astype(small)[..., None]
+    return (columns < first) | (columns >= end)
 
 
 @functools.lru_cache(8)
@@ -127,11 +127,3 @@ def _plain(height: int, width: int, fill: tuple[int, ...]) -> np.ndarray:
 def _row(width: int, fill: tuple[int, ...]) -> np.ndarray:
     """Cut from a longer one, since the tiles of a mosaic have every width."""
     return _plain(1, 1 << width.bit_length(), fill)[0, :width]
-
-
-@functools.lru_cache(8)
-def _steps(width: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each column number n: the row that is 1 before column n, and the row that is 1 from there on."""
-    ramps = (np.repeat(np.array(levels, np.uint8), width) for levels in ((1, 0), (0, 1)))
-    before, after = (np.lib.stride_tricks.sliding_window_view(ramp, width)[::-1] for ramp in ramps)
-    return before, after

@@ -119,7 +119,12 @@ class Painter:
                 return values[0][row]
             picture = self._tools[work.channels][0].whole(values[2][row], values[0][row])
         elif type(work) is Warped:
-            picture = np.empty((*self._numbers[self._firsts[number] + row][1:3], work.channels), np.uint8)
+            way, height, width = self._numbers[self._firsts[number] + row][:3]
+            if way == _SAME and not (work.colors and any(self._changing(number)[row])):
+                source, own, borrowed = self._followed(inputs[0], row)
+                if type(self._nodes[source].work) is not Source:
+                    return self._picture(source, own, keep or borrowed)
+            picture = np.empty((height, width, work.channels), np.uint8)
             self.paint(number, row, picture)
         elif type(work) is Collage:
             channels = self._nodes[inputs[0]].work.channels
@@ -166,13 +171,8 @@ class Painter:
 
     def _colors(self, number: int, row: int, work: Warped, source: int, own: int) -> list[tuple[int, np.ndarray]]:
         """The colour steps that change anything in this row, each with its place among the node's."""
-        tables = self._arrays[number]
-        if number not in self._changes:
-            pairs = zip(work.colors, tables, strict=True)
-            changes = [(each != kind.neutral(each.shape[-1])).any((1, 2)) for kind, each in pairs]
-            self._changes[number] = np.transpose(changes).tolist()
-        steps = []
-        for place in itertools.compress(range(len(tables)), self._changes[number][row]):
+        tables, steps = self._arrays[number], []
+        for place in itertools.compress(range(len(tables)), self._changing(number)[row]):
             table = tables[place][row]
             if work.colors[place] is Linear and table.shape[1] > 4:
                 table, weights = table[:, :4].copy(), table[:, 4:]
@@ -180,6 +180,14 @@ class Painter:
                     table[:, 3] += weights @ cv2.mean(self._picture(source, own, True), self._shown(source, own))[:3]
             steps.append((-1 if work.colors[place] is Lookup else place, table))
         return steps
+
+    def _changing(self, number: int) -> list[list[bool]]:
+        """For each row of a warp, whether each of its colour steps changes anything."""
+        if number not in self._changes:
+            pairs = zip(self._nodes[number].work.colors, self._arrays[number], strict=True)
+            changes = [(each != kind.neutral(each.shape[-1])).any((1, 2)) for kind, each in pairs]
+            self._changes[number] = np.transpose(changes).tolist()
+        return self._changes[number]
 
 
 def _may_go_first(matrix: np.ndarray) -> bool:

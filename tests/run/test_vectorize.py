@@ -1,0 +1,112 @@
+"""A function that is split gives what it gives for each row by itself."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import feedline
+from feedline.run.vectorize.split import Split
+from feedline.tensors import traced
+
+COUNTS = [3, 0, 5, 1, 0, 2]
+TABLE = tf.range(40.0)
+
+
+def inputs(count):
+    """Boxes [count, 4] and a matrix [3, 3], from ops that stay with each row."""
+    seed = tf.stack([count, 7])
+    draw = tf.raw_ops.StatelessRandomUniform
+    boxes = tf.ensure_shape(draw(shape=tf.stack([count, 4]), seed=seed), [None, 4])
+    return boxes, draw(shape=[3, 3], seed=seed + 1) + np.eye(3, dtype=np.float32)
+
+
+def kept(boxes):
+    return tf.gather(boxes, tf.where(boxes[:, 0] > 0.4)[:, 0])
+
+
+CASES = {
+    "broadcasting": lambda b, m: (
+        b * m[0, 0] + [1.0, 2, 3, 4],
+        b[:, :3] - m[:1],
+        m * m[1],
+        tf.where(m[0, 0] > 1.5, m, 0 * m),
+    ),
+    "one entry for all": lambda b, m: b - tf.concat([b, [[0.0] * 4]], 0)[:1],
+    "slices": lambda b, m: (b[..., None, 1:], b[:2, 1], m[::-1, 1:], b[: tf.cast(m[0, 1] * 6, tf.int32) - 2]),
+    "the first": lambda b, m: tf.where(tf.concat([m[1] > 0.5, [True]], 0))[0, 0],
+    "stacks": lambda b, m: (
+        tf.stack(tf.unstack(b, axis=1)[::-1], -1),
+        tf.stack([m[0, 0], 2.0]),
+        tf.split(b, [1, 3], 1),
+    ),
+    "joins": lambda b, m: (tf.concat([kept(b), tf.pad(m, [[0, 0], [0, 1]]), b], 0), tf.concat([b, b[:, :1]], -1)),
+    "shapes": lambda b, m: (tf.shape(b), tf.size(kept(b)), tf.reshape(tf.reshape(b, [-1, 2]) + 1, [-1, 4]) + b),
+    "gathers": lambda b, m: (
+        tf.gather(b, [[0, 1], [2, 3]], axis=-1),
+        tf.gather(m, tf.argmax(m, 1)),
+        tf.gather(m, tf.argmin(m, 0), batch_dims=1),
+        tf.gather(m, tf.cast(b[:, 0] * 3, tf.int32)),
+        tf.gather(TABLE, tf.range(2, 2 + tf.size(b))),
+    ),
+    "padding": lambda b, m: (feedline.pad_or_clip(b, [4], -1), tf.pad(b, [[tf.size(kept(b)), 1], [0, 0]])),
+    "reductions": lambda b, m: (
+        tf.reduce_sum(b, 1),
+        tf.reduce_prod(m, 0, keepdims=True),
+        tf.reduce_max(m),
+        tf.reduce_all(b > 0.1),
+        tf.reduce_any(b > 0.9, 0),
+        tf.reduce_sum(tf.cast(b > 0.5, tf.int32)),
+    ),
+    "matrices": lambda b, m: (tf.matmul(b[:, :3], tf.linalg.inv(m), transpose_b=True), m @ m, tf.linalg.det(m)),
+    "choices": lambda b, m: (tf.one_hot(tf.argmax(m[0]), 3), tf.math.top_k(m, 2).indices, tf.reverse(b, [1])),
+}
+
+
+def split_and_run(case, counts):
+    whole = traced(lambda count: case(*inputs(count)), tf.TensorSpec([], tf.int32))
+    split = Split(whole, (), ragged=True)
+    row = traced(lambda count: split.row([count]), tf.TensorSpec([], tf.int32))
+    passed = [tf.stack(column) for column in zip(*(row(tf.constant(count)) for count in counts), strict=True)]
+    specs = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in passed]
+    return whole, row, traced(lambda passed: split.batch(passed, [None]), specs)(passed)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_row_of_the_batch_is_what_the_row_gives(name):
+    whole, row, results = split_and_run(CASES[name], COUNTS)
+    for number, count in enumerate(COUNTS):
+        for result, wanted in zip(results, tf.nest.flatten(whole(tf.constant(count))), strict=True):
+            entries, starts = result if isinstance(result, tuple) else (result, None)
+            found = entries[number] if starts is None else entries[starts[number] : starts[number + 1]]
+            assert found.shape == wanted.shape
+            np.testing.assert_allclose(np.float64(found), np.float64(wanted), rtol=1e-5, atol=1e-6)
+    left = {op.type for op in row.graph.get_operations()} - {
+        "Const",
+        "Placeholder",
+        "Identity",
+        "NoOp",
+        "Pack",
+        "AddV2",
+    }
+    assert left <= {"StatelessRandomUniform", "RaggedTensorToVariant"}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda b, m: tf.gather(b, 2),  # past the end of a row, where the next row's entries follow
+        lambda b, m: b[2],
+        lambda b, m: b + tf.concat([b, b], 0),
+        lambda b, m: feedline.check(tf.size(b) > 8, "boxes", "too few") and m,
+    ],
+)
+def test_the_batch_fails_where_a_row_would(case):
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        split_and_run(case, [2, 5])
+
+
+def test_an_op_without_a_rule_keeps_all_before_it_with_the_row():
+    _, row, (result,) = split_and_run(lambda b, m: tf.exp(tf.abs(m)) - 1, [0, 1])
+    types = {op.type for op in row.graph.get_operations()}
+    assert {"Exp", "Abs"} <= types and "Sub" not in types
+    np.testing.assert_allclose(result[1], np.expm1(inputs(1)[1]), rtol=1e-5)
