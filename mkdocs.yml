@@ -1,6 +1,6 @@
 site_name: Feedline
 hooks: [tools/site_pages.py]
-watch: [README.md, CONTRIBUTING.md, framework]
+watch: [README.md, CONTRIBUTING.md, CHANGELOG.md, framework]
 
 nav:
   - Home: index.md
@@ -38,6 +38,7 @@ nav:
       - contributing.md
   - Look-up:
       - glossary.md
+      - changelog.md
       - Config reference: reference.md
       - api/pipelines.md
       - api/plugins.md

@@ -1,4 +1,4 @@
-"""A MkDocs hook that adds the two pages which lie outside docs/ to the site."""
+"""A MkDocs hook that adds the pages which lie outside docs/ to the site."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md"}
+PAGES = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md", "CHANGELOG.md": "changelog.md"}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
