@@ -1,6 +1,8 @@
 """Scenarios that open ports. The test starts this file inside a network namespace that has only loopback."""
 
+import io
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -20,11 +22,13 @@ def start(stack, script, *arguments, **environment):
 
 def service(stack, files):
     servers = [start(stack, "data_service.py", "dispatcher", "5050")]
-    servers += [start(stack, "data_service.py", "worker", "localhost:5050", "localhost") for _ in range(2)]
     from support import numbered, rows, small, write_records
 
-    assert [server.stdout.readline() for server in servers] == ["ready\n"] * 3
-    remote = "service.address=grpc://localhost:5050"
+    logging.getLogger("feedline").addHandler(logging.StreamHandler(said := io.StringIO()))
+    assert servers[0].stdout.readline() == "ready\n"
+    small(files, remote := "service.address=grpc://localhost:5050").dataset()
+    servers += [start(stack, "data_service.py", "worker", "localhost:5050", "localhost") for _ in range(2)]
+    assert [server.stdout.readline() for server in servers[1:]] == ["ready\n"] * 2
     live = iter(small(files, remote, "service.job_name=job").dataset())
     next(live)
     few = write_records(f"{files}.few", numbered(3))
@@ -32,7 +36,7 @@ def service(stack, files):
     local = rows(small(files, "renderer=graph"), 200)
     made_here = {image.tobytes(): number for number, image in enumerate(local["image"].reshape(200, -1))}
     steps = [made_here.get(image.tobytes()) for image in rows(small(files, remote), 30)["image"].reshape(30, -1)]
-    return {"other": other["record"].tolist(), "steps": steps}
+    return {"other": other["record"].tolist(), "steps": steps, "said": said.getvalue()}
 
 
 def multi_worker(stack, files):

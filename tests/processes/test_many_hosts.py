@@ -30,6 +30,7 @@ def in_private_network(scenario, tmp_path):
 def test_two_service_workers_deliver_each_step_once_and_to_its_own_pipeline(tmp_path):
     found = in_private_network("service", tmp_path)
     assert set(found["other"]) == {0, 1, 2}
+    assert found["said"].count("grpc://localhost:5050 has no workers") == 1  # before they started
     assert None not in found["steps"] and len(set(found["steps"])) == 30
 
 

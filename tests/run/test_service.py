@@ -33,6 +33,7 @@ def test_only_pipelines_of_the_same_batches_share_a_job(numbers, port, monkeypat
     monkeypatch.setattr(
         tf.data.experimental.service, "distribute", lambda *_, job_name: jobs.append(job_name) or (lambda same: same)
     )
+    monkeypatch.setattr(service, "_lacks_workers", lambda address: False)
     port.listen()
     numbers().dataset()
     for pipe in (same := numbers(threads=1)), same.shard(0, 2), same.shard(1, 2), same.shard(0, 1, batch_size=2):
