@@ -91,7 +91,9 @@ def test_real_frames_give_the_known_pedestrian(real):
 
 @pytest.mark.slow
 def test_full_scans_give_the_reference_pillars_in_little_memory(real, samples):
-    pipe = feedline.load("kitti_pillars", [f"data.files={real}", "mode=eval", "batch_size=2"])
+    pipe = feedline.load(
+        "kitti_pillars", [f"data.files={real}", "mode=eval", "batch_size=2", "augment.keep_in_camera=null"]
+    )
     rows = support.rows(pipe)
     for number, path in enumerate(sorted(samples.glob("kitti/training/velodyne/*.bin"))):
         scan = np.fromfile(path, np.float32).reshape(-1, 4)

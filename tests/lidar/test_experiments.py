@@ -6,6 +6,7 @@ import pytest
 import feedline
 import lidar_support
 import support
+from importer_support import kitti, tree
 
 FEW = ["data.demo_records=8", "padding.max_points=4000"]
 
@@ -41,3 +42,14 @@ def test_the_experiment_previews_and_learns(experiment, command, tmp_path):
     assert not status, printed
     losses = json.loads((tmp_path / "run/epochs.json").read_text())["loss"]
     assert losses[-1] < 0.7 * losses[0], losses
+
+
+def test_a_pillar_detector_gets_only_the_points_that_the_camera_sees(tmp_path):
+    points = np.float32([[10, 0, 0, 0.5], [10, 30, 0, 0.5], [-10, 0, 0, 0.5]])  # ahead, beside and behind
+    files = kitti("0") | {
+        "velodyne/0.bin": points.tobytes(),
+        "image_2/0.png": support.encoded(support.smooth_image(375, 1242)),
+    }
+    options = ["mode=eval", "batch_size=1", "target=null", "padding.max_points=4"]
+    rows = support.rows(feedline.load("kitti_pillars", [f"data.files={tree(tmp_path / 'a', files)}", *options]))
+    assert rows["num_points"].tolist() == [1] and rows["points_xyz"][0, 0].tolist() == [10, 0, 0]

@@ -157,7 +157,10 @@ WORKLOADS = {
     "G": Workload(
         "G: kitti_pillars",
         "kitti",
-        {OURS: ours("kitti_pillars", "kitti", "target.bev_centers=null"), **numpy("numpy_pillars.py")},
+        {
+            OURS: ours("kitti_pillars", "kitti", "target.bev_centers=null", "augment.keep_in_camera=null"),
+            **numpy("numpy_pillars.py"),
+        },
         {"NumPy": Faster(1.5)},
     ),
     "H": Workload(

@@ -8,3 +8,5 @@ defaults:
   - override /model: pillar_centers
 
 batch_size: 4
+augment:
+  keep_in_camera: {}  # only what the camera sees is labelled
