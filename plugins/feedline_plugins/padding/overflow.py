@@ -63,6 +63,14 @@ class _Sized(feedline.Padding):
         return self.sizes
 
 
+def fitted(example: feedline.Example, axis: str, stated: int | None, usual: int, option: str) -> feedline.Example:
+    """For a target that sizes an axis by its `option`. Only a stated size may clip."""
+    if stated is None:
+        problem = f"it has {{}} entries on this axis, but the target has room for {usual}. Raise its `{option}`."
+        feedline.check(example.length(axis) <= usual, axis, problem, example.length(axis))
+    return example.fit(axis, stated or usual)
+
+
 def _areas(example: feedline.Example, axis: str) -> tf.Tensor:
     for name, found in example.find(feedline.Planar).items():
         if found.has_outline and found.axes == (axis,):

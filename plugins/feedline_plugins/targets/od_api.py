@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +11,10 @@ import tensorflow as tf
 from pydantic import PositiveInt
 
 import feedline
+from feedline_plugins.padding.overflow import fitted
 from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 
+_USUAL_POINTS = 336
 _PREFIX = "groundtruth_"
 _PREFIXED = (
     *("boxes", "classes", "confidences", "weights", "area", "is_crowd", "group_of", "difficult", "track_ids"),
@@ -42,8 +44,9 @@ class OdApi(feedline.Target):
     run `one_hot` with `into: groundtruth_classes` first.
     """
 
-    densepose_points: PositiveInt = 336
-    """How many DensePose points an object can have, unless `padding` sizes the axis `densepose`."""
+    densepose_points: PositiveInt | None = field(default=None, metadata={"former_default": _USUAL_POINTS})
+    """How many DensePose points an object can have, unless `padding` sizes the axis `densepose`. More are clipped and
+    counted. Unset: 336, and more are a fault."""
     use_multiclass_scores: bool = False
     """Take `groundtruth_classes` from the field `multiclass_scores`, without its background column."""
     size: tuple[int, int] = feedline.derived()
@@ -64,7 +67,7 @@ class OdApi(feedline.Target):
 
     def __call__(self, example: feedline.Example) -> feedline.Example:
         if "densepose" in example.axes and "densepose" not in example.sizes:
-            example = example.fit("densepose", self.densepose_points)
+            example = fitted(example, "densepose", self.densepose_points, _USUAL_POINTS, "densepose_points")
         if "original_image" in example:
             example = self._with_sized_original(example)
         if "weights" not in example:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,10 @@ import tensorflow as tf
 from pydantic import PositiveInt
 
 import feedline
+from feedline_plugins.padding.overflow import fitted
 from feedline_plugins.targets.pose.heatmaps import Heatmaps
 
+_USUAL_OTHERS = 8
 _READ = ("keypoints", "keypoints_visibility", "keypoints_weights", "area")
 _USED_UP = {
     *(prefix + name for prefix in ("", "other_", "source_") for name in _READ),
@@ -30,8 +32,9 @@ class MarsHeatmaps(Heatmaps):
     instances' visible points in the crop, both swapped and not. It needs `per_instance` with `others`."""
     background_occluded: bool = False
     """Count the occluded points of other instances too."""
-    max_others: PositiveInt = 8
-    """How many other instances in one crop reach the background. More are clipped and counted."""
+    max_others: PositiveInt | None = field(default=None, metadata={"former_default": _USUAL_OTHERS})
+    """How many other instances in one crop reach the background. More are clipped and counted. Unset: 8, and more
+    are a fault."""
 
     def prepare(self, data: feedline.Survey) -> Self:
         prepared = super().prepare(data)
@@ -52,7 +55,8 @@ class MarsHeatmaps(Heatmaps):
             example = example.set(sigma_factor=factor)
         if "others" in example.axes:
             shown = tf.reduce_any(example["other_keypoints"][..., 2] > 0, 1)
-            example = example.take("others", tf.where(shown)[:, 0]).fit("others", self.max_others)
+            example = example.take("others", tf.where(shown)[:, 0])
+            example = fitted(example, "others", self.max_others, _USUAL_OTHERS, "max_others")
         return example
 
     def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
