@@ -195,6 +195,36 @@ def test_an_oversized_file_is_refused_before_it_is_read(tmp_path, monkeypatch):
         serialize_row({"image": tmp_path / "a.jpg"})
 
 
+@pytest.mark.parametrize("large", ["velodyne/0.bin", "masks/a.png", "a.webp"])
+def test_an_importer_does_not_look_into_an_oversized_file(tmp_path, large):
+    mask = encoded(np.ones((100, 200), np.uint8))
+    maps = photos("images/a.jpg", "images/b.jpg") | {"masks/a.png": mask, "masks/b.png": mask}
+    files = {"velodyne/0.bin": kitti("0"), "masks/a.png": maps, "a.webp": photos("a.webp")}[large]
+    (tree(tmp_path, files) / large).write_bytes(bytes(100_001))  # which would be another fault if it were read
+    fault = index_under(f"data.files={tmp_path}", "limits.record_bytes=100000").faults[0]
+    assert f"{large} has 100001 bytes, above `limits.record_bytes`" in fault
+
+
+@pytest.mark.parametrize(("kind", "checksum"), [("PNG", "2c57057b272c0014"), ("WEBP", "3b3c27bda2447fe5")])
+def test_labels_on_a_sideways_file_as_stored_need_a_decision_but_not_in_a_stored_run(tmp_path, kind, checksum):
+    exif = PIL.Image.Exif()
+    exif[0x112] = 6
+    file = encoded(np.zeros((100, 200, 3), np.uint8), kind, exif=exif, lossless=True).ljust(2000, b"\0")
+    files = f"data.files={tree(tmp_path, {'a.png': file, 'a.json': coco({}, image={'file_name': 'a.png'})})}"
+    assert "exif: ignore" in index_under(files).faults[0]
+    assert "pixels.exif=ignore" in index_under(files, "data.source={name:coco,exif:ignore}").overrides  # for `predict`
+    for more in [], ["pixels.exif=ignore"]:  # the checksum is the one that 34e8267 computes
+        assert index_under(files, "data.earlier_rules=true", *more).files[0].fingerprint == checksum
+
+
+def test_the_default_padding_is_sized_without_reading_the_images(tmp_path, monkeypatch):
+    labels = {f"{n}.xml": xml(SQUARE) for n in range(70)} | {"last.xml": xml(*[SQUARE] * 150)}
+    files, read = tree(tmp_path, labels | photos(*(name.replace("xml", "jpg") for name in labels))), []
+    monkeypatch.setattr(Path, "read_bytes", lambda path, own=Path.read_bytes: read.append(path.name) or own(path))
+    assert feedline.load("detection", [f"data.files={files}"]).survey.sizes["instances"] == 150
+    assert "0.jpg" in read and "last.jpg" not in read  # the format looks at the first records
+
+
 def test_a_raised_limit_of_pixels_holds_for_pillow_too(tmp_path, monkeypatch):
     monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 1000)
     files = f"data.files={tree(tmp_path, photos('a.jpg'))}"

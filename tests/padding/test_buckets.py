@@ -109,6 +109,12 @@ def test_mistakes_name_their_key(files, override, message):
         load(files, override)
 
 
+def test_a_stored_run_keeps_its_rows_under_two_shapes_of_one_ratio(files):
+    twice = load(files, "data.earlier_rules=true", "padding.shapes=[[32,64],[64,128],[64,32]]")
+    assert twice.state(1)["fingerprint"]["the number of rows"] == 7
+    assert [tuple(features["image"].shape[1:3]) for features, _ in twice.element_specs] == [WIDE, TALL]
+
+
 def test_steps_that_leave_buckets_nothing_to_do_are_named(files, caplog):
     load(files, "mode=eval", "augment=null", "augment.center_crop.size=[16,16]")
     assert "only the shape [48, 48] is used" in caplog.text and "brings every picture to [16, 16]" in caplog.text

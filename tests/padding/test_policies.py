@@ -7,7 +7,9 @@ import tensorflow as tf
 import feedline
 import support
 from feedline.run.passes import LabelPass
+from feedline.trainers.validation import both_pipelines
 from feedline_plugins.padding.fixed import Fixed
+from feedline_plugins.padding.overflow import fitted
 
 SIDES = [3, 9, 1, 7, 8]
 
@@ -197,3 +199,40 @@ def test_points_have_room_for_a_step_that_joins_rows(tmp_path, own_registry, pad
     assert (
         feedline.Pipeline(config | {"augment": {"twice": {"says_so": True}}}).element_spec[1]["points"].shape[1] == 14
     )
+
+
+@dataclass(frozen=True)
+class Bright(feedline.Format):
+    """An instance for each row of the picture, or with `by_pixels` for each of its values that is not 0."""
+
+    by_pixels: bool = False
+
+    def __call__(self, record):
+        file = record.parse({"image": tf.io.FixedLenFeature([], tf.string)})["image"]
+        count = (
+            tf.math.count_nonzero(tf.io.decode_image(file)) if self.by_pixels else record.image(file, "image").size[0]
+        )
+        return feedline.Example({"ones": feedline.Field(tf.ones([count]), ("instances",))})
+
+
+@pytest.mark.parametrize(("by_pixels", "wanted"), [(False, 120), (True, 720)])
+def test_python_rows_are_sized_by_headers_unless_the_format_needs_pixels(own_registry, tmp_path, by_pixels, wanted):
+    feedline.register(Bright)
+    (tmp_path / "a.png").write_bytes(support.encoded(np.ones((120, 2, 3), np.uint8)))
+    rows = [{"image": np.ones((5, 2, 3), np.uint8)}, {"image": tmp_path / "a.png"}]
+    config = {"format": {"name": "bright", "by_pixels": by_pixels}, "padding": {"name": "fixed"}}
+    assert feedline.Pipeline(config, source=rows).survey.sizes["instances"] == wanted
+
+
+@pytest.mark.parametrize("counts", [(150, 3), (3, 150)])
+def test_training_and_its_validation_files_get_one_size(tmp_path, counts):
+    train, validation = (crowded(tmp_path / str(count), count) for count in counts)
+    pipes = both_pipelines(plain({"files": train}).config, validation)
+    assert [room(pipe) for pipe in pipes] == [150, 150]
+
+
+def test_only_a_targets_stated_size_clips():
+    with pytest.raises(feedline.RecordError, match=r"has 20 entries .* room for 8\. Raise its `most`"):
+        fitted(five(), "points", None, 8, "most")
+    assert counts(fitted(five(), "points", 8, 8, "most"), "points") == [8, 12, 0]
+    assert counts(fitted(five(), "points", None, 20, "most"), "points") == [20, 0, 0]

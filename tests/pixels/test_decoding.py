@@ -111,8 +111,11 @@ def test_exif_orientation_needs_a_decision(renderer, kind):
         assert np.array_equal(read(data, renderer, exif="apply")["image"], upright)
 
 
-def test_a_png_is_read_as_stored_if_its_record_states_that_size(renderer):
-    assert np.array_equal(read(tagged(6, kind="PNG"), renderer, stated_size=(21, 35))["image"], PIXELS)
+def test_a_sideways_png_needs_a_decision_whatever_size_its_record_states(renderer):
+    for exif in "error", "apply":
+        with pytest.raises(feedline.RecordError, match=r"`pixels\.exif"):
+            read(tagged(6, kind="PNG"), renderer, stated_size=(21, 35), exif=exif)
+    assert np.array_equal(read(tagged(6, kind="PNG"), renderer, stated_size=(21, 35), exif="ignore")["image"], PIXELS)
 
 
 def test_a_stored_run_keeps_the_pictures_that_its_release_took(renderer):

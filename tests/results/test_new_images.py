@@ -35,6 +35,8 @@ def test_a_photo_is_taken_as_viewers_show_it(pipe):
     tags = PIL.Image.Exif()
     tags[0x112] = 6
     turned = encoded(np.rot90(PICTURES[0]), "JPEG", exif=tags, quality=98)
+    exported = preprocessor_of(pipe, portable=True)  # as a SavedModel holds it
+    np.testing.assert_allclose(*exported([encoded(np.rot90(PICTURES[0]), exif=tags), PICTURES[0]])["image"], atol=0.1)
     for file in turned, *(encoded(np.rot90(PICTURES[0]), kind, exif=tags, lossless=True) for kind in ("PNG", "WEBP")):
         features = pipe.preprocess([file, PICTURES[0]])
         np.testing.assert_allclose(*features["image"], atol=0.1)

@@ -141,7 +141,8 @@ def test_a_pipeline_gives_the_same_targets_and_background_for_empty_and_filler_r
     pixels = support.smooth_image(*CANVAS)
     records = [support.detection(boxes[:count], classes[:count], pixels) for count in (6, 0, 101)]
     overrides = [f"data.files={support.write_records(tmp_path / 'a', records)}", "mode=eval", "batch_size=4"]
-    pipe = feedline.load("retinanet", [*overrides, f"image_size={list(CANVAS)}", "finish=device"])
+    overrides += [f"image_size={list(CANVAS)}", "finish=device", "padding.max_instances=100"]
+    pipe = feedline.load("retinanet", overrides)
     ((features, compact),) = pipe.dataset()
     assert compact["anchor_matches"].dtype == tf.int16
     labels = tf.nest.map_structure(np.asarray, pipe.finish(features, compact)[1])

@@ -37,6 +37,8 @@ log = logging.getLogger("feedline")
 Kind = TypeVar("Kind", bound=Field)
 Prepared = TypeVar("Prepared", bound=Plugin)
 _DIAGNOSED = 4
+LONGEST = "longest for padding"
+"""The key of the note that holds the sizes which the data needs."""
 
 
 class Survey:
@@ -140,7 +142,11 @@ class Survey:
         """
         joined = math.prod(step.examples_per_row() for step in self._data().steps.values())
         most = eagerly(lambda: np.max([_longest(dataset, axes, self._runner) for dataset in self._mix], 0))
-        return {axis: int(n) * joined for axis, n in zip(axes, most, strict=True)}
+        least = self._recall(LONGEST, {}) or {}  # so that training and other validation data get one size
+        sizes = {axis: max(int(n) * joined, least.get(axis, 0)) for axis, n in zip(axes, most, strict=True)}
+        if self._key == "padding":
+            self._note(LONGEST, {}, sizes)
+        return sizes
 
     def records(self, count: int = 1) -> list[bytes]:
         """The first serialised records that can be read."""
@@ -260,8 +266,13 @@ def _longest(dataset: DatasetPlan, axes: tuple[str, ...], runner: Runner) -> np.
         # In evaluation, a format gives all of a record, such as every frame.
         side = replace(dataset.format_only(), settings=replace(dataset.settings, mode="eval"), rows=Rows.of(index))
         side = with_format_rows(side, runner)
-        label_pass = runner.label_pass(side, lengths)
-        return _cached(side, label_pass)["values"].max(0) if given & set(axes) else np.zeros(len(axes), int)
+        sketch = replace(side, rows=replace(side.rows, index=index.sketched()))
+        label_pass = runner.label_pass(sketch, lengths)
+        if not given & set(axes):
+            return np.zeros(len(axes), int)
+        # A row that needs its pixels fails as a sketch, and is then read whole.
+        whole = None if sketch.index is index else functools.partial(runner.label_pass, side, lengths)
+        return _cached(side, label_pass, whole)["values"].max(0)
 
     if axes not in dataset.traces:  # each dataset of a mix asks about all
         dataset.traces[axes] = of(dataset.index)
@@ -271,11 +282,13 @@ def _longest(dataset: DatasetPlan, axes: tuple[str, ...], runner: Runner) -> np.
     return dataset.traces[axes]
 
 
-def _cached(dataset: DatasetPlan, label_pass: LabelPass) -> Arrays:
+def _cached(dataset: DatasetPlan, label_pass: LabelPass, for_failed: Callable[[], LabelPass] | None = None) -> Arrays:
     key = _cache_key(dataset, label_pass)
     measured = None if key is None else load_arrays(key)
     if measured is None or not measured["made"].all():  # what made a row fail may have been mended since
         measured = label_pass.run(measured)
+        if for_failed and not measured["made"].all():
+            measured = for_failed().run(measured)
         measured = measured if key is None else save_arrays(key, measured)
     return measured
 

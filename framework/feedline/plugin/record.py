@@ -123,10 +123,9 @@ def _looked_into(
     if exif == "ignore":
         return tf.constant(1)
     tag, (height, width) = orientation(file), size
-    # Many tools pass over the tag outside JPEG, which shows in the size that they state.
-    as_stored = (tag >= 5) & (height != width) & tf.reduce_all(stated == tf.stack(size))
-    as_stored |= earlier_rules and exif == "error"
-    tag = tf.where(as_stored & (tf.strings.substr(file, 0, 2) != b"\xff\xd8"), 1, tag)
+    if earlier_rules:  # which passed over the tag outside JPEG
+        as_stored = (exif == "error") | ((tag >= 5) & (height != width) & tf.reduce_all(stated == tf.stack(size)))
+        tag = tf.where(as_stored & (tf.strings.substr(file, 0, 2) != b"\xff\xd8"), 1, tag)
     if exif == "error":
         problem = (
             "it has the EXIF orientation {}. Set `pixels.exif=apply` if it was labelled as viewers show it, "

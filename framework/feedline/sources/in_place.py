@@ -22,7 +22,7 @@ from feedline.config.settings import Settings
 from feedline.errors import ConfigError, DataError, RecordError
 from feedline.plugin.kinds import Importer
 from feedline.sources.files import stamp_of
-from feedline.sources.protos import serialize
+from feedline.sources.protos import bare_header, serialize
 from feedline.sources.source import Source
 from feedline.terminal import progress
 
@@ -34,6 +34,8 @@ class InPlace(Source):
     _: KW_ONLY
     importer: Importer
     stated: Collection[str] = dataclasses.field(default=(), repr=False, compare=False)  # its options that were set
+    rules: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # the settings that its index depends on
+    sketch: bool = False  # see `Index.sketched`
 
     def find_splits(self) -> Mapping[str, Sequence[Source]]:
         with self._flags_as_options():
@@ -102,7 +104,7 @@ class InPlace(Source):
     def read(self, number: int) -> bytes:
         # Serialised Examples that follow each other are one Example with the keys of all.
         labels, (files, stamps) = self._entry(number, 0), self._files(number)
-        record = b"".join([labels, *(serialize(load_file(self.importer, *file, labels)) for file in files.items())])
+        record = b"".join([labels, *(serialize(self._loaded(*file, labels)) for file in files.items())])
         if any(list(stamp_of(path) or ()) != stamps[key] for key, path in files.items()):
             raise RecordError("it has changed since its labels were read. The next run reads it anew.")
         return record
@@ -132,6 +134,12 @@ class InPlace(Source):
             path = cached_file("side", lambda text=text: [text.encode()], name)  # type: ignore[misc]
             overrides = [each.replace(f"{{out}}/{name}", str(path)) for each in overrides]
         return overrides
+
+    def _loaded(self, key: str, path: str, labels: bytes) -> Mapping[str, Any]:
+        """An importer's `picture_in` gives a picture's key and size from the labels, which spares a sketch the file."""
+        if self.sketch and (picture := getattr(self.importer, "picture_in", lambda *_: None)(key, labels)):
+            return {picture[0]: bare_header(*picture[1])}
+        return load_file(self.importer, key, path, labels)
 
     def _reworded(self, text: str) -> str:
         """An importer's message, with each flag of `feedline convert` as the setting that it is in place."""
@@ -168,7 +176,10 @@ class InPlace(Source):
 
 
 def under_settings(source: Source, settings: Settings) -> Source:
-    """An importer's options `repair_boxes` and `exif` follow the config's keys of those names, unless they are set."""
+    """An importer's options `repair_boxes` and `exif` follow the config's keys of those names, unless they are set.
+
+    So do its derived fields `earlier_rules` and `record_bytes`.
+    """
     if not isinstance(source, InPlace):
         return source
     exif, own = settings.pixels.exif, () if settings.data.earlier_rules else source.stated
@@ -176,7 +187,13 @@ def under_settings(source: Source, settings: Settings) -> Source:
         raise ConfigError(f"is `{exif}`, but the option `exif` of `data.source` is not. Set only one.", "pixels.exif")
     wanted = {"repair_boxes=true": settings.data.repair_boxes, "exif=ignore": exif == "ignore"}
     overrides = [each for each in wanted if wanted[each] and each.partition("=")[0] not in own]
-    return dataclasses.replace(source, importer=with_defaults(source.importer, overrides, by_value=True))
+    importer, earlier = with_defaults(source.importer, overrides, by_value=True), settings.data.earlier_rules
+    rules: dict[str, Any] = {
+        "earlier_rules": earlier,
+        "record_bytes": None if earlier else settings.limits.record_bytes,
+    }
+    rules = {name: rules[name] for name in rules if hasattr(importer, name) and name not in option_fields(importer)}
+    return dataclasses.replace(source, importer=dataclasses.replace(importer, **rules), rules=rules)
 
 
 def separate_files(record: bytes | Mapping[str, Any]) -> tuple[bytes, dict[str, str]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from feedline.errors import DataError, Error, RecordError
 from feedline.sources.copies import read_packed
 from feedline.sources.files import stamp_of
 from feedline.sources.in_place import InPlace
+from feedline.sources.memory import InMemory
 from feedline.sources.protos import oversized, serialize_row
 from feedline.sources.source import Source, has_ops
 from feedline.sources.splits import Split
@@ -108,6 +109,12 @@ class Index:
     def experiment(self) -> str | None:
         """The one that the source suggests."""
         return dict(each.split("=", 1) for each in self.overrides).get("experiment")
+
+    def sketched(self) -> Index:
+        """Its records with a bare header for each picture, where the source keeps pictures apart from labels."""
+        if not isinstance(self.source, InPlace | InMemory):
+            return self
+        return replace(self, files=[replace(each, source=replace(each.source, sketch=True)) for each in self.files])  # type: ignore[call-arg]
 
     def file_of(self, record: Any) -> Any:
         return np.searchsorted(self.starts, record, "right") - 1

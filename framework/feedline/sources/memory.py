@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline.config.options import derived
 from feedline.errors import ConfigError, DataError
-from feedline.sources.protos import serialize_row
+from feedline.sources.protos import serialize_row, sketched_row
 from feedline.sources.source import Source, Stored
 from feedline.sources.splits import is_split_name
 
@@ -24,6 +24,7 @@ _LOCK = threading.RLock()  # a user's dataset may share one open file between it
 @dataclass(frozen=True)
 class InMemory(Source):
     rows: Any = derived()
+    sketch: bool = derived(False)  # see `Index.sketched`
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -32,8 +33,8 @@ class InMemory(Source):
         with _LOCK:
             row = self.rows[number]
         if isinstance(row, tuple | list) and len(row) == 2:  # (image, label), as in PyTorch's datasets
-            return {"image": row[0], **(row[1] if isinstance(row[1], Mapping) else {"label": row[1]})}
-        return row
+            row = {"image": row[0], **(row[1] if isinstance(row[1], Mapping) else {"label": row[1]})}
+        return sketched_row(row) if self.sketch else row
 
     def fingerprint(self) -> str:
         """Of evenly spaced rows, since reading all of a large dataset would take an epoch."""

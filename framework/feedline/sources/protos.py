@@ -7,6 +7,7 @@ import datetime
 import io
 import json
 import os
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ import tensorflow as tf
 
 from feedline.config.settings import Limits
 from feedline.errors import RecordError
+
+_ORIENTATION = 0x112
 
 
 def serialize(features: Mapping[str, Any], lists: Mapping[str, Sequence[Any]] | None = None) -> bytes:
@@ -65,6 +68,31 @@ def oversized(size: int, limit: int) -> str:
     return f"it has {size} bytes, above `limits.record_bytes` ({limit})."
 
 
+def bare_header(height: int, width: int) -> bytes:
+    """The start of a PNG file. It tells a picture's size, and fails when it is decoded."""
+    return b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sIIBB11x4s", 13, b"IHDR", width, height, 8, 2, b"IDAT")
+
+
+def sketched_row(row: Any) -> Any:
+    """A source's record with only the headers of its pictures, which are then neither read whole nor encoded."""
+    return {key: _sketched(value) for key, value in _leaves("", row)} if isinstance(row, Mapping) else row
+
+
+def _sketched(value: Any) -> Any:
+    if isinstance(value, PIL.Image.Image):
+        return bare_header(value.height, value.width)
+    if isinstance(value, np.ndarray) and _is_picture(value):
+        return bare_header(*value.shape[:2])
+    if isinstance(value, os.PathLike):
+        with contextlib.suppress(Exception), PIL.Image.open(os.fspath(value), formats=["JPEG", "PNG", "BMP"]) as image:
+            return value if "exif" in image.info and image.getexif().get(_ORIENTATION, 1) != 1 else _sketched(image)
+    return value
+
+
+def _is_picture(array: np.ndarray) -> bool:
+    return array.dtype == np.uint8 and array.size > 0 and array.ndim > 1 and array.shape[2:] in ((), (1,), (3,), (4,))
+
+
 def files_of(row: Any) -> list[str]:
     """The paths whose contents a source's record stands for."""
     return [path for _, value in _leaves("", row) for path in _paths(value)]
@@ -101,7 +129,7 @@ def _storable(value: Any) -> list[Any] | np.ndarray:
     if isinstance(value, list | tuple) and not all(isinstance(each, int | float) for each in value):
         return _joined(value)
     array = np.asarray(value)
-    if array.dtype == np.uint8 and array.size and array.ndim > 1 and array.shape[2:] in ((), (1,), (3,), (4,)):
+    if _is_picture(array):
         return [_image_file(PIL.Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))]
     if array.dtype.kind in "biuf":
         return array.ravel() if array.size else []

@@ -9,7 +9,6 @@ from typing import Any
 
 from feedline.config.options import build_options
 from feedline.errors import ConfigError, under_key, unknown
-from feedline.pipeline import Pipeline
 from feedline.plan.survey import learning
 from feedline.plugin.bare_steps import refuse_bare_steps
 from feedline.plugin.build import build_plugin
@@ -18,7 +17,7 @@ from feedline.trainers.estimator_job import require_estimator
 from feedline.trainers.job import Job, TrainOptions
 from feedline.trainers.keras_job import rehearse_keras
 from feedline.trainers.keras_objects import build_callbacks, build_optimizer
-from feedline.trainers.validation import held_out
+from feedline.trainers.validation import both_pipelines
 
 TRAINERS = ("keras", "estimator")
 
@@ -39,8 +38,8 @@ def checked_options(config: dict[str, Any]) -> TrainOptions:
 
 
 def job_of(config: dict[str, Any], options: TrainOptions, folder: Path) -> Job:
-    model, pipe = _model(config), Pipeline(config)
-    return Job(learning("model", model, pipe.survey), pipe, held_out(pipe, options.validation_files), options, folder)
+    model, (pipe, validation) = _model(config), both_pipelines(config, options.validation_files)
+    return Job(learning("model", model, pipe.survey), pipe, validation, options, folder)
 
 
 def check_options(config: dict[str, Any]) -> None:

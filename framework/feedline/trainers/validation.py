@@ -8,7 +8,7 @@ from typing import Any
 
 from feedline.errors import ConfigError
 from feedline.pipeline import Pipeline, notes_of, plan_of, taught
-from feedline.plan.survey import Survey
+from feedline.plan.survey import LONGEST, Survey
 from feedline.run import passes
 
 Classes = dict[str, dict[int, str]]
@@ -25,6 +25,15 @@ def held_out(pipe: Pipeline, files: str | list[str] | None) -> Pipeline | None:
     if pipe.settings.data.split in ("auto", "train") and all(split.hashed or split.opposite for split in splits):
         return evaluation_pipeline(pipe, split="validation")
     return None
+
+
+def both_pipelines(config: dict[str, Any], files: str | list[str] | None) -> tuple[Pipeline, Pipeline | None]:
+    """For training and for validation. If `files` need more padding than the training data, both get that."""
+    validation = held_out(pipe := Pipeline(config), files)
+    needs = [note for note in notes_of(validation) if note.key == LONGEST] if validation else []
+    if validation and needs and needs[-1].values != needs[0].values and pipe.survey.sizes != validation.survey.sizes:
+        validation = held_out(pipe := taught(config, needs[-1:]), files)
+    return pipe, validation
 
 
 def evaluation_pipeline(trained: Pipeline, **data: Any) -> Pipeline:

@@ -41,7 +41,7 @@ class _MapImporter(_SplitImporter):
     """Whether the masks were drawn on photos turned upright by their EXIF tag (`apply`) or as stored (`ignore`)."""
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = Ledger(source)
+        ledger = self._ledger(source)
         images, masks = self._files(ending(ledger.files, IMAGE_SUFFIXES), source)
         pairs = self._pairs(images, masks, source)
         if not pairs:
@@ -54,7 +54,7 @@ class _MapImporter(_SplitImporter):
         ledger.leave(images, "image without a mask")
         ledger.leave(masks, "mask without an image")
         ledger.leave(ending(ledger.files, IMAGE_SUFFIXES), "neither image nor class map")
-        read = functools.cache(MaskFile.read)
+        read = functools.cache(lambda path: MaskFile.read(ledger.small(path)))
 
         def readable() -> Iterator[MaskFile]:
             for own in pairs.values():

@@ -63,7 +63,7 @@ class Coco(_DetectionImporter):
         return replace(self, masks=self.masks and may_read_masks(format))
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger, files = Ledger(source), annotation_files(source)
+        ledger, files = self._ledger(source), annotation_files(source)
         split = chosen_split(self.split, files, source)
         path = ledger.use(files[split])
         categories = {name: read_dataset(each, False).categories for name, each in files.items() if name != split}

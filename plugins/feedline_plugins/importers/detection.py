@@ -17,7 +17,7 @@ from feedline_plugins.formats.od_api.writer import detection_features
 from feedline_plugins.formats.skeleton import OVERHANG, SKELETONS, pairs_by_name
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, ending, entries, images_near, normal
 from feedline_plugins.importers.ledger import Ledger
-from feedline_plugins.importers.pictures import KEY, Picture, load_picture
+from feedline_plugins.importers.pictures import KEY, Picture, load_picture, stated_picture
 from feedline_plugins.importers.splits import _SplitImporter
 
 Columns = dict[str, list[Any]]
@@ -63,6 +63,9 @@ class _DetectionImporter(_SplitImporter):
     """Whether the labels were drawn on photos turned upright by their EXIF tag (`apply`) or as stored (`ignore`)."""
     repair_boxes: bool = False
     """Swap inverted sides, clip boxes that reach far out, and drop those beyond repair, instead of failing."""
+
+    def picture_in(self, key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
+        return stated_picture(key, labels)
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         return load_picture(key, path)

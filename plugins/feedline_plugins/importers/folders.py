@@ -12,7 +12,6 @@ import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers import class_folders
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, entries
-from feedline_plugins.importers.ledger import Ledger
 from feedline_plugins.importers.pictures import Picture, load_picture
 from feedline_plugins.importers.splits import _SplitImporter, split_of_folder, usual_name
 
@@ -44,7 +43,7 @@ class Folders(_SplitImporter):
         return True
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = Ledger(source)
+        ledger = self._ledger(source)
         root, groups = class_folders.files_of_split(source, self._splits(source), self.split, IMAGE_SUFFIXES, ledger)
         if not (files := groups[root]):
             raise feedline.DataError(f"{root} holds no images. It should hold one folder of them for each class.")

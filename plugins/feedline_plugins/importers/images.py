@@ -11,8 +11,7 @@ import feedline
 from feedline_plugins.importers import class_folders
 from feedline_plugins.importers.detection import image_record
 from feedline_plugins.importers.files import IMAGE_SUFFIXES
-from feedline_plugins.importers.ledger import Ledger
-from feedline_plugins.importers.pictures import Picture, load_picture
+from feedline_plugins.importers.pictures import Picture, load_picture, stated_picture
 from feedline_plugins.importers.splits import _SplitImporter
 
 
@@ -27,7 +26,7 @@ class Images(_SplitImporter):
         return bool(class_folders.plain_files(source, IMAGE_SUFFIXES))
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = Ledger(source)
+        ledger = self._ledger(source)
         root, groups = class_folders.files_of_split(source, self._splits(source), self.split, IMAGE_SUFFIXES, ledger)
         if not (files := groups[root]):
             raise feedline.DataError(f"{root} holds no images.")
@@ -39,6 +38,9 @@ class Images(_SplitImporter):
             return image_record(Picture.read(path, ledger), [], [], [], name, name)
 
         return ledger.conversion(files, record, Path)
+
+    def picture_in(self, key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
+        return stated_picture(key, labels)
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         return load_picture(key, path)

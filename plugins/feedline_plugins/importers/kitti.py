@@ -15,8 +15,8 @@ from pydantic import Field
 import feedline
 from feedline_plugins.formats.kitti.writer import CLASS_NAMES, Label, kitti_features
 from feedline_plugins.importers.files import ending, normal, read_text
-from feedline_plugins.importers.ledger import Ledger
-from feedline_plugins.importers.pictures import KEY, Picture, load_picture
+from feedline_plugins.importers.ledger import Ledger, _Importer
+from feedline_plugins.importers.pictures import KEY, Picture, load_picture, stated_picture
 from feedline_plugins.importers.splits import SPLITS, usual_name
 
 _SUFFIXES = {"velodyne": (".bin",), "calib": (".txt",), "label_2": (".txt",), "image_2": (".png", ".jpg", ".jpeg")}
@@ -26,7 +26,7 @@ _MATRICES = {"P2": (3, 4), "R0_rect": (3, 3), "Tr_velo_to_cam": (3, 4)}
 
 
 @dataclass(frozen=True)
-class Kitti(feedline.Importer):
+class Kitti(_Importer):
     """Raw KITTI to Lingvo's layout. SOURCE is KITTI's root, or a folder such as `training` that holds `velodyne`."""
 
     split: Path | None = None
@@ -56,7 +56,7 @@ class Kitti(feedline.Importer):
             if (name := usual_name(str(split))) not in (stated := replace(self, split=None).find_splits(source)):
                 raise feedline.ConfigError(f"there is no file {split}, and no split of that name.", "--split")
             return stated[name][0](stated[name][1])
-        ledger, root = Ledger(source), _frames_folder(source, usual_name(split.stem) if split else "")
+        ledger, root = self._ledger(source), _frames_folder(source, usual_name(split.stem) if split else "")
         folders = {
             name: {path.stem: path for path in ending(ledger.within(root / name), suffixes)}
             for name, suffixes in _SUFFIXES.items()
@@ -83,6 +83,9 @@ class Kitti(feedline.Importer):
 
         return ledger.conversion(frames, record, lambda frame: root / "velodyne" / f"{frame}.bin")
 
+    def picture_in(self, key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
+        return stated_picture(key, labels)
+
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         if key != _SCAN:
             return load_picture(key, path)
@@ -103,7 +106,7 @@ class Kitti(feedline.Importer):
         # The calibration is that of the stored pixels.
         picture = Picture.read(paths["image_2"], ledger, "ignore") if "image_2" in paths else None
         size = picture.size if picture else None
-        points = _read_scan(paths["velodyne"], self.point_values, ledger.notes)
+        points = _read_scan(ledger.small(paths["velodyne"]), self.point_values, ledger.notes)
         features = kitti_features(frame, points, labels, projection, velo_to_camera, size, b"")
         del features[_REFLECTANCE]
         if picture and self.images:

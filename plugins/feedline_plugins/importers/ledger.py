@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,10 +16,21 @@ Item = TypeVar("Item")
 _USED, _ELSEWHERE = "used", "of other splits"
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Importer(feedline.Importer):
+    # In place, these follow the config's keys of their names.
+    earlier_rules: bool = feedline.derived(False)
+    record_bytes: int | None = feedline.derived()
+
+    def _ledger(self, source: Path) -> Ledger:
+        return Ledger(source, self.earlier_rules, self.record_bytes)
+
+
 class Ledger:
     """What became of each file under SOURCE, and in any other folder that the importer lists."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self, source: Path, earlier_rules: bool = False, record_bytes: int | None = None) -> None:
+        self.earlier_rules, self._record_bytes = earlier_rules, record_bytes
         self.notes, self.overrides = Counter[str](), list[str]()
         self._totals = Counter[str]()
         self._folders: dict[Path, list[Path]] = {}
@@ -45,6 +57,12 @@ class Ledger:
     def use(self, path: Path) -> Path:
         self._fates[os.path.abspath(path)] = _USED
         self.depend(path)
+        return path
+
+    def small(self, path: Path) -> Path:
+        """A file that may be read whole, since it would fit in a record."""
+        if (limit := self._record_bytes) and path.is_file() and (size := path.stat().st_size) > limit:
+            raise feedline.DataError(f"{path} has {size} bytes, above `limits.record_bytes` ({limit}).")
         return path
 
     def leave(self, paths: Iterable[Path], reason: str = _ELSEWHERE) -> None:

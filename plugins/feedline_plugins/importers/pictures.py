@@ -12,6 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 import PIL.Image
+import tensorflow as tf
 
 import feedline
 from feedline_plugins.importers.ledger import Ledger
@@ -50,7 +51,7 @@ class Picture:
     @staticmethod
     def read(path: Path, ledger: Ledger, exif: str = "apply", stated_size: Any = None) -> Picture:
         """Reads only the header. `stated_size` is the (height, width) that the labels give."""
-        with opened(ledger.use(path)) as image:
+        with opened(ledger.small(ledger.use(path))) as image:
             kind, tag = str(image.format).replace("MPO", "JPEG").lower(), _orientation(image)
             size = (image.tag_v2[257], image.tag_v2[256]) if kind == "tiff" else (image.height, image.width)
             if image.mode in ("F", "I") and kind == "tiff":
@@ -61,12 +62,13 @@ class Picture:
                 ledger.notes["images of 16 bits, which become 8 as `pixels.bits` says"] += 1
             if kind == "tiff":
                 ledger.notes["TIFF images, whose first page is read as a PNG"] += 1
-        # Many tools pass over the tag outside JPEG, which shows in the size that they state.
-        passed_over = kind != "jpeg" and tag >= 5 and stated_size == size != size[::-1]
+        earlier = ledger.earlier_rules and kind != "jpeg"  # then, only a JPEG's tag needed a decision
+        passed_over = earlier and tag >= 5 and stated_size == size != size[::-1]
         upright = exif == "apply" and not passed_over
         if tag != 1:
             ledger.notes[f"images with an EXIF orientation, {'turned upright' if upright else 'read as stored'}"] += 1
-            ledger.need(*([f"pixels.exif={exif}"] if kind == "jpeg" or (exif == "ignore" and kind != "tiff") else []))
+            if kind == "jpeg" or (exif == "ignore" and kind != "tiff" and not earlier):
+                ledger.need(f"pixels.exif={exif}")
         return Picture(path, kind, size, tag, upright)
 
     @property
@@ -81,6 +83,15 @@ class Picture:
         if turned or self.stored_format == "tiff":
             return {f"{KEY} {'upright' if turned else 'stored'}": self.path, "image/format": "png"}
         return {KEY: self.path, "image/format": self.stored_format}
+
+
+def stated_picture(key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
+    """The key and the (height, width) of the picture that a file becomes, if the record's labels state them."""
+    if not key.startswith(KEY):
+        return None
+    features = tf.train.Example.FromString(labels).features.feature
+    sides = [*features["image/height"].int64_list.value, *features["image/width"].int64_list.value]
+    return (KEY, (sides[0], sides[1])) if len(sides) == 2 else None
 
 
 def load_picture(key: str, path: Path) -> dict[str, bytes]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import feedline
 from feedline_plugins.importers.files import ending, entries
+from feedline_plugins.importers.ledger import _Importer
 
 SPLITS = ("train", "val", "test")
 _WORDS = {
@@ -20,7 +21,7 @@ _FOLDER = re.compile(r"(?:(?:obj|images|labels)_)?([a-z]+)(?:_?\d{4}|[_-](?:data
 
 
 @dataclass(frozen=True, kw_only=True)
-class _SplitImporter(feedline.Importer):
+class _SplitImporter(_Importer):
     split: str | None = None
     """The one to read, where SOURCE states splits: `train`, `val` or `test`. In place, `data.split` chooses."""
 

@@ -58,7 +58,7 @@ class Voc(_DetectionImporter):
         return ClassMaps(self.names, split=self.split, exif=self.exif) if isinstance(format, Deeplab) else self
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = Ledger(source)
+        ledger = self._ledger(source)
         files = [source] if source.is_file() else ending(ledger.files, [".xml"])
         if not files:
             raise feedline.DataError(f"{source} holds no XML files.")

@@ -45,7 +45,7 @@ class Wav(_SplitImporter):
         return bool(class_folders.plain_files(source, _SUFFIXES))
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = Ledger(source)
+        ledger = self._ledger(source)
         root, groups = class_folders.files_of_split(source, self._splits(source), self.split, _SUFFIXES, ledger)
         if not (files := groups[root]):
             raise feedline.DataError(f"{root} holds no audio files ({', '.join(_SUFFIXES)}).")

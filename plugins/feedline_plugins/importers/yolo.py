@@ -84,7 +84,7 @@ class Yolo(_DetectionImporter):
         } or super().find_splits(source)
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = Ledger(source)
+        ledger = self._ledger(source)
         config, stated = self._stated(source)
         # If no split is chosen and the splits only divide one folder of labels, all of it is read, as with VOC.
         folders = {

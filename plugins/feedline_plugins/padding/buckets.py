@@ -42,13 +42,6 @@ class Buckets(Fit):
         unused = "lengths" if self.by == _ASPECT_RATIO else "shapes"
         if getattr(self, unused):
             raise feedline.ConfigError(f"has no use with `padding.by={self.by}`. Change that, or remove this.", unused)
-        for first, second in itertools.combinations(dict.fromkeys(self.shapes), 2):
-            if first[0] * second[1] == first[1] * second[0]:
-                raise feedline.ConfigError(
-                    f"{list(second)} would never be used: a row goes to a shape by its aspect ratio and not by its "
-                    f"size, and {list(first)} has the same ratio. Keep one shape for each ratio.",
-                    "shapes",
-                )
 
     def buckets(self, data: feedline.Survey) -> tuple[list[feedline.Padding], np.ndarray]:
         return self._by_aspect_ratio(data) if self.by == _ASPECT_RATIO else self._by_length(data)
@@ -73,6 +66,8 @@ class Buckets(Fit):
     def _by_aspect_ratio(self, data: feedline.Survey) -> tuple[list[feedline.Padding], np.ndarray]:
         if not has_one_view(data):
             raise feedline.ConfigError("`aspect_ratio` needs one picture in a row. Name an axis, such as `time`.", "by")
+        if data.settings.training and not data.settings.data.earlier_rules:
+            self._require_one_shape_for_each_ratio()
         shapes = list(dict.fromkeys(self.shapes or self._shapes_like(data.settings.image_size)))
         ratios = np.log(data.measure(_source_ratio, fill=1))
         nearest = np.abs(ratios[:, None] - np.log([width / height for height, width in shapes])).argmin(1)
@@ -88,6 +83,15 @@ class Buckets(Fit):
                     "can then only pad or shrink. Unset that step's `size`, and it aims at each bucket's shape."
                 )
         return [replace(self, shape=shape) for shape in shapes], nearest
+
+    def _require_one_shape_for_each_ratio(self) -> None:
+        for first, second in itertools.combinations(dict.fromkeys(self.shapes), 2):
+            if first[0] * second[1] == first[1] * second[0]:
+                raise feedline.ConfigError(
+                    f"{list(second)} would never be used: a row goes to a shape by its aspect ratio and not by its "
+                    f"size, and {list(first)} has the same ratio. Keep one shape for each ratio.",
+                    "shapes",
+                )
 
     def _shapes_like(self, size: tuple[int, int] | None) -> list[tuple[int, int]]:
         if size is None:

@@ -108,8 +108,8 @@ class Declaration:
             unset -= {"names", "num_classes"}
         return dataclasses.replace(self, **{name: found[name] for name in found.keys() & {"key", *unset}})
 
-    def is_bookkeeping(self, name: str) -> bool:
-        named = self.kind == "tensor" and self.stored == "int64" and bool(_BOOKKEEPING.fullmatch(name))
+    def is_bookkeeping(self, name: str, any_name: bool) -> bool:
+        named = self.kind == "tensor" and self.stored == "int64" and bool(any_name or _BOOKKEEPING.fullmatch(name))
         return named if self.bookkeeping is None else self.bookkeeping
 
     @property

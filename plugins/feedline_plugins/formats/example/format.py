@@ -93,7 +93,7 @@ class Declared(feedline.Format):
             declared = self.fields[name]
             field = self._field(name, values[name], record, sizes)
             stated = {option: getattr(declared, option) for option in ("role", "pad_value", "twin")}
-            stated["bookkeeping"] = declared.is_bookkeeping(name)
+            stated["bookkeeping"] = declared.is_bookkeeping(name, any_name=record.settings.data.earlier_rules)
             made[name] = replace(field, **{option: value for option, value in stated.items() if value is not None})
         for name, field in list(made.items()):
             for axis in self.fields[name].axes:
