@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import feedline
 import lidar_support
@@ -53,3 +54,6 @@ def test_a_pillar_detector_gets_only_the_points_that_the_camera_sees(tmp_path):
     options = ["mode=eval", "batch_size=1", "target=null", "padding.max_points=4"]
     rows = support.rows(feedline.load("kitti_pillars", [f"data.files={tree(tmp_path / 'a', files)}", *options]))
     assert rows["num_points"].tolist() == [1] and rows["points_xyz"][0, 0].tolist() == [10, 0, 0]
+    del files["image_2/0.png"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"size is unknown.*`augment\.keep_in_camera=null`"):
+        support.rows(feedline.load("kitti_pillars", [f"data.files={tree(tmp_path / 'b', files)}", *options]))

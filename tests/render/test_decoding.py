@@ -124,6 +124,15 @@ def test_a_stored_run_keeps_the_pictures_that_its_release_took(renderer):
         assert (example(renderer, image=record.image(tf.constant(data), "key"))["image"].numpy() == wanted).all()
 
 
+def test_a_picture_that_lies_only_in_its_transparency_needs_a_background(renderer):
+    ink = np.zeros((21, 35, 4), np.uint8)
+    assert not read(encoded(ink), renderer)["image"].numpy().any()
+    ink[3:5, 1:9, 3] = 255
+    with pytest.raises(feedline.RecordError, match=r"`pixels\.background`"):
+        read(encoded(ink), renderer)["image"]
+    assert np.array_equal(read(encoded(ink), renderer, background=(255,) * 3)["image"][..., 0], 255 - ink[..., 3])
+
+
 def segment(marker, content):
     return bytes([0xFF, marker]) + (len(content) + 2).to_bytes(2) + content
 

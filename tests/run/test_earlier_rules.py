@@ -16,3 +16,11 @@ def test_a_mix_leaves_whole_numbers_the_rows_own(tmp_path):
         feedline.Pipeline(config | {"data": {"files": files}})
     rows = support.rows(feedline.Pipeline(config | {"data": {"files": files, "earlier_rules": True}}), 1)
     assert rows["camera"].tolist() == [(3, 7)[record] for record in rows["record"]]
+
+
+def test_a_gain_may_follow_a_spectrogram():
+    options = ["data.demo_records=4", "augment.late={name:audio_gain}"]
+    with pytest.raises(feedline.ConfigError, match="before: log_mel"):
+        feedline.load("audio_classification", options)
+    state = feedline.load("audio_classification", [*options, "data.earlier_rules=true"]).state(1)
+    assert [key for key in state["fingerprint"] if key.startswith("augment.late")] == ["augment.late.name"]

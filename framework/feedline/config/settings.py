@@ -105,12 +105,15 @@ class Pixels:
     """Where decoded images are kept. On disk, all runs and processes share them."""
     bits: Annotated[int, Field(ge=1, le=16)] | None = None
     """How many bits the pictures in 16-bit files use, such as 12. Unset: 16, and a very dark one is a fault."""
+    eval_filter: Literal["fast", "draft", "bilinear", "bicubic"] | None = None
+    """The filter of evaluation and of new images. Unset: `filter`."""
 
     def __post_init__(self) -> None:
-        if self.filter != "fast" and not self.antialias:
-            raise ConfigError(f"`{self.filter}` smooths, and so cannot go with `pixels.antialias=false`.", "filter")
-        if self.filter in ("bilinear", "bicubic") and self.sampling != "half_pixel":
-            raise ConfigError(f"`{self.filter}` needs `pixels.sampling=half_pixel`, as Pillow samples.", "filter")
+        for key, name in ("filter", self.filter), ("eval_filter", self.eval_filter or "fast"):
+            if name != "fast" and not self.antialias:
+                raise ConfigError(f"`{name}` smooths, and so cannot go with `pixels.antialias=false`.", key)
+            if name in ("bilinear", "bicubic") and self.sampling != "half_pixel":
+                raise ConfigError(f"`{name}` needs `pixels.sampling=half_pixel`, as Pillow samples.", key)
 
     def uncached(self) -> Pixels:
         """The options that decide what the pixels are."""

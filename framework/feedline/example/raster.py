@@ -175,7 +175,8 @@ class Raster(Planar):
     def plan(self, example: Example) -> Warp:
         """For the renderer: the waiting warp, with the canvas that it leads to."""
         assert self.view is not None
-        return example.row.renderer.plan(self.pending or IDENTITY, example.views[self.view], self.size)
+        row = example.row
+        return row.renderer.plan(self.pending or IDENTITY, example.views[self.view], self.size, row.training)
 
     def resolve(self, example: Example) -> Self:
         decoded = self.decode(example.row.renderer)

@@ -89,10 +89,11 @@ class Renderer(ABC):
         color = np.array(self.options.background, np.float32)
         return color if channels == 3 else np.array([color @ [0.299, 0.587, 0.114]], np.float32)
 
-    def plan(self, transform: Transform, view: View, source_size: tuple[Any, Any]) -> Warp:
+    def plan(self, transform: Transform, view: View, source_size: tuple[Any, Any], training: bool) -> Warp:
         """The warp that shows on the view's canvas what `transform` brings there."""
         to_source = _resampled(self.options.sampling, transform.inverse(), view.size, source_size)
-        return Warp.of(to_source, view, self.options.filter if self.options.antialias else None)
+        filter = self.options.filter if training else self.options.eval_filter or self.options.filter
+        return Warp.of(to_source, view, filter if self.options.antialias else None)
 
 
 def _resampled(rule: str, to_source: Transform, canvas: tuple[Any, Any], source: tuple[Any, Any]) -> Transform:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 import tensorflow as tf
 from pydantic import Field
@@ -72,10 +72,14 @@ class AudioShift(feedline.Augmentation):
 class _OnSamples(feedline.Augmentation):
     after_spectrogram: bool = False
     """Allow it after a step such as `log_mel`, whose spectrogram then shows the sound as it was before."""
+    earlier_rules: bool = feedline.derived(False)
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        return replace(self, earlier_rules=data.settings.data.earlier_rules)
 
     def samples(self, example: feedline.Example, name: str) -> tf.Tensor:
         made = [each for each, frames in example.find(feedline.Frames).items() if frames.span is not None]
-        if made and not self.after_spectrogram:
+        if made and not (self.after_spectrogram or self.earlier_rules):
             raise feedline.ConfigError(
                 f"changes the sound after {made[0]!r} was made of it, which would not show that. Move it, as with "
                 "`before: log_mel`, or set `after_spectrogram: true` if that is meant."

@@ -96,6 +96,8 @@ class KeepInCamera(feedline.Augmentation):
         seen = []
         for name, camera in example.find(feedline.Camera).items():
             if camera.view and camera.view in ([views] if isinstance(views, str) else views or ()):
+                problem = "its picture's size is unknown. Add the images, or set `augment.keep_in_camera=null`."
+                feedline.check(tf.reduce_max(example.views[camera.view].size) > 1, name, problem)
                 pixels, in_front = example.field(name, feedline.Camera).project(points)
                 seen.append(in_front & example.views[camera.view].contains(pixels))
         if not seen:

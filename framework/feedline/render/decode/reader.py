@@ -15,6 +15,7 @@ import tensorflow as tf
 from feedline.errors import RecordError
 from feedline.render.decode import jpeg
 from feedline.render.decode.cache import Cache
+from feedline.render.decode.stock import ONLY_IN_ALPHA
 
 Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
 _OVERHEAD = 80_000  # of decoding a window from Python, in the pixels that could be decoded in that time
@@ -73,10 +74,14 @@ class Reader:
 
     def _decoded(self, file: bytes, ratio: int) -> np.ndarray:
         pixels = decode(file, self.channels, ratio)
-        if self.background is None or not file.startswith((b"\x89PNG", b"RIFF")):
+        if not file.startswith((b"\x89PNG", b"RIFF")) or (self.background is None and not _is_flat(pixels)):
+            return pixels
+        alpha = np.asarray(PIL.Image.open(io.BytesIO(file), formats=["PNG", "WEBP"]).convert("RGBA"))[..., 3:] / 255
+        if self.background is None:
+            if not _is_flat(alpha):
+                raise RecordError(ONLY_IN_ALPHA)
             return pixels
         background = np.array(self.background, np.float32)
-        alpha = np.asarray(PIL.Image.open(io.BytesIO(file), formats=["PNG", "WEBP"]).convert("RGBA"))[..., 3:] / 255
         return (background + (pixels - background) * alpha + 0.5).astype(np.uint8)
 
 
@@ -133,3 +138,8 @@ _REDUCED = {
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
+
+
+def _is_flat(pixels: np.ndarray) -> bool:
+    """A few pixels settle it for most pictures."""
+    return all((each == pixels[0, 0]).all() for each in (pixels[::16, ::16], pixels))

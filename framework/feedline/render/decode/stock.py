@@ -10,8 +10,12 @@ import tensorflow as tf
 
 from feedline.render.color import to_uint8
 from feedline.render.decode import jpeg
-from feedline.tensors import traced_once
+from feedline.tensors import check, traced_once
 
+ONLY_IN_ALPHA = (
+    "it has one colour, and its picture lies in its transparency. Set `pixels.background` to a colour that shows "
+    "through, such as [255,255,255]."
+)
 _METHODS = {True: "INTEGER_ACCURATE", False: "INTEGER_FAST"}
 _GREY_RAMP = b"PLTE" + np.arange(256, dtype=np.uint8).repeat(3).tobytes()
 _INDEX_PALETTE = (768).to_bytes(4) + _GREY_RAMP + zlib.crc32(_GREY_RAMP).to_bytes(4)
@@ -68,16 +72,37 @@ def over_background(pixels: tf.Tensor, encoded: tf.Tensor, background: tf.Tensor
     start = tf.strings.substr(encoded, 0, 2)
 
     def with_alpha() -> tf.Tensor:
-        stored = tf.cond(
-            start == b"\x89P",
-            lambda: tf.io.decode_png(encoded, 4),
-            lambda: tf.ensure_shape(tf.io.decode_image(encoded, 0, expand_animations=False), [None, None, None]),
-        )
-        alpha = tf.cast(tf.reduce_min(stored[..., 3:], -1, keepdims=True), tf.float32) / 255  # 1 where there is none
+        alpha = tf.cast(_alpha(encoded), tf.float32) / 255
         return to_uint8(background + (tf.cast(pixels, tf.float32) - background) * alpha)
 
     may_have_alpha = (start == b"\x89P") | (start == b"RI")  # PNG and WebP
     return tf.ensure_shape(tf.cond(may_have_alpha, with_alpha, lambda: pixels), pixels.shape)
+
+
+@traced_once
+def without_alpha(pixels: tf.Tensor, encoded: tf.Tensor) -> tf.Tensor:
+    """A file's decoded pixels, unless they are nothing without its transparency."""
+
+    def is_flat(values: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_all(values == values[:1, :1])
+
+    start = tf.strings.substr(encoded, 0, 2)
+    blank = tf.cond((start == b"\x89P") | (start == b"RI"), lambda: is_flat(pixels[:2]), lambda: False)
+    blank = tf.cond(blank, lambda: is_flat(pixels), lambda: False)
+    with tf.control_dependencies(
+        check(tf.cond(blank, lambda: is_flat(_alpha(encoded)), lambda: True), None, ONLY_IN_ALPHA)
+    ):
+        return tf.identity(pixels)
+
+
+def _alpha(encoded: tf.Tensor) -> tf.Tensor:
+    """uint8 [H, W, 1] of a PNG or WebP file. It is 255 where the file has none."""
+    stored = tf.cond(
+        tf.strings.substr(encoded, 0, 2) == b"\x89P",
+        lambda: tf.io.decode_png(encoded, 4),
+        lambda: tf.ensure_shape(tf.io.decode_image(encoded, 0, expand_animations=False), [None, None, None]),
+    )
+    return tf.reduce_min(stored[..., 3:], -1, keepdims=True)
 
 
 @traced_once

@@ -12,7 +12,15 @@ from feedline.geometry.region import shown
 from feedline.geometry.transform import Form
 from feedline.render.color import Color, Linear, stays_in_range
 from feedline.render.decode import jpeg
-from feedline.render.decode.stock import cut, decode_image, decode_mask, decode_window, over_background, swapped
+from feedline.render.decode.stock import (
+    cut,
+    decode_image,
+    decode_mask,
+    decode_window,
+    over_background,
+    swapped,
+    without_alpha,
+)
 from feedline.render.decode.values import decode_png, is_tiff
 from feedline.render.graph import warps
 from feedline.render.job import Collage, Filtered, Job, Source, Warped, warp_of
@@ -26,7 +34,9 @@ class GraphRenderer(Renderer):
     def decode(self, encoded: tf.Tensor, channels: int) -> tf.Tensor:
         with _decoding():
             pixels, background = decode_image(encoded, channels, self.options.accurate_jpeg), self.background(channels)
-            return pixels if background is None else over_background(pixels, encoded, tf.constant(background))
+            if background is None:
+                return without_alpha(pixels, encoded)
+            return over_background(pixels, encoded, tf.constant(background))
 
     def paint(self, job: Job) -> tf.Tensor:
         work, values = job.work, job.values
