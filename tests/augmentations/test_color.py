@@ -46,7 +46,7 @@ REFERENCES = [
     ("autocontrast", {"p": 1, "cutoff": 0.04}, ImageOps.autocontrast(PHOTO, 4), 1),
     ("blur", {"sigma": [1.5, 1.5]}, cv2.GaussianBlur(VALUES, (11, 11), 1.5, borderType=cv2.BORDER_REPLICATE), 0.51),
     ("sharpness", {"factor": [2, 2]}, ImageEnhance.Sharpness(PHOTO).enhance(2), 1),
-    ("jpeg_quality", {"quality": [30, 30]}, recompressed(30), 12),
+    ("jpeg_quality", {"quality": [30, 30]}, recompressed(30), 1),
 ]
 
 
@@ -95,6 +95,17 @@ def test_hue_is_near_a_shift_in_hsv():
     )
     shift = ((after[:, 0] - before[:, 0]) * 360)[before[:, 1] > 0.3] % 360
     assert np.abs(shift - 25).max() < 4
+
+
+@both
+def test_hsv_is_exact_on_greys_and_where_its_fit_finds_the_highest_channel(renderer):
+    pixels = np.uint8([[[114] * 3, [0] * 3, [120, 117, 106], [150, 135, 80]]])
+    hsv = [colorsys.rgb_to_hsv(*pixel) for pixel in pixels[0].astype(float)]
+    wanted = [[colorsys.hsv_to_rgb(hue, 0.4 * saturation, 1.3 * value) for hue, saturation, value in hsv]]
+    step = {"degrees": 0, "saturation": [0.4, 0.4], "value": [1.3, 1.3]}
+    np.testing.assert_allclose(picture({"hsv": step}, renderer, pixels), wanted, atol=0.51)
+    turn = {"degrees": [120, 120], "saturation": [1, 1], "value": [1, 1]}
+    np.testing.assert_array_equal(picture({"hsv": turn}, renderer), PIXELS[..., [2, 0, 1]])
 
 
 def test_noise_has_the_stated_spread_and_place():
@@ -158,6 +169,12 @@ def test_erasing_paints_the_stated_area():
     rows, columns = np.nonzero(erased[..., 0] == 200)
     assert (np.ptp(rows) + 1, np.ptp(columns) + 1, (erased != 9).sum()) == (15, 36, 15 * 36 * 3)
     np.testing.assert_array_equal(picture({"erase": {"count": [0, 0], "value": "noise"}}), PIXELS)
+
+
+@both
+def test_erasing_takes_a_colour(renderer):
+    erased = picture({"erase": {"value": [1, 2, 250]}}, renderer)
+    assert np.unique(erased[(erased != PIXELS).any(-1)], axis=0).tolist() == [[1, 2, 250]]
 
 
 @pytest.mark.parametrize(

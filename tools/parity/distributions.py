@@ -20,9 +20,10 @@ _CRITICAL = 1.95  # two samples of one distribution pass this Kolmogorov-Smirnov
 
 def deit(folder: Path, theirs: Arrays, draws: int, plain: bool) -> Iterator[Result]:
     chain = PLAIN["deit"] if plain else ("deit",)
-    photos = sorted((folder / "class_folders").glob("*/*.jpg"))
-    sizes, rows = [PIL.Image.open(path).size[::-1] for path in photos], []
-    for row in _rows(chain, folder / "class_folders", draws, "keep_transform=true"):
+    pipe, rows = _load(chain, folder / "class_folders", "keep_transform=true"), []
+    photos = (folder / "class_folders" / str(pipe.locate(record).source_id) for record in range(pipe.rows))
+    sizes = [PIL.Image.open(path).size[::-1] for path in photos]
+    for row in _rows(pipe, draws):
         rows.append(of_picture(row["image"]) | of_labels(row["one_hot" if "one_hot" in row else "classes"]))
         (across, slant), (other_slant, down) = row["transform"][:2, :2]
         if slant == other_slant == 0:  # a turn or a shear hides the crop's sides
@@ -32,7 +33,7 @@ def deit(folder: Path, theirs: Arrays, draws: int, plain: bool) -> Iterator[Resu
 
 def yolo(folder: Path, theirs: Arrays, draws: int, plain: bool) -> Iterator[Result]:
     chain, rows = PLAIN["yolo"] if plain else ("yolo",), []
-    for row in _rows(chain, folder / "yolo", draws, "finish=device"):
+    for row in _rows(_load(chain, folder / "yolo", "finish=device"), draws):
         boxes, photos = (row[name][row["boxes"].any(1)] for name in ("boxes", "classes"))
         rows.append(of_picture(row["image"]) | of_boxes(boxes[:, 2:] - boxes[:, :2], photos))
     yield from _compared("Ultralytics", chain, stacked(rows), theirs)
@@ -41,8 +42,11 @@ def yolo(folder: Path, theirs: Arrays, draws: int, plain: bool) -> Iterator[Resu
 RECIPES = {"timm": deit, "ultralytics": yolo}
 
 
-def _rows(chain: tuple[str, ...], files: Path, draws: int, *overrides: str) -> Iterator[Arrays]:
-    pipe = feedline.load(chain[0], [f"data.files={files}", *chain[1:], *overrides])
+def _load(chain: tuple[str, ...], files: Path, *overrides: str) -> feedline.Pipeline:
+    return feedline.load(chain[0], [f"data.files={files}", *chain[1:], *overrides])
+
+
+def _rows(pipe: feedline.Pipeline, draws: int) -> Iterator[Arrays]:
     batches = (features | labels for features, labels in pipe.dataset().as_numpy_iterator())
     rows = (dict(zip(batch, row, strict=True)) for batch in batches for row in zip(*batch.values(), strict=True))
     return itertools.islice(rows, draws)

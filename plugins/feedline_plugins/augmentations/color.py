@@ -19,6 +19,7 @@ _SHIFT = np.array([[0, 0, 0, 1]] * 3, np.float32)
 _GREY = np.array([[*LUMA, 0]] * 3, np.float32)
 _MEAN = np.array([[1, 1, 1, 0]] * 3, np.float32) / 3
 _TURN = np.array([[0, -1, 1, 0], [1, 0, -1, 0], [-1, 1, 0, 0]], np.float32) / math.sqrt(3)
+_HIGHEST = np.array([[0.78, 0.28, -0.06, 0]] * 3, np.float32)  # the least-squares fit to max(R, G, B) in photos
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,27 @@ class Hue(feedline.Augmentation):
     """The largest angle in either direction, or a range."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        angle = rng.uniform(*ends(self.degrees)) * (math.pi / 180)
-        return example.recolor(_blend(_MEAN, tf.cos(angle)) + tf.sin(angle) * _TURN)
+        return example.recolor(_turned(rng.uniform(*ends(self.degrees))))
+
+
+@dataclass(frozen=True)
+class Hsv(feedline.Augmentation):
+    """Change hue, saturation and value at once, by a matrix that comes near to HSV in photos. Greys are exact.
+
+    The defaults are Ultralytics'. Unlike `saturation`, it scales a pixel's distance from about its highest channel.
+    """
+
+    degrees: Spread = 5.4
+    """The largest turn of the hue in either direction, or a range."""
+    saturation: NonNegativeRange = (0.3, 1.7)
+    """The range of the factor on the saturation."""
+    value: NonNegativeRange = (0.6, 1.4)
+    """The range of the factor on all channels."""
+
+    def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
+        low, high = np.array([ends(self.degrees), self.saturation, self.value], np.float32).T
+        degrees, saturation, value = tf.unstack(rng.uniform(low, high, [3]))
+        return example.recolor(value * (saturation * (_turned(degrees) - _HIGHEST) + _HIGHEST))
 
 
 @dataclass(frozen=True)
@@ -115,6 +135,11 @@ def saturated(example: feedline.Example, factor: tf.Tensor) -> feedline.Example:
 def about_mean(example: feedline.Example, factor: tf.Tensor, per_channel: bool = False) -> feedline.Example:
     """Scale each value's distance from the picture's mean grey, or from the mean of its channel."""
     return example.recolor(factor * _KEEP, (1 - factor) * (_KEEP if per_channel else _GREY)[:, :3])
+
+
+def _turned(degrees: tf.Tensor) -> tf.Tensor:
+    angle = degrees * (math.pi / 180)
+    return _blend(_MEAN, tf.cos(angle)) + tf.sin(angle) * _TURN
 
 
 def _blend(origin: Any, factor: tf.Tensor) -> tf.Tensor:

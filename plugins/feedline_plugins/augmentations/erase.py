@@ -13,6 +13,8 @@ import feedline
 from feedline_plugins.augmentations.kernels import Erasing, covered
 from feedline_plugins.augmentations.ranges import FractionRange, PositiveRange, whole_numbers
 
+_Level = Annotated[int, Field(ge=0, le=255)]
+
 
 @dataclass(frozen=True)
 class Erase(feedline.Augmentation):
@@ -24,11 +26,12 @@ class Erase(feedline.Augmentation):
     """The range of each one's share of the canvas."""
     ratio: PositiveRange = (0.3, 3.3)
     """The range of its width over its height."""
-    value: Annotated[int, Field(ge=0, le=255)] | Literal["noise"] = 0
-    """The grey level to paint with, or uniform `noise`."""
+    value: _Level | tuple[_Level, _Level, _Level] | Literal["noise"] = 0
+    """The grey level or the RGB colour to paint with, or uniform `noise`."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         count, extent = rng.integer(self.count[0], self.count[1] + 1), tf.stack(example.extent[::-1])
+        count = self.count[0] if self.count[0] == self.count[1] else count  # static shapes need fewer ops
         log_ratio = rng.uniform(math.log(self.ratio[0]), math.log(self.ratio[1]), [count, 1])
         sides = tf.sqrt(rng.uniform(*self.area, [count, 1]) * tf.reduce_prod(extent) * tf.exp(log_ratio * [1, -1]))
         corners, seed = rng.uniform(shape=[count, 2]) * (extent - sides), rng.seed()

@@ -1,4 +1,4 @@
-"""Steps that need real pixels. Each costs a render, but only in the rows where it is applied."""
+"""Steps that need real pixels. Each costs a pass over them, but only in the rows where it is applied."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.augmentations.kernels import Sharpening, Smoothing, covered
+from feedline_plugins.augmentations.kernels import Compressing, Sharpening, Smoothing, covered
 from feedline_plugins.augmentations.ranges import NonNegativeRange, PositiveRange, whole_numbers
 
 
@@ -65,7 +65,7 @@ class Noise(feedline.Augmentation):
                 noise *= tf.cast(covered(box[None], example.size), tf.float32)[..., None]
             return feedline.to_uint8(values + (noise * values / 255 if self.relative else noise))
 
-        return example.map_pixels(noisy)
+        return example.map_pixels(noisy)  # no kernel, since NumPy cannot draw TensorFlow's numbers
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,4 @@ class JpegQuality(feedline.Augmentation):
     """The range of the quality."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
-        quality = rng.integer(self.quality[0], self.quality[1] + 1)
-
-        def compressed(pixels: tf.Tensor) -> tf.Tensor:
-            encoded = tf.raw_ops.EncodeJpegVariableQuality(images=pixels, quality=quality)
-            return tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")
-
-        return example.map_pixels(compressed)
+        return example.filter(Compressing(), rng.integer(self.quality[0], self.quality[1] + 1))

@@ -44,6 +44,22 @@ class Sharpening(feedline.Kernel):
 
 
 @dataclass(frozen=True)
+class Compressing(feedline.Kernel):
+    """Takes the quality of a JPEG."""
+
+    def with_ops(self, pixels: tf.Tensor, shown: tf.Tensor, *values: Any) -> tf.Tensor:
+        file = tf.raw_ops.EncodeJpegVariableQuality(images=pixels, quality=values[0])
+        return tf.io.decode_jpeg(file, 3, dct_method="INTEGER_ACCURATE")
+
+    def with_numpy(self, pixels: np.ndarray, shown: np.ndarray | None, *values: Any) -> np.ndarray:
+        _, file = cv2.imencode(
+            ".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, int(values[0])]
+        )
+        decoded: Any = cv2.imdecode(file, cv2.IMREAD_COLOR)
+        return cv2.cvtColor(decoded, cv2.COLOR_BGR2RGB)
+
+
+@dataclass(frozen=True)
 class _FromHistogram(feedline.Kernel, ABC):
     @abstractmethod
     def table(self, counts: Any, arrays: Any) -> Any:

@@ -64,26 +64,35 @@ class Mosaic(Mixing):
     """An instance is dropped if less than this share of its box is left."""
     size: feedline.Size | None = None
     """[height, width]. Unset: `image_size`."""
+    shift: feedline.Fraction | None = None
+    """If set, `scale` zooms the finished layout about the middle, which then moves by up to this share of each side, as
+    in Ultralytics. The meeting point moves with it, and may leave the canvas, so that only one or two pictures show."""
 
     def examples_per_row(self) -> int:
         return 4
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         size, factor = self.size or example.image_size, rng.uniform(*self.scale)
-        center = tf.clip_by_value(tf.round(rng.uniform(*self.center, [2]) * size), 1, np.array(size, np.float32) - 1)
+        extent, drawn = np.array(size, np.float32), rng.uniform(*self.center, [2])
+        if self.shift is None:
+            center = border = tf.clip_by_value(tf.round(drawn * extent), 1, extent - 1)
+        else:
+            center = tf.round(((drawn - 0.5) * factor + rng.uniform(0.5 - self.shift, 0.5 + self.shift, [2])) * extent)
+            border = tf.clip_by_value(center, 0, extent)
+        corners = border * (1 - _BEFORE)
+        all_sides = tf.unstack(tf.cast(tf.abs(extent * (1 - _BEFORE) - border), tf.int32))
         tiles: list[feedline.Example] = []
-        for before in _BEFORE:
+        for before, sides, start in zip(_BEFORE, all_sides, tf.unstack(corners - center), strict=True):
             part = example.partner(rng) if tiles else self.softened(example)
-            scaled, sides = fitted(part, size, factor), center * before + (size - center) * (1 - before)
-            tile = place(part, scaled, tf.unstack(sides), (scaled - sides) * before)
-            tile = _keep_visible(tile, self.min_visible)
-            tiles.append(tile)
+            scaled = fitted(part, size, factor)
+            tile = place(part, scaled, tf.unstack(sides), scaled * before + start)
+            tiles.append(_keep_visible(tile, self.min_visible))
 
         def shares() -> list[tf.Tensor]:
             areas = tf.stack([area(tile.window()) for tile in tiles])
             return tf.unstack(tf.math.divide_no_nan(areas, tf.reduce_sum(areas)))
 
-        return tiles[0].collage(tiles[1:], center * (1 - _BEFORE), size, shares)
+        return tiles[0].collage(tiles[1:], corners, size, shares)
 
     def evaluate(self, example: feedline.Example) -> feedline.Example:
         return super().evaluate(letterboxed(example, self.size or example.image_size))

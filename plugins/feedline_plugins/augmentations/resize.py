@@ -18,8 +18,8 @@ class Resize(feedline.Augmentation):
 
     size: feedline.Size | None = None
     """[height, width]. Unset: `image_size`."""
-    mode: Literal["stretch", "letterbox"] = "stretch"
-    """`letterbox` keeps the aspect ratio, and fills at the bottom or right."""
+    mode: Literal["stretch", "letterbox", "centered"] = "stretch"
+    """`letterbox` keeps the aspect ratio, and fills at the bottom or right. `centered` fills on both sides."""
     optional: bool = False
     """Where neither `size` nor `image_size` is set, leave the picture as it is."""
 
@@ -27,7 +27,12 @@ class Resize(feedline.Augmentation):
         if self.optional and not (self.size or example.row.image_size):
             return example
         size = self.size or example.image_size
-        return place(example, size, size) if self.mode == "stretch" else letterboxed(example, size)
+        if self.mode != "centered":
+            return place(example, size, size) if self.mode == "stretch" else letterboxed(example, size)
+        if all(isinstance(side, int) for side in example.size) and example.size == size:
+            return example
+        scaled = fitted(example, size)
+        return place(example, scaled, size, -tf.floor((size - scaled) / 2))
 
 
 @dataclass(frozen=True)

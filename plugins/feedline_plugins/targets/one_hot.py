@@ -29,6 +29,8 @@ class OneHot(feedline.Target):
     """The id of the first column. Unset: the format's first id. 0 leaves a background column where ids start at 1."""
     smoothing: feedline.Fraction = 0.0
     """The share of the 1 that is spread evenly over all columns."""
+    smooth_in_eval: bool = True
+    """False leaves the labels of evaluation unsmoothed, as timm does."""
     ids: range = feedline.derived()
 
     def prepare(self, data: feedline.Survey) -> Self:
@@ -36,7 +38,8 @@ class OneHot(feedline.Target):
         ids = range(first if self.offset is None else self.offset, first + data.class_count(self.field))
         if not ids:
             raise feedline.ConfigError(f"is past the last class id, {ids.stop - 1}.", "offset")
-        return replace(self, ids=ids)
+        smooths = self.smooth_in_eval or data.settings.training
+        return replace(self, ids=ids, smoothing=self.smoothing if smooths else 0.0)
 
     def __call__(self, example: feedline.Example) -> feedline.Example:
         classes, first, last = example.field(self.field, feedline.Classes), self.ids[0], self.ids[-1]

@@ -1,0 +1,2 @@
+normalize: {}
+one_hot: {into: classes, smoothing: 0.1, smooth_in_eval: false}

@@ -1,0 +1,2 @@
+normalize: {mean: 0, std: 255}
+contiguous_classes: {}
