@@ -36,6 +36,8 @@ CHANGED_DEFAULTS = {
     "key padding fixed.max_instances": "null",  # these three grow where the data needs more
     "key padding sensors.max_instances": "null",
     "key padding sensors.max_points": "null",
+    "key target mars_heatmaps.max_others": "null",  # these two clip only where they are stated
+    "key target od_api.densepose_points": "null",
 }
 REMOVED = {"key data.checksums_gb"}  # a config that names it still opens
 SLOW = MIXING_STEPS.keys() - {"mosaic"}
