@@ -118,12 +118,16 @@ def numbers(pipe, found):
     return [int(pipe.locate(record).source_id.removesuffix(".png")[-1]) for record in found["record"]]
 
 
-def test_deit_smooths_its_labels_in_training_alone_and_scores_them(folders):
+def test_deit_evaluates_on_a_bicubic_crop_with_unsmoothed_labels_and_scores_them(folders):
     shares = rows(load(folders, "deit", "augment.one_of.p=0"), 1)["classes"]
     np.testing.assert_allclose(np.sort(shares), [[0.05, 0.95]] * 8, atol=1e-6)
     pipe = load(folders, "deit", "mode=eval")
     found = rows(pipe)
     np.testing.assert_array_equal(found["classes"], np.eye(2)[np.remainder(numbers(pipe, found), 2)])
+    for image, n in zip(found["image"], numbers(pipe, found), strict=True):
+        wanted = PIL.Image.fromarray(smooth_image(45, 64, n)).resize((45, 32), PIL.Image.BICUBIC).crop((8, 2, 36, 30))
+        errors = np.abs(image * (58.395, 57.12, 57.375) + (123.675, 116.28, 103.53) - wanted)
+        assert errors.max() < 1.01 and errors.mean() < 0.02
     for order, accuracy in ([0, 1], 1), ([1, 0], 0):
         scores = pipe.score(lambda _, labels: {"classes": labels["classes"].numpy()[:, order]}, {"accuracy": {}})  # noqa: B023
         assert scores["accuracy"] == accuracy

@@ -9,3 +9,4 @@ defaults:
 image_size: [224, 224]
 pixels:
   fill: [124, 116, 104]
+  eval_filter: bicubic
