@@ -50,7 +50,8 @@ def tagged(level, **more):
     fields = {"y": np.float32([level == 0, level != 0]), "masks": feedline.Masks(mask), "id": feedline.Text(str(level))}
     number = feedline.Field(level, bookkeeping=True)
     start = example(image=feedline.Image(np.full((40, 60, 3), level, np.uint8))).set(**fields, number=number, **more)
-    return replace(start, row=replace(start.row, partner=lambda *_: tagged(200, **more)))
+    theirs = {name: replace(field) for name, field in more.items()}  # the same object would be one picture shown twice
+    return replace(start, row=replace(start.row, partner=lambda *_: tagged(200, **theirs)))
 
 
 def left_third(planes):
