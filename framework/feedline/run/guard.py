@@ -150,7 +150,7 @@ class Guard(ABC):
             unread = {name: value for name, value in given.items() if name != "serialized"}
             each = Dataset.from_tensor_slices(unread) if stage else self._read(given)
             rows = mapped(each, lambda key: self.for_row(stage, key, before["made"], call), threads)
-            return mapped(rows.batch(count, drop_remainder=True), stacked, one_thread=threads == 1)
+            return mapped(rows.batch(count, drop_remainder=True), stacked)
 
         batches = run(0, {"made": (), "values": ()})
         for stage in range(self.stages):

@@ -19,9 +19,9 @@ Dataset: TypeAlias = tf.data.Dataset
 _ONE_DEVICE = {"experimental_ints_on_device": True}  # on a CPU, this says nothing else
 
 
-def mapped(dataset: Dataset, function: Callable[[Any], Any], at_once: int = 1, one_thread: bool = True) -> Dataset:
-    """`at_once` elements are worked on at a time. With `one_thread`, the ops of each run in turn, which is cheaper."""
-    options = {"use_inter_op_parallelism": not one_thread, "preserve_cardinality": True}
+def mapped(dataset: Dataset, function: Callable[[Any], Any], at_once: int = 1) -> Dataset:
+    """`at_once` elements are worked on at a time. The single-threaded executor would deadlock on nested branches."""
+    options = {"preserve_cardinality": True}
     if at_once == 1:
         return _applied(tf.raw_ops.MapDataset, dataset, function, **options)
     return _applied(
