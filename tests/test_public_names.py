@@ -6,11 +6,10 @@ from feedline.plugin.hooks import Hooks
 
 NAMES = """
 Augmentation Boxes Boxes3D Camera Classes ConfigError Conversion Counts DataError Error Example Field Format Fraction
-Frames Image Importer Keypoints Length Masks Metric Model Padding Panels Pipeline Planar PluginError Points3D Record
-RecordError Rng Size Source Steps StoredKey Survey Target Tensors Text Transform View Waveform boxes_to_source check
-compose derived hookimpl install_configs keras load pad_or_clip plugins_in points_to_source register serialize testing
-Raster field_kinds
-to_uint8 unknown build_plugin under_key
+Frames Image Importer Kernel Keypoints Length Masks Metric Model Padding Panels Pipeline Planar PluginError Points3D
+Raster Record RecordError Rng Size Source Steps StoredKey Survey Target Tensors Text Transform View Waveform
+boxes_to_source build_plugin check compose derived field_kinds hookimpl install_configs keras load pad_or_clip
+plugins_in points_to_source register serialize testing to_uint8 under_key unknown
 """
 PIPELINE = """
 dataset device draw element_spec element_specs example fields finish finished_specs input_fn locate position

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
@@ -13,8 +13,6 @@ import tensorflow as tf
 
 from feedline.errors import RecordError
 
-Call = Callable[..., Any]
-"""`called` or `inlined`."""
 _CHEAP_TO_COPY = 4096
 CPU = "CPU:0"
 """Where geometry runs. A GPU multiplies matrices in TF32, whose 11 bits miss by a pixel in 2,000."""
@@ -72,47 +70,33 @@ def eagerly_on_cpu() -> Iterator[None]:
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Graphs share one trace of the function for each kind of arguments. Eager calls run it as it is.
+    """Graphs share one trace of the function for each kind of arguments. Eager calls run it as it is."""
+    shared = tf.function(function, autograph=False)
 
-    It stays a call, so TensorFlow sets it up once and only if it runs.
-    """
-    shared = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
-    return functools.wraps(function)(lambda *values: (function if tf.executing_eagerly() else shared)(*values))
+    @functools.wraps(function)
+    def call(*values: Any) -> Any:
+        if tf.executing_eagerly():
+            return function(*values)
+        tensors = [each for each in tf.nest.flatten(values) if tf.is_tensor(each) or isinstance(each, np.ndarray)]
+        return _call_of(shared.get_concrete_function(*values), tensors)
+
+    return call
 
 
 def called(function: Any, *arguments: Any) -> Any:
     """The result of a concrete function. Called in the usual way, it would first go through the graph optimiser."""
     if tf.executing_eagerly():
         return function(*arguments)
+    return _call_of(function, tf.nest.flatten(arguments))
+
+
+def _call_of(function: Any, arguments: Sequence[Any]) -> Any:
     function.add_to_graph(graph := tf.compat.v1.get_default_graph())
-    inputs = list(map(tf.convert_to_tensor, [*tf.nest.flatten(arguments), *function.captured_inputs]))
+    inputs = list(map(tf.convert_to_tensor, [*arguments, *function.captured_inputs]))
     results = graph.create_op(function.name.decode(), inputs, name="call").outputs
     for result, like in zip(results, function.outputs, strict=True):
         result.set_shape(like.shape)
     return tf.nest.pack_sequence_as(function.structured_outputs, results)
-
-
-def inlined(function: Any, *arguments: Any) -> Any:
-    """As `called`, by a copy of its ops. That takes longer to set up, and less time to run."""
-    if tf.executing_eagerly():
-        return function(*arguments)
-    inputs = map(tf.convert_to_tensor, [*tf.nest.flatten(arguments), *function.captured_inputs])
-    results = copied(
-        function.graph.as_graph_def(),
-        dict(zip((each.name for each in function.inputs), inputs, strict=True)),
-        function.outputs,
-    )
-    return tf.nest.pack_sequence_as(function.structured_outputs, results)
-
-
-def copied(graph: Any, inputs: Mapping[str, tf.Tensor], outputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-    """The `outputs` of a copy of a GraphDef's ops, which reads `inputs` in place of the tensors of those names."""
-    inputs = {name: tf.identity(each) for name, each in inputs.items()}  # brings those of an outer graph in
-    made = tf.graph_util.import_graph_def(graph, inputs, [each.name for each in outputs])
-    results = [inputs.get(old.name, new) for old, new in zip(outputs, made, strict=True)]
-    for old, new in zip(outputs, results, strict=True):
-        new.set_shape(old.shape)
-    return results
 
 
 def traced(function: Callable[..., Any], *specs: Any) -> Any:

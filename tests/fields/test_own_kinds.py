@@ -91,9 +91,10 @@ def test_a_bug_in_a_hook_names_the_field_and_its_kind(hooks, reason, traced):
 @pytest.mark.parametrize("hook", ["concat", "hidden", "merge", "mixed"])
 def test_a_bug_in_a_hook_of_a_mix_names_the_field(hook):
     base, axes = (feedline.Field, ()) if hook == "mixed" else (Spots, ("instances",))
-    start = example(image=feedline.Image(PICTURE), x=type("Broken", (base,), {hook: None})([[3.0, 4]], axes))
+    broken = type("Broken", (base,), {hook: None})
+    start, other = (example(image=feedline.Image(PICTURE), x=broken([[3.0, 4]], axes)) for _ in range(2))
     with pytest.raises(feedline.PluginError, match=r"^the kind Broken of the field 'x' has a bug: TypeError"):
-        start.when(tf.constant(True), lambda each: each.paste(start, np.ones((24, 40), bool)))
+        start.when(tf.constant(True), lambda each: each.paste(other, np.ones((24, 40), bool)))
 
 
 @pytest.mark.parametrize("hook", ["draw", "from_outputs", "stand_in"])

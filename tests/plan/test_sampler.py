@@ -69,7 +69,7 @@ def test_evaluation_is_one_pass_in_file_order_with_fillers(files):
 
 @pytest.mark.parametrize("size", [1, 2, 3, 1000, 2**16, 2**16 + 1])
 def test_the_shuffle_is_a_permutation(size):
-    places = permute(tf.range(size, dtype=tf.int64), np.int64(size), np.int64(7)).numpy()
+    places = permute(tf.range(size, dtype=tf.int64), np.int64(size), np.int64(7), False).numpy()
     assert (np.sort(places) == np.arange(size)).all()
     if size >= 1000:
         assert abs(np.corrcoef(places, np.arange(size))[0, 1]) < 0.1

@@ -41,7 +41,7 @@ def test_a_batch_is_rendered_like_its_single_rows(tmp_path, step):
     files = map(encoded, photos, ["JPEG", "PNG", "JPEG", "JPEG"])
     records = [detection(pixels=photo) | {"image/encoded": file} for photo, file in zip(photos, files, strict=True)]
     pipe = small(write_records(tmp_path / "a.tfrecord", records), f"augment.{step}", "target=null")
-    in_rows = [op.type for each in pipe._graphs[0].functions for op in each._row.graph.get_operations()]
+    in_rows = [op.type for each in pipe._graphs[0].functions for op in each._parts[0].graph.get_operations()]
     assert "PyFuncStateless" not in in_rows
     runner = EagerRunner(plan_of(pipe))
     for image, key in zip(rows(pipe, 2)["image"], runner.keys(), strict=False):

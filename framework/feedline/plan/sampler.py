@@ -13,6 +13,7 @@ from feedline.plan.siblings import FAMILY, with_siblings
 from feedline.plan.stream import Stream
 from feedline.plan.table import large_tensor
 from feedline.rng import stable_hash
+from feedline.tensors import traced_once
 
 Dataset: TypeAlias = tf.data.Dataset
 _ROUNDS = 40
@@ -79,7 +80,7 @@ class Sampler:
             keys = self._streamed_families(Stream(dataset.rows), None, visit * len(rows))
             return next(iter(keys.filter(lambda each: each["row"] == row)))
         size, place = tf.constant(len(rows), tf.int64), np.searchsorted(rows, row) if self._plan.bucketed else row
-        turn = permute(tf.constant(place, tf.int64), size, self._secret(key["visit"], key["group"]), backwards=True)
+        turn = permute(tf.constant(place, tf.int64), size, self._secret(key["visit"], key["group"]), True)
         return self._family(key["group"], visit * size + turn) | key
 
     def row(self, group: Any, place: tf.Tensor) -> tf.Tensor:
@@ -108,7 +109,7 @@ class Sampler:
         """Of the row that a group gives after `taken` others."""
         size = tf.gather(self._sizes, group)
         visit = taken // size
-        row = self.row(group, permute(taken % size, size, self._secret(visit, group)))
+        row = self.row(group, permute(taken % size, size, self._secret(visit, group), False))
         return row_key(row, epoch=position // self._plan.rows, visit=visit, group=group)
 
     def _family(self, group: tf.Tensor, taken: tf.Tensor) -> RowKey:
@@ -159,7 +160,8 @@ def _spread(turns: np.ndarray) -> np.ndarray:
     return np.stack([groups[order], ranks[order], np.argsort(order).astype(np.int32)], 1)
 
 
-def permute(places: tf.Tensor, size: tf.Tensor, secret: tf.Tensor, backwards: bool = False) -> tf.Tensor:
+@traced_once
+def permute(places: tf.Tensor, size: tf.Tensor, secret: tf.Tensor, backwards: bool) -> tf.Tensor:
     """A keyed permutation of the numbers below `size`: the swap-or-not shuffle of Hoang, Morris and Rogaway.
 
     TensorFlow's `index_shuffle` is no permutation at some sizes. Stored resume states depend on this function.

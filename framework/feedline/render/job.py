@@ -1,7 +1,7 @@
 """A render job: how a picture is made, as plain data.
 
-A job is a small graph of nodes. Each has its `work`, which is known while tracing; the jobs whose pictures it reads; and
-`values`, the tensors that differ from row to row. Steps only add nodes, and a renderer paints the result.
+A job is a small graph of nodes. Each has its `work`, which is known while tracing; the jobs whose pictures it reads;
+and `values`, the tensors that differ from row to row. Steps only add nodes, and a renderer paints the result.
 """
 
 from __future__ import annotations

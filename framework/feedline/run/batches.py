@@ -21,7 +21,7 @@ from feedline.run.guard import Guard, Outputs
 from feedline.run.lean import flat_mapped
 from feedline.run.row_graph import BatchRowGraph
 from feedline.sources.index import UNREAD
-from feedline.tensors import Call, zeros_of
+from feedline.tensors import zeros_of
 
 Dataset: TypeAlias = tf.data.Dataset
 _SUBSTITUTES = 64
@@ -68,10 +68,10 @@ class _Batcher(Guard):
                 serialized = tf.where(own, graph.read(tf.where(own, keys["row"], -1), self._tables[group]), serialized)
         return {**keys, "serialized": serialized}
 
-    def for_row(self, stage: int, key: RowKey, made: Any, call: Call) -> Any:
+    def for_row(self, stage: int, key: RowKey, made: Any) -> Any:
         def row(group: int, key: RowKey) -> Any:
             graph = self._graphs[group]
-            row = graph.functions[stage].for_row(key, self._tables[group], made, call)
+            row = graph.functions[stage].for_row(key, self._tables[group], made)
             if stage == self.stages and graph.count_names != self._counts:
                 counts = dict(zip(graph.count_names, tf.unstack(row["counts"]), strict=True))
                 row["counts"] = tf.convert_to_tensor([counts.get(name, 0) for name in self._counts], tf.int32)
@@ -79,8 +79,8 @@ class _Batcher(Guard):
 
         return self._by_group(row, key)
 
-    def for_batch(self, stage: int, rows: Any, made: Any, call: Call) -> Outputs:
-        return self._graphs[0].functions[stage].for_batch(rows, self._tables[0], made, call)
+    def for_batch(self, stage: int, rows: Any, made: Any) -> Outputs:
+        return self._graphs[0].functions[stage].for_batch(rows, self._tables[0], made)
 
     def complete(self, batch: Outputs, keys: RowKey, threads: int, most: int | None) -> Outputs:
         sound = {"bad": -np.ones(keys["row"].shape, np.int64), "fault": tf.fill(keys["row"].shape, "")}

@@ -17,7 +17,7 @@ import tensorflow as tf
 from feedline.plan.rows import RowKey
 from feedline.plan.siblings import FAMILY, families, regrouped, sibling
 from feedline.run.lean import flat_mapped, mapped
-from feedline.tensors import Call, called, inlined, traced
+from feedline.tensors import called, traced
 
 Dataset: TypeAlias = tf.data.Dataset
 Outputs = dict[str, Any]
@@ -46,11 +46,11 @@ class Guard(ABC):
         """A batch's keys, carrying the records that are read in Python."""
 
     @abstractmethod
-    def for_row(self, stage: int, key: RowKey, made: Any, call: Call) -> Any:
+    def for_row(self, stage: int, key: RowKey, made: Any) -> Any:
         """As `RowFunction.for_row`, of one of the functions."""
 
     @abstractmethod
-    def for_batch(self, stage: int, rows: Any, made: Any, call: Call) -> Outputs:
+    def for_batch(self, stage: int, rows: Any, made: Any) -> Outputs:
         """As `RowFunction.for_batch`."""
 
     @abstractmethod
@@ -132,7 +132,7 @@ class Guard(ABC):
 
     def _whole(self, keys: RowKey, threads: int, most: int | None) -> Dataset:
         """The batch of these keys, or nothing if any of it fails."""
-        size, call = keys["row"].shape[0], inlined if most else called
+        size = keys["row"].shape[0]
         members, own = families(keys) if self.stages else (keys, keys)
 
         def run(stage: int, before: Outputs) -> Dataset:
@@ -140,7 +140,7 @@ class Guard(ABC):
             count = size if last or most == size else tf.size(members["row"], tf.int64)
 
             def stacked(rows: Any) -> Outputs:
-                batch = dict(self.for_batch(stage, rows, before["made"], call))
+                batch = dict(self.for_batch(stage, rows, before["made"]))
                 for each in tf.nest.flatten({**batch, "made": ()}) if isinstance(count, int) else ():
                     each.set_shape([count, *each.shape[1:]])
                 batch["values"] = *before["values"], *batch.get("values", ())
@@ -149,7 +149,7 @@ class Guard(ABC):
             given = own if last else members
             unread = {name: value for name, value in given.items() if name != "serialized"}
             each = Dataset.from_tensor_slices(unread) if stage else self._read(given)
-            rows = mapped(each, lambda key: self.for_row(stage, key, before["made"], call), threads)
+            rows = mapped(each, lambda key: self.for_row(stage, key, before["made"]), threads)
             return mapped(rows.batch(count, drop_remainder=True), stacked)
 
         batches = run(0, {"made": (), "values": ()})

@@ -34,7 +34,7 @@ def flat_mapped(dataset: Dataset, function: Callable[[Any], Dataset], at_once: i
     if at_once == 1:
         return _applied(tf.raw_ops.FlatMapDataset, dataset, function)
     options = {"cycle_length": at_once, "num_parallel_calls": at_once, "block_length": 1, "deterministic": "true"}
-    buffers = dict.fromkeys(("buffer_output_elements", "prefetch_input_elements"), tf.data.AUTOTUNE)
+    buffers = {"buffer_output_elements": 2, "prefetch_input_elements": at_once}
     return _applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, function, **options, **buffers)
 
 

@@ -19,7 +19,7 @@ from feedline.plan.table import Table
 from feedline.run.guard import Guard, Outputs, dataset_options
 from feedline.run.program import RowProgram
 from feedline.run.row_graph import RowGraph
-from feedline.tensors import OWN_PYTHON, Call, zeros_of
+from feedline.tensors import OWN_PYTHON, zeros_of
 from feedline.terminal import progress
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -57,17 +57,19 @@ class Pass(Guard):
             return row_key(tf.where(places < len(rows), numbers, -1))
 
         if dataset.index.streams:
-            return self.over(Stream(dataset.rows).one_pass(total).batch(size), size).as_numpy_iterator()
+            return self.over(
+                Stream(dataset.rows).one_pass(total).batch(size, drop_remainder=True), size
+            ).as_numpy_iterator()
         return self.over(Dataset.range(0, total, size).map(keys), size).as_numpy_iterator()
 
     def read_batch(self, keys: RowKey) -> RowKey:
         return {**keys, "serialized": self._graph.read(keys["row"], self._table)}
 
-    def for_row(self, stage: int, key: RowKey, made: Any, call: Call) -> Any:
-        return self._graph.functions[stage].for_row(key, self._table, made, call)
+    def for_row(self, stage: int, key: RowKey, made: Any) -> Any:
+        return self._graph.functions[stage].for_row(key, self._table, made)
 
-    def for_batch(self, stage: int, rows: Any, made: Any, call: Call) -> Outputs:
-        return self._graph.functions[stage].for_batch(rows, self._table, made, call)
+    def for_batch(self, stage: int, rows: Any, made: Any) -> Outputs:
+        return self._graph.functions[stage].for_batch(rows, self._table, made)
 
     def complete(self, batch: Outputs, keys: RowKey, threads: int, most: int | None) -> Outputs:
         return {**self._graph.complete(batch, threads, most), "row": keys["row"], "made": keys["row"] >= 0}

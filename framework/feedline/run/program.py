@@ -40,7 +40,8 @@ class RowProgram:
     """Makes a dataset's rows, eagerly or in a graph. Every row anywhere is made here.
 
     In a graph it is given that graph's table. Run eagerly, it raises a fault as a RecordError that names the record.
-    With an `earlier` stage and what that has made, it goes on from there. With `defer`, pictures may wait for their batch.
+    With an `earlier` stage and what that has made, it goes on from there. With `defer`, pictures may wait for their
+    batch.
     """
 
     def __init__(

@@ -19,6 +19,8 @@ from feedline.run.stage import specs_after, stages_of
 from feedline.sources.ops import read_many
 from feedline.tensors import specs_of
 
+_WORTH_VECTORIZING = 500  # rows of a single pass. With fewer, it takes longer than it saves.
+
 
 class RowGraph:
     """With `defer`, the pictures that the work leaves in `program.jobs` wait for `complete`. With `siblings`, it takes
@@ -48,7 +50,7 @@ class RowGraph:
 
         self.function = RowFunction(dataset, dataset.key_spec(siblings, bool(last)), specs_after(last), row)
         if vectorize:
-            self.function.vectorize(self._short)
+            self.function.vectorized = "all" if self._short else "static"
         self.functions = [*(stage.function for stage in stages), self.function]
 
     @property
@@ -101,7 +103,8 @@ def batch_row_graphs(plan: Plan) -> list[BatchRowGraph]:
 
     A batch's rows may come from several of them, so only a graph that is alone is vectorized.
     """
-    graphs = [BatchRowGraph(group.dataset, True, plan.has_siblings, len(plan.groups) == 1) for group in plan.groups]
+    vectorize = len(plan.groups) == 1 and (plan.settings.training or plan.rows >= _WORTH_VECTORIZING)
+    graphs = [BatchRowGraph(group.dataset, True, plan.has_siblings, vectorize) for group in plan.groups]
     if all(graph.jobs == graphs[0].jobs for graph in graphs):
         return graphs
     return [BatchRowGraph(group.dataset, False, plan.has_siblings) for group in plan.groups]

@@ -52,7 +52,7 @@ class Stage:
 
         self.function = RowFunction(dataset, dataset.key_spec(True, bool(earlier)), specs_after(earlier), make)
         if vectorize:
-            self.function.vectorize(self._short)
+            self.function.vectorized = "all" if self._short else "static"
 
     def member(self, made: Any, slot: tf.Tensor) -> Made:
         """Of what it has made of a batch's members, the one at a slot."""

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from feedline.render.decode import jpeg
 from feedline.render.job import Borrowed, Choice, Node, Warped
+from feedline.tensors import traced_once
 
 _NOTHING = np.int32(-(2**30))
 _SIGNS = np.array([-1, -1, 1, 1], np.int32)  # with these, the maximum of two windows is the window around both
@@ -53,6 +54,7 @@ def is_read(window: tf.Tensor) -> tf.Tensor:
     return window[:, 2] > 0
 
 
+@traced_once
 def decoded_ahead(
     files: tf.Tensor, sizes: tf.Tensor, read: tf.Tensor, channels: int, most: int, threads: int
 ) -> list[tf.Tensor]:

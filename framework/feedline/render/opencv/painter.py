@@ -1,4 +1,4 @@
-"""The loop over OpenCV's calls that paints a batch's jobs. All between those calls holds the GIL, so it is kept thin."""
+"""The loop over OpenCV's calls that paints a batch's jobs. All between them holds the GIL, so it is kept thin."""
 
 from __future__ import annotations
 

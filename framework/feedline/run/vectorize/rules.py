@@ -1,8 +1,8 @@
 """For each type of op, how to run it for all rows at once.
 
 A rule looks at an op and the forms of its inputs, and gives a function that builds the batch's op, or None to leave it
-to each row. A row must come out the same whatever its batch. So there is no rule for ops whose rounding depends on where
-a number stands in an array, such as `exp`, and sums of floats are taken in a fixed order.
+to each row. A row must come out the same whatever its batch. So there is no rule for ops whose rounding depends on
+where a number stands in an array, such as `exp`, and sums of floats are taken in a fixed order.
 """
 
 from __future__ import annotations

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from feedline.run.vectorize.rules import IGNORED_INPUTS, RULES, Build, again
 from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of
-from feedline.tensors import copied
 
 _LARGEST = (
     4096  # entries. The work on a larger tensor outweighs the start of its op, and is best done while it is warm.
@@ -50,7 +49,11 @@ class Split:
         whole = self._function.graph.as_graph_def()
         part = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
         part.node.extend(op.node_def for op in ops)
-        tensors = copied(part, {op.outputs[0].name: given[op] for op in ops if op in given}, self._passed)
+        mapped = {op.outputs[0].name: tf.identity(given[op]) for op in ops if op in given}
+        made = tf.graph_util.import_graph_def(part, mapped, [each.name for each in self._passed])
+        tensors = [mapped.get(old.name, new) for old, new in zip(self._passed, made, strict=True)]
+        for old, new in zip(self._passed, tensors, strict=True):
+            new.set_shape(old.shape)
         return tuple(each if each.shape.is_fully_defined() else _as_variant(each) for each in tensors)
 
     def batch(self, passed: Sequence[tf.Tensor], inputs: Sequence[Any]) -> list[Any]:

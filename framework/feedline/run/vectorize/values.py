@@ -103,7 +103,7 @@ class Batch:
         return self.once((value, lengths), lambda: tf.gather(value.tensor, lengths.rows))
 
     def aligned(self, values: Sequence[Value]) -> tuple[Lengths, list[tf.Tensor]]:
-        """Ragged values, which must be equally long in each row. One entry stands for any number, as in broadcasting."""
+        """Ragged values, which must be equally long in each row, or have one entry, which is then broadcast."""
         distinct = tuple(dict.fromkeys(value.lengths for value in values))
         if len(distinct) == 1:
             return distinct[0], [value.tensor for value in values]
