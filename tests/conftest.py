@@ -75,3 +75,14 @@ def own_registry(monkeypatch):
     for name in ("packages", "fields", "config_packages", "problems", "files"):
         monkeypatch.setattr(found, name, getattr(found, name).copy())
     return found
+
+
+@pytest.fixture(scope="module")
+def always_vectorized():
+    """The tests' datasets are too small to be vectorized otherwise."""
+    from feedline.run.row_graph import FEWEST_TO_VECTORIZE
+
+    with pytest.MonkeyPatch.context() as patch:
+        for mode in FEWEST_TO_VECTORIZE:
+            patch.setitem(FEWEST_TO_VECTORIZE, mode, 0)
+        yield

@@ -11,6 +11,8 @@ import feedline
 from feedline.pipeline import plan_of
 from support import assert_same_bytes, detection, encoded, numbered, rows, small, smooth_image, write_records
 
+pytestmark = pytest.mark.usefixtures("always_vectorized")
+
 MIXES = [
     *("augment=null", "augment.flip={}", "augment.resize={}", "augment.equalize={}"),
     *("augment.mosaic={scale:[0.4,0.4],center:[0.5,0.5]}", "augment.hue={}", "padding.max_instances=8", "target=null"),

@@ -20,7 +20,7 @@ from feedline.plugin.kinds import Tensors
 from feedline.run import passes
 from feedline.run.guard import Outputs
 from feedline.run.program import RowProgram
-from feedline.run.row_graph import RowGraph
+from feedline.run.row_graph import RowGraph, vectorizes
 from feedline.tensors import token_of
 
 
@@ -55,8 +55,9 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
                 "features": {name: each if each.shape.is_fully_defined() else token_of(each) for name, each in made}
             }
 
-        sampler = Sampler(replace(plan, allows_siblings=plan.has_siblings and bool(dataset.steps), vectorize=True))
-        graph = RowGraph(dataset, row, siblings=plan.has_siblings and bool(dataset.steps))
+        siblings = plan.has_siblings and bool(dataset.steps)
+        sampler = Sampler(replace(plan, allows_siblings=siblings))
+        graph = RowGraph(dataset, row, siblings=siblings, vectorize=vectorizes(plan))
         return passes.Pass(graph).over(sampler.steps(0, 0), settings.batch_size, sampler.most_members(0))
 
     datasets = {

@@ -43,7 +43,7 @@ def _applied(op: Callable[..., tf.Tensor], dataset: Dataset, function: Callable[
 
     def flat(*tensors: tf.Tensor) -> list[tf.Tensor]:
         result = function(tf.nest.pack_sequence_as(dataset.element_spec, tensors))
-        if isinstance(result, Dataset):
+        if isinstance(result, tf.data.Dataset):
             specs.append(result.element_spec)
             return [tf.data.experimental.to_variant(result)]
         specs.append(specs_of(result := tf.nest.map_structure(tf.convert_to_tensor, result)))

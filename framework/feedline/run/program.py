@@ -155,7 +155,8 @@ class RowProgram:
     def _for_target(self, example: Example, name: str) -> Field:
         """The resolved field. Most targets never read the picture, and its render is then pruned."""
         found = example.fields[name]
-        job, resolved = self._job(example, found) if isinstance(found, Image) else None, example.field(name)
+        job = self._job(example, found) if isinstance(found, Image) else None
+        resolved: Field = example.field(name)
         if job:
             self._painted[resolved.value.ref()] = job
         return resolved

@@ -19,7 +19,8 @@ from feedline.run.stage import specs_after, stages_of
 from feedline.sources.ops import read_many
 from feedline.tensors import specs_of
 
-_WORTH_VECTORIZING = 500  # rows of a single pass. With fewer, it takes longer than it saves.
+# With fewer rows, vectorizing takes longer than it saves: evaluation is one pass, and so small a training is a trial.
+FEWEST_TO_VECTORIZE = {"training": 64, "evaluation": 500}
 
 
 class RowGraph:
@@ -39,10 +40,11 @@ class RowGraph:
         last = stages[-1] if stages else None
 
         def row(key: RowKey, table: Table, made: Any) -> Outputs:
-            program = RowProgram(dataset, table, last and (last, made), defer)
+            program = RowProgram(dataset, table, (last, made) if last else None, defer)
             outputs, sheet = work(program, key), Sheet(last.nodes if last else ())
             self.spec: Outputs = specs_of(outputs)
-            self._nodes, self._roots, self._short = sheet.nodes, {}, program.short_axes
+            self._nodes, self._short = sheet.nodes, program.short_axes
+            self._roots: dict[tuple[str, str], int] = {}
             for side in [side for side in ("features", "labels") if side in outputs and program.jobs]:
                 for name in [name for name, value in outputs[side].items() if value.ref() in program.jobs]:
                     self._roots[side, name] = sheet.add(program.jobs[outputs[side].pop(name).ref()])
@@ -98,13 +100,15 @@ class BatchRowGraph(RowGraph):
         return {**row, "counts": tf.convert_to_tensor([example.counts[name] for name in self.count_names], tf.int32)}
 
 
-def batch_row_graphs(plan: Plan) -> list[BatchRowGraph]:
-    """The graphs of a mix or of buckets. Their rows must look alike, so either all defer the same jobs or none.
+def vectorizes(plan: Plan) -> bool:
+    """A batch's rows may come from several groups, so only a group that is alone is vectorized."""
+    fewest = FEWEST_TO_VECTORIZE["training" if plan.settings.training else "evaluation"]
+    return len(plan.groups) == 1 and plan.rows >= fewest
 
-    A batch's rows may come from several of them, so only a graph that is alone is vectorized.
-    """
-    vectorize = len(plan.groups) == 1 and (plan.settings.training or plan.rows >= _WORTH_VECTORIZING)
-    graphs = [BatchRowGraph(group.dataset, True, plan.has_siblings, vectorize) for group in plan.groups]
+
+def batch_row_graphs(plan: Plan) -> list[BatchRowGraph]:
+    """The graphs of a mix or of buckets. Their rows must look alike, so either all defer the same jobs or none."""
+    graphs = [BatchRowGraph(group.dataset, True, plan.has_siblings, vectorizes(plan)) for group in plan.groups]
     if all(graph.jobs == graphs[0].jobs for graph in graphs):
         return graphs
     return [BatchRowGraph(group.dataset, False, plan.has_siblings) for group in plan.groups]

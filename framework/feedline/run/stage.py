@@ -16,7 +16,7 @@ from feedline.example.image import Image
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey
 from feedline.plan.table import Table
-from feedline.render.job import Borrowed, Job, Sheet, stacks
+from feedline.render.job import Borrowed, Job, Node, Sheet, stacks
 from feedline.run.guard import Outputs
 from feedline.run.packing import Opaque, Packing
 from feedline.run.program import RowProgram
@@ -32,11 +32,13 @@ class Stage:
     `vectorize`, those that a batch can work on stand beside it.
     """
 
+    nodes: list[Node]
+
     def __init__(self, dataset: DatasetPlan, earlier: Stage | None, defer: bool, vectorize: bool) -> None:
         self.steps = dataset.steps
 
         def make(key: RowKey, table: Table, made: Any) -> Outputs:
-            program = RowProgram(dataset, table, earlier and (earlier, made))
+            program = RowProgram(dataset, table, (earlier, made) if earlier else None)
             example, sheet = program.augmented(key), Sheet(earlier.nodes if earlier else ())
             images = example.find(Image).items() if defer else ()
             jobs = {name: image._start() for name, image in images if image.encoded and image._takes_jobs}

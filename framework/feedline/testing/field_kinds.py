@@ -80,7 +80,7 @@ class KindTrial:
     def _given(self, kinds: Sequence[str], own: bool) -> Example:
         other = self._marked(kinds, not own)
 
-        def partner(rng: Rng, gate: object) -> Example:
+        def partner(rng: Rng, gate: object, sibling: bool) -> Example:
             self._draws_partner = True
             return other
 

@@ -44,7 +44,7 @@ def _judge(step: Augmentation, example: Example, draw: int, labels: bool) -> boo
     """False if nothing of the picture is left."""
 
     def run(inverse: bool) -> tuple[Example, Example]:
-        row = replace(example.row, partner=lambda rng, gate: marker.marked(example, probes, own=False))
+        row = replace(example.row, partner=lambda *_: marker.marked(example, probes, own=False))
         given = replace(marker.marked(example, probes, inverse=inverse), row=row)
         return given, step.apply(given, Rng(row=(draw, 0) if row.training else None)).settle()
 

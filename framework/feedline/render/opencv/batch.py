@@ -49,7 +49,8 @@ def painted(
         if isinstance(work, Warped):
             own = own[4:]
         elif isinstance(work, Source) and work.encoded:
-            own = _files(readers(work.channels), *own, read[number], most and (own[0].shape[0] or most), threads)
+            files, sizes = own
+            own = _files(readers(work.channels), files, sizes, read[number], most and (files.shape[0] or most), threads)
         arrays[number] = own
     inputs = (counts, placed.numbers, placed.matrices, *spans_of(placed, wanted), arrays)
     lengths = {number: len(own) for number, own in arrays.items()}
