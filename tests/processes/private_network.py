@@ -33,9 +33,11 @@ def service(stack, files):
     next(live)
     few = write_records(f"{files}.few", numbered(3))
     other = rows(small(few, remote, "service.job_name=job"), 3)
-    local = rows(small(files, "renderer=graph"), 200)
+    many, mosaic = write_records(f"{files}.many", numbered(70)), "augment.mosaic={}"  # enough rows to be vectorized
+    local = rows(small(many, mosaic, "padding.max_instances=4", "renderer=graph"), 200)
+    served = rows(small(many, mosaic, "padding.max_instances=4", remote), 30)
     made_here = {image.tobytes(): number for number, image in enumerate(local["image"].reshape(200, -1))}
-    steps = [made_here.get(image.tobytes()) for image in rows(small(files, remote), 30)["image"].reshape(30, -1)]
+    steps = [made_here.get(image.tobytes()) for image in served["image"].reshape(30, -1)]
     return {"other": other["record"].tolist(), "steps": steps, "said": said.getvalue()}
 
 

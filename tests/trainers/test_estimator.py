@@ -44,6 +44,14 @@ def test_two_train_calls_see_consecutive_batches(files, tmp_path, wrapped):
 
 
 @needs_estimator
+def test_a_vectorized_mix_gives_the_batches_of_eager_mode(tmp_path):
+    many = write_records(tmp_path / "a.tfrecord", numbered(70))
+    pipe, seen = small(many, "augment.mosaic={}", "padding.max_instances=4"), []
+    recording_estimator(pipe, tmp_path / "run", seen).train(pipe.input_fn, steps=2)
+    np.testing.assert_array_equal(np.concatenate([images for _, images in seen]), rows(pipe, 2)["image"])
+
+
+@needs_estimator
 def test_evaluation_takes_the_mode_and_the_batch_size_from_the_estimator(files, tmp_path):
     pipe, seen = small(files), []
     recording_estimator(pipe, tmp_path, seen, params={"batch_size": 6}).evaluate(pipe.input_fn)
