@@ -63,6 +63,7 @@ def assert_same(steps, expected):
         np.testing.assert_allclose(found, wanted, atol=TOLERANCES[name], err_msg=name)
 
 
+@pytest.mark.usefixtures("always_vectorized")  # as the larger datasets of stored runs are
 @pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CONFIGS])
 def test_rows_draws_pixels_and_states_are_the_releases(name, monkeypatch):
     monkeypatch.chdir(LATEST)
