@@ -6,6 +6,7 @@ that path instead. Other blocks are not run.
 """
 
 import argparse
+import gc
 import os
 import re
 import subprocess
@@ -37,6 +38,7 @@ def main() -> None:
     parser.add_argument("page", type=Path)
     page = parser.parse_args().page.resolve()
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    gc.set_threshold(100_000)  # importing TensorFlow and tracing make objects by the million
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         sys.path[0], sys.argv[1:] = folder, []

@@ -1,4 +1,4 @@
-"""Every experiment's pipeline. On TensorFlow 2.15 it runs as an Estimator would run it, in a graph."""
+"""The experiments' pipelines. On TensorFlow 2.15 they run as an Estimator would run them, in a graph."""
 
 import functools
 from importlib import resources
@@ -9,9 +9,10 @@ import tensorflow as tf
 
 import feedline
 
-EXPERIMENTS = sorted(
-    file.name.removesuffix(".yaml") for file in (resources.files("feedline_conf") / "experiment").iterdir()
-)
+ALL = {file.name.removesuffix(".yaml") for file in (resources.files("feedline_conf") / "experiment").iterdir()}
+# Others run nearly the same ops as these, or test_estimator.py trains them.
+COVERED = {"audio_classification", "classification", "detection", "kitti", "mars_eval", "od_api", "pose"}
+EXPERIMENTS = sorted(ALL - COVERED)
 
 
 @pytest.mark.slow
