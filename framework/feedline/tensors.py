@@ -90,6 +90,7 @@ def called(function: Any, *arguments: Any) -> Any:
     return _call_of(function, tf.nest.flatten(arguments))
 
 
+@tf.autograph.experimental.do_not_convert
 def _call_of(function: Any, arguments: Sequence[Any]) -> Any:
     function.add_to_graph(graph := tf.compat.v1.get_default_graph())
     inputs = list(map(tf.convert_to_tensor, [*arguments, *function.captured_inputs]))
