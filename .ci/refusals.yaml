@@ -29,6 +29,7 @@ refused:
   - augmentation.gamma
   - augmentation.grey
   - augmentation.half_body
+  - augmentation.hsv
   - augmentation.hue
   - augmentation.iou_crop
   - augmentation.jitter_boxes
@@ -64,6 +65,7 @@ refused:
   - augmentation.solarize
   - augmentation.some_of
   - augmentation.spec_augment
+  - augmentation.timm_randaugment
   - augmentation.translate_world
   - augmentation.trivial_augment
   - augmentation.zoom_out
@@ -114,6 +116,7 @@ refused:
   - augmentation.gamma
   - augmentation.grey
   - augmentation.half_body
+  - augmentation.hsv
   - augmentation.hue
   - augmentation.iou_crop
   - augmentation.jitter_boxes
@@ -147,6 +150,7 @@ refused:
   - augmentation.shuffle_points
   - augmentation.solarize
   - augmentation.some_of
+  - augmentation.timm_randaugment
   - augmentation.translate_world
   - augmentation.trivial_augment
   - augmentation.zoom_out
@@ -324,6 +328,50 @@ refused:
   - target.od_api
   - target.oriented_centers
   - target.pillars
+  deit:
+  - augmentation.audio_crop
+  - augmentation.audio_gain
+  - augmentation.audio_noise
+  - augmentation.audio_shift
+  - augmentation.class_crop
+  - augmentation.copy_paste
+  - augmentation.count_points
+  - augmentation.crop_instance
+  - augmentation.drop_crowds
+  - augmentation.drop_frustum
+  - augmentation.drop_points
+  - augmentation.filter_boxes
+  - augmentation.filter_classes
+  - augmentation.filter_objects
+  - augmentation.flip_world
+  - augmentation.frame_instance
+  - augmentation.half_body
+  - augmentation.iou_crop
+  - augmentation.jitter_boxes
+  - augmentation.keep_in_camera
+  - augmentation.keep_in_range
+  - augmentation.log_mel
+  - augmentation.paste_objects
+  - augmentation.per_instance
+  - augmentation.rotate_world
+  - augmentation.sample_frames
+  - augmentation.scale_world
+  - augmentation.shuffle_points
+  - augmentation.spec_augment
+  - augmentation.translate_world
+  - target.anchors
+  - target.bev_centers
+  - target.box_masks
+  - target.centernet
+  - target.coordinates
+  - target.heatmaps
+  - target.luminoth
+  - target.mars_heatmaps
+  - target.mars_labels
+  - target.od_api
+  - target.oriented_centers
+  - target.pillars
+  - target.simcc
   detection:
   - augmentation.audio_crop
   - augmentation.audio_gain
@@ -528,6 +576,7 @@ refused:
   - augmentation.gamma
   - augmentation.grey
   - augmentation.half_body
+  - augmentation.hsv
   - augmentation.hue
   - augmentation.iou_crop
   - augmentation.jitter_boxes
@@ -553,6 +602,7 @@ refused:
   - augmentation.solarize
   - augmentation.some_of
   - augmentation.spec_augment
+  - augmentation.timm_randaugment
   - augmentation.trivial_augment
   - padding.buckets
   - padding.fixed
@@ -757,15 +807,8 @@ refused:
   - augmentation.per_instance + target.anchors
   - augmentation.per_instance + target.bev_centers
   - augmentation.per_instance + target.centernet
-  - augmentation.rescale + padding.fixed
-  - augmentation.rescale + target.coordinates
-  - augmentation.rescale + target.heatmaps
-  - augmentation.self_concat + padding.fixed
-  - augmentation.self_concat + target.coordinates
-  - augmentation.self_concat + target.heatmaps
-  - augmentation.zoom_out + padding.fixed
-  - augmentation.zoom_out + target.coordinates
-  - augmentation.zoom_out + target.heatmaps
+  - augmentation.per_instance + target.od_api
+  - augmentation.self_concat + target.simcc
   pose:
   - augmentation.audio_crop
   - augmentation.audio_gain
@@ -922,6 +965,7 @@ refused:
   - augmentation.sequence
   - augmentation.some_of
   - augmentation.spec_augment
+  - augmentation.timm_randaugment
   - augmentation.trivial_augment
   - padding.buckets
   - padding.fixed
@@ -938,4 +982,40 @@ refused:
   - target.od_api
   - target.one_hot
   - target.oriented_centers
+  - target.simcc
+  yolo:
+  - augmentation.audio_crop
+  - augmentation.audio_gain
+  - augmentation.audio_noise
+  - augmentation.audio_shift
+  - augmentation.class_crop
+  - augmentation.copy_paste
+  - augmentation.count_points
+  - augmentation.crop_instance
+  - augmentation.drop_crowds
+  - augmentation.drop_frustum
+  - augmentation.drop_points
+  - augmentation.filter_objects
+  - augmentation.flip_world
+  - augmentation.frame_instance
+  - augmentation.half_body
+  - augmentation.keep_in_camera
+  - augmentation.keep_in_range
+  - augmentation.log_mel
+  - augmentation.paste_objects
+  - augmentation.per_instance
+  - augmentation.rotate_world
+  - augmentation.sample_frames
+  - augmentation.scale_world
+  - augmentation.shuffle_points
+  - augmentation.spec_augment
+  - augmentation.translate_world
+  - target.bev_centers
+  - target.box_masks
+  - target.coordinates
+  - target.heatmaps
+  - target.mars_heatmaps
+  - target.mars_labels
+  - target.oriented_centers
+  - target.pillars
   - target.simcc

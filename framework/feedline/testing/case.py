@@ -21,6 +21,7 @@ from feedline.example.planar import Planar
 from feedline.pipeline import Pipeline, plan_of
 from feedline.plan.plan import RowGroup
 from feedline.plan.rows import row_key
+from feedline.run.counts import OUTGROWN
 from feedline.run.faults import message_of
 from feedline.run.program import RowProgram
 from feedline.tensors import specs_of
@@ -68,6 +69,7 @@ class Case:
     _rules: Rules = Rules()
     fields: tuple[str, ...] = ()
     """The kinds of field that its one step is tried on, in place of running a pipeline."""
+    _clips: bool = False
 
     def __repr__(self) -> str:
         plugins = "as_is" if self.placements is None else "+".join(placed.name for placed in self.placements)
@@ -82,7 +84,8 @@ class Case:
             keys["data"] = self.habitat.config["data"] | sample_data(str(self.source))
         if self.placements is None:
             return self.habitat.config | keys
-        return self.habitat.with_plugins(self.placements, **keys)
+        config = self.habitat.with_plugins(self.placements, **keys)
+        return config | ({"padding": config["padding"] | {"overflow": "clip"}} if self._clips else {})
 
     def check(self) -> None:
         """Raise AssertionError if the case fails, or skip the test if all of it is refused."""
@@ -202,7 +205,10 @@ def attempt(case: Case) -> tuple[Verdict, str]:
         _read(pipe)
         _follow_labels(case, plan_of(pipe).groups[0])
     except Exception as error:
-        return "failed", explain(error)
+        reason = explain(error)
+        if case.placements and OUTGROWN in reason and not case._clips:
+            return attempt(replace(case, _clips=True))  # the config's sizes could not foresee the added steps
+        return "failed", reason
     return "passed", ""
 
 

@@ -36,7 +36,8 @@ class Motion(feedline.Field):
     """float32 [N, 2]: vectors along the ground, such as speeds. They turn and scale with the world."""
 
     def move(self, matrix: tf.Tensor) -> Self:
-        return replace(self, value=tf.matmul(self.value, matrix[:2, :2], transpose_b=True))
+        x, y = tf.split(self.value, 2, -1)  # a row of one instance has no first axis
+        return replace(self, value=x * matrix[:2, 0] + y * matrix[:2, 1])
 
 
 @dataclass(frozen=True, eq=False)
