@@ -69,7 +69,7 @@ def through(names, renderer, seed):
     if not names:
         return scene(renderer, seed % 4)
 
-    def partner(rng, gate):
+    def partner(rng, gate, sibling):
         return through(names[:-1], renderer, int(rng.uniform(0, 1e6)))
 
     start = through(names[:-1], renderer, seed)

@@ -52,7 +52,8 @@ def test_clips_of_any_length_are_mixed_only_after_their_frames_are_sampled(rende
         for n in (2, 3)
     ]
     config = {"data": {"files": write_records(tmp_path / "a.tfrecord", records)}, "renderer": renderer, "batch_size": 8}
-    config |= {"format": {"name": "example", "fields": CLIP}, "image_size": [12, 20]}
+    fields = CLIP | {"when": CLIP["when"] | {"bookkeeping": True}}
+    config |= {"format": {"name": "example", "fields": fields}, "image_size": [12, 20]}
     mixing = {"cutmix": {"p": 0.8}, "resize": {}}
     with pytest.raises(feedline.ConfigError, match=r"augment.cutmix: the field 'clip'.*sample_frames"):
         feedline.Pipeline(config | {"augment": mixing})
