@@ -83,8 +83,8 @@ def test_steps_before_mixes_are_traced_once_and_draw_as_they_do_eagerly(own_regi
     class Noted(feedline.Augmentation):
         def __call__(self, example, rng):
             traced.append(not tf.executing_eagerly())
-            drawn = rng.uniform()
-            return example.set(drawn=Late(0.0, later=lambda: drawn) if hides_a_tensor else drawn, count=tf.constant(5))
+            drawn, count = rng.uniform(), feedline.Field(tf.constant(5), bookkeeping=True)
+            return example.set(drawn=Late(0.0, later=lambda: drawn) if hides_a_tensor else drawn, count=count)
 
     @feedline.register
     @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def test_steps_before_mixes_are_traced_once_and_draw_as_they_do_eagerly(own_regi
     steps = [
         "augment.noted={}",
         "augment.mixup={alpha:9,partners:dataset}",
-        "augment.cutmix={}",
+        "augment.cutmix={partners:dataset}",
         "augment.shaped={}",
         "target=null",
     ]
