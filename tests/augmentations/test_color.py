@@ -128,6 +128,7 @@ def test_fill_is_neither_counted_nor_recoloured(renderer, steps):
 
 
 @both
+@pytest.mark.slow
 def test_steps_left_to_chance_give_the_same_in_a_graph(renderer):
     steps = {name: {"p": 0.5} for name in sorted({*NEUTRAL, *(row[0] for row in REFERENCES)})}
 

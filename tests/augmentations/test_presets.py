@@ -118,6 +118,7 @@ def numbers(pipe, found):
     return [int(pipe.locate(record).source_id.removesuffix(".png")[-1]) for record in found["record"]]
 
 
+@pytest.mark.slow
 def test_deit_evaluates_on_a_bicubic_crop_with_unsmoothed_labels_and_scores_them(folders):
     shares = rows(load(folders, "deit", "augment.one_of.p=0"), 1)["classes"]
     np.testing.assert_allclose(np.sort(shares), [[0.05, 0.95]] * 8, atol=1e-6)
