@@ -17,6 +17,29 @@ next(ours)
 """
 
 
+FAILING = """
+import dataclasses, feedline
+
+@feedline.register
+@dataclasses.dataclass(frozen=True)
+class Fussy(feedline.Augmentation):
+    "Fails now and then."
+
+    def __call__(self, example, rng):
+        feedline.check(rng.uniform() > 0.05, "image", "is unlucky.")
+        return example
+
+for _ in feedline.load("detection", ["image_size=[96,128]", "augment.fussy={}"]).dataset():
+    pass
+"""
+
+
+@pytest.mark.slow
+def test_a_script_that_dies_of_a_bad_record_neither_hangs_nor_aborts():
+    done = subprocess.run([sys.executable, "-c", FAILING], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and "is unlucky" in done.stderr, done.stderr
+
+
 @pytest.mark.slow
 def test_the_users_iterators_and_opencv_threads_are_left_alone():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, timeout=300)

@@ -1,5 +1,7 @@
 """A function that is split gives what it gives for each row by itself."""
 
+import gc
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -110,3 +112,9 @@ def test_an_op_without_a_rule_keeps_all_before_it_with_the_row():
     types = {op.type for op in row.graph.get_operations()}
     assert {"Exp", "Abs"} <= types and "Sub" not in types
     np.testing.assert_allclose(result[1], np.expm1(inputs(1)[1]), rtol=1e-5)
+
+
+def test_a_dataset_outlives_its_pipeline(always_vectorized):
+    dataset = feedline.load("classification", ["image_size=[16,24]", "data.demo_records=4", "batch_size=2"]).dataset()
+    gc.collect()
+    assert next(iter(dataset))[0]["image"].shape == (2, 16, 24, 3)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import atexit
 import functools
 import gc
+import traceback
 import weakref
+from types import TracebackType
 from typing import Any
 
 import tensorflow as tf
@@ -35,6 +37,8 @@ def stop_iterators() -> None:
             and _may_be_ours(vars(found).get("_dataset"))
         ):
             vars(found).clear()  # releasing an iterator's handle joins its threads
+        elif type(found) is TracebackType and found.tb_frame.f_globals.get("__name__", "").startswith("tensorflow."):
+            traceback.clear_frames(found)  # those of a failed `next` hold the handle too
 
 
 def _may_be_ours(dataset: Any) -> bool:

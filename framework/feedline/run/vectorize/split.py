@@ -46,6 +46,7 @@ class Split:
         """What one row hands to `batch`, all of static shapes."""
         ops = _needed(self._ops, self._by_row)
         given = dict(zip(self._inputs, [*inputs, *self._function.captured_inputs], strict=True))
+        tf.compat.v1.get_default_graph().kept = self._function  # with it, TensorFlow forgets the Python that ops call
         whole = self._function.graph.as_graph_def()
         part = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
         part.node.extend(op.node_def for op in ops)
