@@ -94,7 +94,11 @@ def called(function: Any, *arguments: Any) -> Any:
 def _call_of(function: Any, arguments: Sequence[Any]) -> Any:
     function.add_to_graph(graph := tf.compat.v1.get_default_graph())
     inputs = list(map(tf.convert_to_tensor, [*arguments, *function.captured_inputs]))
-    results = graph.create_op(function.name.decode(), inputs, name="call").outputs
+    if function.graph.control_outputs:
+        results = graph.create_op(function.name.decode(), inputs, name="call").outputs
+    else:  # TensorFlow runs a direct call even if nothing needs its results
+        types = [each.dtype for each in function.outputs]
+        results = tf.raw_ops.StatelessCase(branch_index=0, input=inputs, Tout=types, branches=[function])
     for result, like in zip(results, function.outputs, strict=True):
         result.set_shape(like.shape)
     return tf.nest.pack_sequence_as(function.structured_outputs, results)
