@@ -8,6 +8,7 @@ from feedline_plugins.augmentations.resize import Resize
 from feedline_plugins.augmentations.rotate import Rotate
 from feedline_plugins.augmentations.world import RotateWorld
 from feedline_plugins.formats.waymo.format import Waymo
+from feedline_plugins.lidar.fields import Motion
 from lidar_support import project, turn
 
 CAMERAS = {"FRONT": 40, "FRONT_LEFT": 40, "FRONT_RIGHT": 40, "SIDE_LEFT": 28, "SIDE_RIGHT": 28}
@@ -166,3 +167,10 @@ def test_the_pose_is_read_only_where_the_first_records_have_one(tmp_path):
     np.testing.assert_allclose(found["bboxes_3d"][:3], stored["bboxes_3d"], atol=1e-5)
     with pytest.raises(tf.errors.InvalidArgumentError, match="pose"):
         read(stored)
+
+
+def test_the_speed_of_a_single_instance_turns_too():
+    turned = Motion(tf.constant([3.0, 5.0])).move(
+        tf.constant([[0.0, -2, 0, 7], [2, 0, 0, 8], [0, 0, 2, 9], [0, 0, 0, 1]])
+    )
+    assert turned.value.numpy().tolist() == [-10, 6]

@@ -19,6 +19,7 @@ from workloads import Contender
 _SCRIPTS = Path(__file__).resolve().parent / "contenders"
 _COMMON = {
     **VARIABLES,
+    "PYTHONDONTWRITEBYTECODE": "",  # an installed package has its bytecode
     # Page faults are costly, so everyone pools host memory. This is what importing Feedline sets.
     "TF_CPU_ALLOCATOR_USE_BFC": "true",
     "TF_CPU_BFC_MEM_LIMIT_IN_MB": str(2**24),

@@ -51,12 +51,9 @@ def with_counts(batches: tf.data.Dataset, plan: Plan, names: Sequence[str]) -> t
     return batches.scan((tf.zeros([0], tf.int64), tf.zeros([len(clipped)], tf.bool)), step)
 
 
-OUTGROWN = "must be set, since a row is longer on the axis"
-
-
 def _outgrown(axis: str, option: str) -> str:
     return (
-        f"ConfigError: padding.{option}: {OUTGROWN} '{axis}' than the size that "
+        f"ConfigError: padding.{option}: must be set, since a row is longer on the axis '{axis}' than the size that "
         "was chosen for it, as when a step lengthens it. A size that you state clips what is longer, and counts that."
     )
 

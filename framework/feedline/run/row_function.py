@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
@@ -12,13 +12,18 @@ from feedline.graph_mode import eagerly
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey
 from feedline.plan.table import Table
+from feedline.run.program import RowProgram
 from feedline.run.vectorize.split import Split
 from feedline.sources.index import UNREAD
 from feedline.tensors import called, traced
 
+if TYPE_CHECKING:
+    from feedline.run.stage import Stage
+
 
 class RowFunction:
-    """`work` gets a key, the table and what an earlier stage has `made`. `made` here holds the specs of that.
+    """With `siblings` its keys have those, and with an `earlier` stage it goes on from what that has made. With
+    `vectorize`, `for_row` leaves to `for_batch` what it can. `defer` goes to the program that `work` is given.
 
     The table is an argument and not a constant, so the function can be called in any graph, an Estimator's too.
     """
@@ -26,17 +31,22 @@ class RowFunction:
     def __init__(
         self,
         dataset: DatasetPlan,
-        spec: Mapping[str, tf.TensorSpec],
-        made: Any,
-        work: Callable[[RowKey, Table, Any], Any],
+        work: Callable[[RowProgram, RowKey], Any],
+        earlier: Stage | None,
+        *,
+        siblings: bool,
+        defer: bool,
+        vectorize: bool,
     ) -> None:
         def row(key: RowKey, table: tuple[tf.Tensor, ...], made: Any) -> Any:
-            return work(key, Table(dataset.rows, table), made)
+            program = RowProgram(dataset, Table(dataset.rows, table), (earlier, made) if earlier else None, defer)
+            outputs = work(program, key)
+            self._ragged = program.short_axes
+            return outputs
 
-        self._specs = dict(spec), Table.SPEC, made
+        made = earlier.function.batch_specs["made"] if earlier else ()
+        self._specs, self._vectorize = (dataset.key_spec(siblings, bool(earlier)), Table.SPEC, made), vectorize
         self.concrete = traced(row, *self._specs)
-        self.vectorized: Literal["all", "static", None] = None
-        """Which ops `for_row` leaves to `for_batch`: all that it can, only those on static shapes, or none."""
 
     def for_row(self, key: RowKey, table: Table, made: Any = ()) -> Any:
         whole = {name: key[name] if name in key else tf.constant(UNREAD) for name in self._specs[0]}
@@ -60,10 +70,10 @@ class RowFunction:
     @functools.cached_property
     def _parts(self) -> tuple[Any, Any]:
         """The functions for a row and for a batch. A pipeline that never gives a batch need not make them."""
-        if self.vectorized is None:
+        if not self._vectorize:
             return self.concrete, None
         keys, count = len(self._specs[0]), len(tf.nest.flatten(self._specs))
-        split = Split(self.concrete, range(keys, count), ragged=self.vectorized == "all")
+        split = Split(self.concrete, range(keys, count), self._ragged)
 
         def batch(passed: tuple[tf.Tensor, ...], *shared: Any) -> Any:
             outputs = split.batch(passed, [None] * keys + tf.nest.flatten(shared))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from feedline.render.job import Sheet
 from feedline.run.guard import Outputs
 from feedline.run.program import RowProgram
 from feedline.run.row_function import RowFunction
-from feedline.run.stage import specs_after, stages_of
+from feedline.run.stage import stages_of
 from feedline.sources.ops import read_many
 from feedline.tensors import specs_of
 
@@ -31,6 +32,7 @@ class RowGraph:
         self,
         dataset: DatasetPlan,
         work: Callable[[RowProgram, RowKey], Outputs],
+        *,
         defer: bool = True,
         siblings: bool = False,
         vectorize: bool = False,
@@ -39,20 +41,17 @@ class RowGraph:
         stages = stages_of(dataset, defer, vectorize) if siblings else []
         last = stages[-1] if stages else None
 
-        def row(key: RowKey, table: Table, made: Any) -> Outputs:
-            program = RowProgram(dataset, table, (last, made) if last else None, defer)
+        def row(program: RowProgram, key: RowKey) -> Outputs:
             outputs, sheet = work(program, key), Sheet(last.nodes if last else ())
             self.spec: Outputs = specs_of(outputs)
-            self._nodes, self._short = sheet.nodes, program.short_axes
+            self._nodes = sheet.nodes
             self._roots: dict[tuple[str, str], int] = {}
             for side in [side for side in ("features", "labels") if side in outputs and program.jobs]:
                 for name in [name for name, value in outputs[side].items() if value.ref() in program.jobs]:
                     self._roots[side, name] = sheet.add(program.jobs[outputs[side].pop(name).ref()])
             return outputs | ({"values": (*sheet.values,)} if self._roots else {})
 
-        self.function = RowFunction(dataset, dataset.key_spec(siblings, bool(last)), specs_after(last), row)
-        if vectorize:
-            self.function.vectorized = "all" if self._short else "static"
+        self.function = RowFunction(dataset, row, last, siblings=siblings, defer=defer, vectorize=vectorize)
         self.functions = [*(stage.function for stage in stages), self.function]
 
     @property
@@ -85,12 +84,12 @@ class RowGraph:
 class BatchRowGraph(RowGraph):
     """A row of the pipeline's batches: `features`, `labels`, and `counts` in the order of `count_names`."""
 
-    def __init__(self, dataset: DatasetPlan, *options: bool) -> None:
+    def __init__(self, dataset: DatasetPlan, **options: bool) -> None:
         self._options = options
-        super().__init__(dataset, self._row, *options)
+        super().__init__(dataset, self._row, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BatchRowGraph, (self.dataset, *self._options)
+        return functools.partial(BatchRowGraph, **self._options), (self.dataset,)
 
     def _row(self, program: RowProgram, key: RowKey) -> Outputs:
         example, row = program.outputs(key)
@@ -108,7 +107,8 @@ def vectorizes(plan: Plan) -> bool:
 
 def batch_row_graphs(plan: Plan) -> list[BatchRowGraph]:
     """The graphs of a mix or of buckets. Their rows must look alike, so either all defer the same jobs or none."""
-    graphs = [BatchRowGraph(group.dataset, True, plan.has_siblings, vectorizes(plan)) for group in plan.groups]
+    graph_of = functools.partial(BatchRowGraph, siblings=plan.has_siblings)
+    graphs = [graph_of(group.dataset, vectorize=vectorizes(plan)) for group in plan.groups]
     if all(graph.jobs == graphs[0].jobs for graph in graphs):
         return graphs
-    return [BatchRowGraph(group.dataset, False, plan.has_siblings) for group in plan.groups]
+    return [graph_of(group.dataset, defer=False) for group in plan.groups]

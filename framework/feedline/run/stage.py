@@ -15,7 +15,6 @@ import tensorflow as tf
 from feedline.example.image import Image
 from feedline.plan.plan import DatasetPlan
 from feedline.plan.rows import RowKey
-from feedline.plan.table import Table
 from feedline.render.job import Borrowed, Job, Node, Sheet, stacks
 from feedline.run.guard import Outputs
 from feedline.run.packing import Opaque, Packing
@@ -35,26 +34,8 @@ class Stage:
     nodes: list[Node]
 
     def __init__(self, dataset: DatasetPlan, earlier: Stage | None, defer: bool, vectorize: bool) -> None:
-        self.steps = dataset.steps
-
-        def make(key: RowKey, table: Table, made: Any) -> Outputs:
-            program = RowProgram(dataset, table, (earlier, made) if earlier else None)
-            example, sheet = program.augmented(key), Sheet(earlier.nodes if earlier else ())
-            images = example.find(Image).items() if defer else ()
-            jobs = {name: image._start() for name, image in images if image.encoded and image._takes_jobs}
-            self._lent = {name: sheet.add(job) for name, job in jobs.items() if stacks(job)}
-            example = example.set(**{name: replace(example.find(Image)[name], job=jobs[name]) for name in self._lent})
-            self.nodes, self._packing, self._short = sheet.nodes, Packing(example), program.short_axes
-            self._made = Made(example, program.partner_draws, program.checks_after_format)
-            forms = [Form.STACKED, *[Form.RAGGED] * self._short] if vectorize else []
-            self._beside = [form_of(each.shape) in forms for each in self._packing.tensors]
-            others = self._chosen(False)
-            packed = (tf.raw_ops.OptionalFromValue(components=others),) if others else ()
-            return {"made": (*self._chosen(True), *packed), "values": (*sheet.values,)}
-
-        self.function = RowFunction(dataset, dataset.key_spec(True, bool(earlier)), specs_after(earlier), make)
-        if vectorize:
-            self.function.vectorized = "all" if self._short else "static"
+        self.steps, self._earlier, self._defer, self._vectorize = dataset.steps, earlier, defer, vectorize
+        self.function = RowFunction(dataset, self._make, earlier, siblings=True, defer=False, vectorize=vectorize)
 
     def member(self, made: Any, slot: tf.Tensor) -> Made:
         """Of what it has made of a batch's members, the one at a slot."""
@@ -72,6 +53,21 @@ class Stage:
         }
         return replace(self._made, example=example.set(**borrowed))
 
+    def _make(self, program: RowProgram, key: RowKey) -> Outputs:
+        """Traced once. It notes how the outputs are laid out, which `member` needs to read them."""
+        example, sheet = program.augmented(key), Sheet(self._earlier.nodes if self._earlier else ())
+        images = example.find(Image) if self._defer else {}
+        jobs = {name: image._start() for name, image in images.items() if image.encoded and image._takes_jobs}
+        self._lent = {name: sheet.add(job) for name, job in jobs.items() if stacks(job)}
+        example = example.set(**{name: replace(images[name], job=jobs[name]) for name in self._lent})
+        self.nodes, self._packing = sheet.nodes, Packing(example)
+        self._made = Made(example, program.partner_draws, program.checks_after_format)
+        forms = [Form.STACKED, *[Form.RAGGED] * program.short_axes] if self._vectorize else []
+        self._beside = [form_of(each.shape) in forms for each in self._packing.tensors]
+        others = self._chosen(False)
+        packed = (tf.raw_ops.OptionalFromValue(components=others),) if others else ()
+        return {"made": (*self._chosen(True), *packed), "values": (*sheet.values,)}
+
     def _chosen(self, beside: bool) -> list[tf.Tensor]:
         return [each for each, own in zip(self._packing.tensors, self._beside, strict=True) if own == beside]
 
@@ -86,10 +82,6 @@ def stages_of(dataset: DatasetPlan, defer: bool, vectorize: bool) -> list[Stage]
                 stages.append(Stage(before, stages[-1] if stages else None, defer, vectorize))
         return stages
     return []
-
-
-def specs_after(stage: Stage | None) -> Any:
-    return stage.function.batch_specs["made"] if stage else ()
 
 
 def _entry(stacked: Any, slot: tf.Tensor) -> tf.Tensor:

@@ -21,7 +21,7 @@ from feedline.example.planar import Planar
 from feedline.pipeline import Pipeline, plan_of
 from feedline.plan.plan import RowGroup
 from feedline.plan.rows import row_key
-from feedline.run.counts import OUTGROWN
+from feedline.plugin.registry import registry
 from feedline.run.faults import message_of
 from feedline.run.program import RowProgram
 from feedline.tensors import specs_of
@@ -69,7 +69,6 @@ class Case:
     _rules: Rules = Rules()
     fields: tuple[str, ...] = ()
     """The kinds of field that its one step is tried on, in place of running a pipeline."""
-    _clips: bool = False
 
     def __repr__(self) -> str:
         plugins = "as_is" if self.placements is None else "+".join(placed.name for placed in self.placements)
@@ -85,7 +84,10 @@ class Case:
         if self.placements is None:
             return self.habitat.config | keys
         config = self.habitat.with_plugins(self.placements, **keys)
-        return config | ({"padding": config["padding"] | {"overflow": "clip"}} if self._clips else {})
+        policy = registry().plugins["padding"].get((config.get("padding") or {}).get("name"))
+        if hasattr(policy, "overflow"):  # the config's sizes cannot foresee the steps that are put in
+            config["padding"] = config["padding"] | {"overflow": config["padding"].get("overflow") or "clip"}
+        return config
 
     def check(self) -> None:
         """Raise AssertionError if the case fails, or skip the test if all of it is refused."""
@@ -205,10 +207,7 @@ def attempt(case: Case) -> tuple[Verdict, str]:
         _read(pipe)
         _follow_labels(case, plan_of(pipe).groups[0])
     except Exception as error:
-        reason = explain(error)
-        if case.placements and OUTGROWN in reason and not case._clips:
-            return attempt(replace(case, _clips=True))  # the config's sizes could not foresee the added steps
-        return "failed", reason
+        return "failed", explain(error)
     return "passed", ""
 
 

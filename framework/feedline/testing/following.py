@@ -11,7 +11,6 @@ import numpy as np
 
 from feedline.errors import ConfigError
 from feedline.example.example import Example
-from feedline.example.image import Masks
 from feedline.example.planar import Boxes, Planar
 from feedline.geometry.transform import Transform
 from feedline.plugin.kinds import Augmentation
@@ -39,12 +38,6 @@ def require_step_moves_all(step: Augmentation, examples: Iterable[Example], enou
         if kept == enough:
             break
     require(kept, "it throws the whole picture off the canvas, in every row that was tried. Check its matrix and size.")
-
-
-def _masks_of(example: Example, instances: np.ndarray) -> list[np.ndarray]:
-    masks = example.find(Masks).items()
-    names = [name for name, each in masks if (each.view, each.axes) == (example.view, ("instances",))]
-    return [example[name].numpy()[instances].any(0) for name in names]
 
 
 def _judge(step: Augmentation, example: Example, draw: int, labels: bool) -> bool:
@@ -76,11 +69,10 @@ def _judge(step: Augmentation, example: Example, draw: int, labels: bool) -> boo
         require(share > 0.95, f"only {share:.0%} of an object's pixels lie under its mask. {_REMEDY}")
         # The marker fills its box, so it may reach out of one that a kind draws around some other shape.
         if boxes and boxes in made and marker.OWNER in made and type(made.fields[boxes]).resolve is Boxes.resolve:
-            owned = np.reshape(made[boxes], (-1, 4))[owners := np.ravel(made[marker.OWNER]) == 1]
+            owned = np.reshape(made[boxes], (-1, 4))[np.ravel(made[marker.OWNER]) == 1]
             if len(owned):
-                # A step may jitter, tighten or repeat boxes, or draw them around the object's own mask.
-                shapes = [shown, *_masks_of(made, owners)]
-                share = max(marker.share_in_boxes(shape, owned) for shape in shapes if shape.any())
+                # A step may jitter, tighten or repeat boxes.
+                share = marker.share_in_boxes(shown, owned)
                 require(share > 0.6, f"only {share:.0%} of an object's pixels lie in its box in {boxes!r}. {_REMEDY}")
     require_none_left_behind(given, made)
     for probe in filter(made.__contains__, probes):

@@ -76,6 +76,9 @@ def marked(example: Example, probes: Collection[str], *, own: bool = True, inver
     marks[SPOTS] = Masks(spots, (), view=view, binary=False)
     if boxes:
         marks[OWNER] = Field(((np.arange(count) == 0) & own).astype(np.int32), ("instances",))
+    for other, found in example.find(Masks).items():
+        if own and count and (found.view, found.axes) == (view, ("instances",)):  # a step may draw the box around it
+            marks[other] = tf.concat([mask[None], example[other][1:]], 0)
     parts = np.c_[points, np.full(3, 2 * own)].astype(np.float32)
     labels = {
         FOREIGN: Foreign(points, view=view),

@@ -17,7 +17,7 @@ from feedline.render.warp import pixels_in, sampled_range, window_around
 from feedline.tensors import traced_once
 
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
-_ON_THE_GRID = 1e-3  # source pixels
+_ON_THE_GRID = 2e-3  # source pixels. So small a shift changes the sharpest edge by half a level.
 _MOST_WASTE = 4.5  # resizing so many times the pixels that are shown costs as much as sampling them one by one
 
 
