@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of, require
+from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of, ranges, require
 
 SHARED, STACKED, RAGGED = Form.SHARED, Form.STACKED, Form.RAGGED
 Build = Callable[..., Any]
@@ -125,7 +125,8 @@ def _shape(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
         counts = tf.cast(batch.ragged(value).lengths.counts, dtype)
         if op.type == "Size":
             return counts * rest.num_elements() if rest.rank else counts
-        return counts[:, None] * np.eye(1, 1 + rest.rank, dtype=int)[0] + [0, *rest]
+        column = tf.expand_dims(counts, 1)
+        return column * np.eye(1, 1 + rest.rank, dtype=int)[0] + [0, *rest] if rest.rank else column
 
     return build if op.inputs[0].shape.rank else None
 
@@ -186,11 +187,10 @@ def _along(op: tf.Operation, forms: Sequence[Form], axis: int, make: Callable[[l
         return lambda batch, *values: make([batch.stacked(value) for value in values[: len(forms)]], axis + 1)
 
     def for_entries(batch: Batch, *values: Value) -> Any:
-        lengths, flats = batch.aligned(values[: len(forms)])
-        for value in values[: len(forms)]:  # these ops do not broadcast
-            if value.lengths is not lengths:
-                require(value.lengths.counts == lengths.counts)
-        return _with(lengths, make(flats, axis))
+        first, *others = parts = values[: len(forms)]
+        for lengths in dict.fromkeys(each.lengths for each in others if each.lengths is not first.lengths):
+            require(lengths.counts == first.lengths.counts)  # these ops do not broadcast
+        return _with(first.lengths, make([each.tensor for each in parts], axis))
 
     return for_entries if axis and _out(op) is RAGGED and set(forms) == {RAGGED} else None
 
@@ -251,7 +251,7 @@ def _slice(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
         def clipped() -> tuple[Lengths, tf.Tensor]:
             most = tf.cast(stop.tensor[..., 0], tf.int32)
             new = Lengths(tf.clip_by_value(tf.where(most < 0, most + old.counts, most), 0, old.counts))
-            return new, tf.gather(old.starts, new.rows) + new.places
+            return new, ranges(old.starts, old.starts + new.counts)
 
         lengths, indices = batch.once(("clipped", old, stop if end is None else int(end[0])), clipped)
         return rest(tf.gather(value.tensor, indices)), lengths
@@ -331,10 +331,9 @@ def _range(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
     def build(batch: Batch, start: Value, limit: Value, _: Value) -> Any:
         lengths = Lengths(tf.cast(limit.tensor - start.tensor, tf.int32))
         require(lengths.counts >= 0)
-        first = start.tensor if start.form is SHARED else batch.for_entries(start, lengths)
-        return first + tf.cast(lengths.places, first.dtype), lengths
+        return ranges(start.tensor, limit.tensor), lengths
 
-    counts_up = op.outputs[0].dtype.is_integer and tf.get_static_value(op.inputs[2]) == 1
+    counts_up = op.outputs[0].dtype in (tf.int32, tf.int64) and tf.get_static_value(op.inputs[2]) == 1
     return build if counts_up and _out(op) is RAGGED else None
 
 

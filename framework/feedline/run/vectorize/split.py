@@ -152,7 +152,7 @@ def _unpacked(stacked: tf.Tensor, like: tf.Tensor) -> Value:
     if like.shape.is_fully_defined():
         return Value(stacked, Form.STACKED, like.shape)
     (splits,), flat = tf.raw_ops.RaggedTensorFromVariant(
-        encoded_ragged=stacked, input_ragged_rank=0, output_ragged_rank=1, Tvalues=like.dtype, Tsplits=tf.int64
+        encoded_ragged=stacked, input_ragged_rank=0, output_ragged_rank=1, Tvalues=like.dtype, Tsplits=tf.int32
     )
     flat.set_shape(like.shape)
-    return Value(flat, Form.RAGGED, like.shape, Lengths(tf.cast(splits[1:] - splits[:-1], tf.int32)))
+    return Value(flat, Form.RAGGED, like.shape, Lengths(splits[1:] - splits[:-1]))

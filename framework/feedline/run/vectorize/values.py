@@ -42,12 +42,13 @@ class Lengths:
     @functools.cached_property
     def rows(self) -> tf.Tensor:
         """The row of each entry."""
-        return tf.raw_ops.UpperBound(sorted_inputs=(self.starts + self.counts)[None], values=self._entries[None])[0]
+        ends, entries = tf.cumsum(self.counts), tf.range(tf.size(self.places))
+        return tf.squeeze(tf.raw_ops.UpperBound(sorted_inputs=_as_row(ends), values=_as_row(entries)), 0)
 
     @functools.cached_property
     def places(self) -> tf.Tensor:
         """The place of each entry within its row."""
-        return self._entries - tf.gather(self.starts, self.rows)
+        return ranges(0, self.counts)
 
     def times(self, factor: Fraction) -> Lengths:
         """After a reshape. Undoing that gives this very object back, which spares comparing the two."""
@@ -58,10 +59,6 @@ class Lengths:
             other = self._related[scale] = Lengths(scaled // factor.denominator)
             other._scale, other._related = scale, self._related
         return self._related[scale]
-
-    @functools.cached_property
-    def _entries(self) -> tf.Tensor:
-        return tf.range(tf.reduce_sum(self.counts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +110,21 @@ class Batch:
             lengths, indices = Lengths(counts), {}
             for each in distinct:
                 require((each.counts == counts) | (each.counts == 1))
-                starts, own = (tf.gather(column, lengths.rows) for column in (each.starts, each.counts))
-                indices[each] = starts + tf.minimum(lengths.places, own - 1)
+                steps = tf.gather(tf.sign(each.counts - 1), lengths.rows)  # 0 where the one entry is repeated
+                indices[each] = tf.gather(each.starts, lengths.rows) + lengths.places * steps
             return lengths, indices
 
         lengths, indices = self.once(distinct, common)
         return lengths, [tf.gather(value.tensor, indices[value.lengths]) for value in values]
+
+
+def ranges(starts: Any, ends: Any) -> tf.Tensor:
+    """Each row's whole numbers from its start up to its end, one row after the other."""
+    return tf.raw_ops.RaggedRange(starts=starts, limits=ends, deltas=tf.constant(1, ends.dtype)).rt_dense_values
+
+
+def _as_row(vector: tf.Tensor) -> tf.Tensor:
+    return tf.expand_dims(vector, 0)
 
 
 def require(ok: tf.Tensor) -> None:
