@@ -18,6 +18,7 @@ AS_IT_IS = "matrix={augmentations:[],targets:[],paddings:[],modes:[eval],rendere
         ("model.widht=8", "model.widht: unknown key"),
         ("train.optimizer=adamww", "Did you mean 'adamw'"),
         ("trainer=torch", "unknown trainer"),
+        ("train.callbacks.csv_logger.filename=../notes.txt", "must lie in the run folder"),
         pytest.param("train.monitor=val_mAP", "unknown figure 'val_mAP'", marks=pytest.mark.slow),
     ],
 )
@@ -57,3 +58,23 @@ def test_a_bare_callback_is_not_dropped(command):
     Path("conf/experiment/mine.yaml").write_text("# @package _global_\ntrain:\n  callbacks:\n    early_stopping:\n")
     status, output = command("check", "--config-dir", "conf", "experiment=mine")
     assert status == 1 and "`early_stopping: {}`" in output, output
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hydra: {callbacks: {x: {_target_: os.mkdir, _args_: [made]}}}",
+        "hydra: {job_logging: {disable_existing_loggers: false, root: {}, filters: {x: {(): os.mkdir, path: made}}}}",
+        "hydra: {sweeper: {params: {_target_: logging.os.mkdir, path: made}}}",
+        "hydra: {callbacks: {x: '${bench}'}}\nbench: {_target_: os.mkdir, _args_: [made]}",
+    ],
+)
+def test_a_config_runs_no_code_through_hydra(command, text):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/shared.yaml").write_text(f"# @package _global_\n{text}")
+    status, output = command("check", "--config-dir", "conf", "experiment=shared")
+    assert status == 1 and "names code" in output and not Path("made").exists()
+
+
+def test_check_needs_no_model(command):
+    assert command("check", *SMALL, "model=null", "train.epochs=1")[0] == 0

@@ -158,8 +158,9 @@ def test_renamed_classes_are_neither_predicted_nor_scored_nor_resumed(trained, c
 
 
 def test_the_training_data_is_scored_only_by_name(trained, command):
-    status, output = command("evaluate", *MINE, "run")
-    assert status == 1 and "has no validation data" in output and "data.split=all" in output
+    for overrides in [], ["data.source=folders"]:
+        status, output = command("evaluate", *MINE, "run", *overrides)
+        assert status == 1 and "has no validation data" in output and "data.split=all" in output
     status, output = command("evaluate", "run", "data.split=all", "train.metrics.accuracy={}", "--json")
     assert status == 0 and json.JSONDecoder().raw_decode(output)[0]["accuracy"] == 1
 
@@ -182,6 +183,13 @@ def test_train_goes_on_in_a_used_folder_only_with_its_config_or_on_request(train
     assert Path("run/earlier-1-best.weights.h5").read_bytes() == before["best.weights.h5"]
 
 
+def test_weights_without_a_checkpoint_are_not_trained_over(trained, command):
+    os.remove("run/checkpoint.npz")
+    before = contents("run")
+    status, output = command(*TRAIN)
+    assert status == 1 and "no checkpoint" in output and contents("run") == before
+
+
 def test_predict_replaces_only_its_own_results_and_only_on_request(trained, command):
     assert command("predict", *MINE, "run", "red.png")[0] == 0
     Path("predictions/pictures/mine.txt").write_text("notes")
@@ -189,6 +197,8 @@ def test_predict_replaces_only_its_own_results_and_only_on_request(trained, comm
     status, output = command("predict", "run", "blue.png")
     assert status == 1 and "--overwrite" in output
     assert command("predict", "run", "blue.png", "mine.py", "--overwrite")[0] == 1  # which is no image
+    shutil.copy("blue.png", latin := os.fsdecode(b"caf\xe9.png"))
+    assert "not UTF-8" in command("predict", "run", latin, "--overwrite")[1]
     assert contents("predictions") == before
     assert command("predict", "run", "blue.png", "--overwrite")[0] == 0
     assert sorted(os.listdir("predictions/pictures")) == ["blue.png.png", "mine.txt"]

@@ -165,6 +165,12 @@ def test_held_out_files_are_left_out_of_training_and_counted(command, tmp_path, 
     assert all_of(index_of(tmp_path / "out")) == all_of(train)
 
 
+def test_a_held_out_file_is_left_out_however_often_training_lists_it(tmp_path):
+    images = [{"id": number, "file_name": f"{name}.jpg"} for number, name in enumerate("aab")]
+    root = tree(tmp_path, TWICE["coco"] | {"annotations/instances_train.json": coco(images=images)})
+    assert len(index_of(root, split="auto")) == 1
+
+
 @pytest.mark.slow
 def test_check_names_the_images_that_are_in_two_splits(command, tmp_path):
     other = encoded(smooth_image(), "JPEG")

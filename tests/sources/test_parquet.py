@@ -32,6 +32,12 @@ def test_lists_of_structs_are_read_and_dates_are_counted(tmp_path, caplog):
     assert "column 'taken' left out for their type: 1" in caplog.text
 
 
+def test_a_list_of_images_may_be_empty(tmp_path):
+    rows = [{"images": images, "label": 1} for images in ([{"bytes": picture(0), "path": "a.jpg"}], [])]
+    parquet.write_table(arrow.Table.from_pylist(rows), tmp_path / "a.parquet")
+    assert len(index_of(tmp_path)) == 2
+
+
 def test_the_fingerprint_sees_swapped_labels(tmp_path):
     def written(name, labels):
         parquet.write_table(arrow.table({"image": [picture(0)] * 3, "label": labels}), tmp_path / name)

@@ -81,6 +81,11 @@ def test_the_names_of_record_files_state_splits(tmp_path, names, pattern):
     assert [numbers(files, each) for each in ("mode=train", "mode=eval", "data.split=all")] == [[0, 1], [2], [0, 1, 2]]
 
 
+def test_held_out_files_alone_are_all_read(tmp_path):
+    write_numbers(tmp_path, ["test.record", "val.record"])
+    assert numbers(f"data.files={tmp_path}", "mode=eval") == [0, 1]
+
+
 def test_a_file_of_no_split_beside_a_held_out_one_is_refused(tmp_path):
     write_numbers(tmp_path, ["more.record", "train.record"])
     assert numbers(f"data.files={tmp_path}") == [0, 1]

@@ -13,6 +13,7 @@ import hydra
 from omegaconf import DictConfig
 
 from feedline.cli import COMMANDS
+from feedline.cli.no_code import refusing_code
 from feedline.config.options import build_options
 from feedline.config.overrides import config_errors, plain_override, to_plain
 from feedline.errors import under_key
@@ -73,7 +74,7 @@ def run(command: str, arguments: list[str], task: Task, folder: bool = False) ->
         return result
 
     install_configs()
-    with _command_line([f"feedline {command}", *overrides, *flags]), config_errors():
+    with _command_line([f"feedline {command}", *overrides, *flags]), config_errors(), refusing_code():
         try:
             application()
             if failures and not sweep:

@@ -259,7 +259,8 @@ def upgraded(config: Mapping[str, Any]) -> dict[str, Any]:
     if "earlier_rules" in data or not data.keys() >= _ALWAYS_STORED:
         return config
     pixels = {key: value for key, value in config.get("pixels", {}).items() if (key, value) != ("exif", "error")}
-    return config | {"data": config["data"] | {"earlier_rules": True}, "pixels": pixels}
+    data = {key: value for key, value in config["data"].items() if (key, value) != ("validation_fraction", 0.1)}
+    return config | {"data": data | {"earlier_rules": True}, "pixels": pixels}
 
 
 def _changed(node: Any, defaults: Any) -> Any:

@@ -211,6 +211,8 @@ def _encoded(image: Any, name: str) -> bytes:
                 return bytes(stored.read())
         except tf.errors.OpError:
             raise DataError(f"{name} is no file that can be read.") from None
+        except TypeError:
+            raise DataError(f"{name} has a name that is not UTF-8. Rename it.") from None
     if isinstance(image, PIL.Image.Image):
         image = image.convert("RGB")
     if isinstance(image := image.numpy() if tf.is_tensor(image) else image, bytes):

@@ -88,9 +88,9 @@ class InPlace(Source):
         return len(self.index["numbers"])
 
     def without(self, origins: np.ndarray, reason: str) -> InPlace:
-        """Less the records that are made of these files. One that several records share is a container, and stays."""
-        own, where, uses = np.unique(self.index["origins"], return_inverse=True, return_counts=True)
-        if (kept := ~(np.isin(own, origins) & (own != 0) & (uses == 1))[where]).all():
+        """Less the records that are made of these files. If that is all of them, the files are containers, and stay."""
+        own = self.index["origins"]
+        if (kept := ~np.isin(own, origins) | (own == 0)).all() or not kept.any():
             return self
         index = {**self.index, **{name: self.index[name][kept] for name in ("numbers", "sizes", "origins")}}
         places = kept.cumsum() - 1

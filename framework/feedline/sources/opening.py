@@ -92,7 +92,8 @@ def _kept_apart(splits: Splits, wanted: str) -> Splits:
         raise DataError(
             f"{' and '.join(paths[:3])} look like different splits. Name their folder, or set `data.split=all`."
         )
-    return named_splits(splits)
+    named = named_splits(splits)
+    return named if wanted != "auto" or "train" in map(usual_split, named) else splits  # held-out files are all meant
 
 
 def named_splits(splits: Splits) -> Splits:
@@ -111,7 +112,7 @@ def _require_use_of_fraction(split: Split, settings: Settings, place: str) -> No
     if "validation_fraction" not in stated(data) or split.hashed or data.mix or data.earlier_rules:
         return
     if data.split in SIDES or (data.split == "auto" and settings.training):
-        problem = f"would have no effect, since {place} has the split {split.opposite!r} of its own. Set it to null, "
+        problem = f"would have no effect, since {place} has a held-out split of its own. Set it to null, "
         problem += "or name only the training data."
         if not split.opposite:
             problem = "has an effect only with `data.split=train` or `data.split=validation`. Set that too."

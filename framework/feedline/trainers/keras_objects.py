@@ -79,6 +79,9 @@ def build_callbacks(options: TrainOptions, folder: Path) -> list[Any]:
                 raise ConfigError("needs TensorBoard. Install it with `pip install feedline[tensorboard]`.")
             if cls is keras.callbacks.ReduceLROnPlateau and options.schedule is not None:
                 raise ConfigError("cannot change a rate that `train.schedule` sets. Leave one of them out.")
+            for name in _PATHS.keys() & given.keys():
+                if (path := Path(str(given[name]))).anchor or ".." in path.parts:
+                    raise ConfigError(f"must lie in the run folder. Give a name such as {path.name!r}.", name)
             paths = {name: str(folder / str(given.pop(name, default))) for name, default in _PATHS.items()}
             monitor = given.get("monitor", options.monitor or "val_loss")
             mode = mode_of(monitor, options.monitor_mode if monitor == options.monitor else "auto")

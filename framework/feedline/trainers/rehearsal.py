@@ -51,7 +51,7 @@ def check_options(config: dict[str, Any]) -> None:
 
 def rehearse(config: dict[str, Any]) -> None:
     """Build all that training needs, if the config sets any of `train`. If not, it may be for a model of one's own."""
-    if config.get("train"):
+    if config.get("train") and config.get("model"):
         with tempfile.TemporaryDirectory() as folder:
             job = job_of({**config, "mode": "train"}, checked_options(config), Path(folder))
             if config.get("trainer") != "estimator":

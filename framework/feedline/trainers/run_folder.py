@@ -87,6 +87,7 @@ def open_run(
 def _other_data(config: dict[str, Any], own: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any] | None:
     """The config to evaluate, if the overrides name data."""
     changed = {key.lstrip("+~").partition("=")[0] for key in overrides}
+    changed -= {"data.source"} if isinstance(config["data"].get("source"), str) else set()  # a bare name reads the same
     if not any(".".join(key.split(".")[:2]) in _NAMES_DATA for key in changed):
         return None
     same_files = all(config["data"].get(key) == own.get(key) for key in ("files", "mix"))
@@ -182,6 +183,8 @@ def require_own_run(folder: Path, config: dict[str, Any]) -> None:
             f"{folder} holds a run whose config differs in {', '.join(f'`{key}`' for key in changed)}. To go on with "
             f"it under this config, set `train.resume={folder}`. To start afresh, give another folder."
         )
+    if (folder / WEIGHTS).exists() and not (folder / "checkpoint.npz").exists():
+        raise ConfigError(f"{folder} holds weights, but no checkpoint to go on from. Give another folder.")
 
 
 def stored_config(folder: Path) -> dict[str, Any] | None:

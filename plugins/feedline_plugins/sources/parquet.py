@@ -161,10 +161,18 @@ def _named_files(table: Any, leaves: list[str]) -> Iterator[str]:
         counted = table.metadata.row_group(group).column(number).statistics
         if f"{column}.path" in leaves and not (counted and counted.has_null_count and not counted.null_count):
             # Damage is named when its row is read.
-            with contextlib.suppress(ValueError, OSError, KeyError):
+            with contextlib.suppress(ValueError, OSError):
                 for batch in table.iter_batches(_BATCH, [group], [column], use_threads=False):
-                    files = filter(None, batch.column(0).to_pylist())
-                    yield from (file["path"] for file in files if file["path"] and not file["bytes"])
+                    yield from _paths(batch.column(0).to_pylist())
+
+
+def _paths(value: Any) -> Iterator[str]:
+    """Of the files without bytes, at any depth of lists and structs."""
+    if isinstance(value, dict) and value.keys() >= {"path", "bytes"}:
+        yield from [value["path"]] if value["path"] and not value["bytes"] else ()
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _paths(each)
 
 
 def _layout(schema: Any) -> Layout:

@@ -19,7 +19,7 @@ from feedline.tensors import traced_once
 
 _NOTHING = np.int32(-(2**30))
 _SIGNS = np.array([-1, -1, 1, 1], np.int32)  # with these, the maximum of two windows is the window around both
-_GLANCE, _SEARCHED = 2**10, 2**17  # bytes. Most files have their frame header in the first few.
+_GLANCE, _SEARCHED = 2**12, 2**17  # bytes. Most files have their frame header in the first few.
 _FRAME = b"\xff\xc0\x00"  # starts the header of a baseline picture
 
 
