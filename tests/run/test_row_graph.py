@@ -48,6 +48,26 @@ def test_a_batch_is_rendered_like_its_single_rows(tmp_path, step):
         np.testing.assert_allclose(image, runner.program(key).example(key)["image"], atol=1)
 
 
+def test_one_file_may_give_pictures_of_different_channels(own_registry):
+    @feedline.register
+    @dataclass(frozen=True)
+    class Twice(feedline.Format):
+        def __call__(self, record):
+            file = record.parse({"image": tf.io.FixedLenFeature([], tf.string)})["image"]
+            return feedline.Example({"image": feedline.Image(file), "grey": feedline.Image(file, channels=1)})
+
+    pixels = smooth_image(24, 32)
+    config = {"format": {"name": "twice"}, "augment": {"resize": {}}, "image_size": [24, 32], "batch_size": 2}
+    found = rows(feedline.Pipeline(config, source=[{"image": encoded(pixels, "PNG")}] * 2), 1)
+    np.testing.assert_array_equal(found["image"][0], pixels)
+    np.testing.assert_allclose(found["grey"][0, ..., 0], pixels @ [0.299, 0.587, 0.114], atol=1.5)
+
+
+def test_a_targets_unread_picture_is_not_rendered_for_each_row():
+    pipe = feedline.load("classification", ["image_size=[16,24]", "data.demo_records=4", "target.one_hot={}"])
+    assert not [op for op in pipe._graphs[0].function.concrete.graph.control_outputs if "inference" in op.type]
+
+
 def test_a_steps_mistake_keeps_its_key_when_a_target_comes_upon_it(tmp_path):
     with pytest.raises(feedline.ConfigError, match=r"^augment\.drop_crowds: unknown field 'is_crowd'"):
         small(write_records(tmp_path / "a.tfrecord", numbered(1)), "augment.drop_crowds={}", "target.one_hot={}")

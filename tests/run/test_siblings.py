@@ -1,6 +1,7 @@
 """Mixes whose partners are the rows beside theirs. Record n shows one object, of the class n + 1."""
 
 import re
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -128,3 +129,20 @@ def test_a_state_of_siblings_does_not_resume_under_the_other_rule(files, pipe):
     state["fingerprint"]["augment.mosaic.partners"] = "dataset"
     with pytest.raises(feedline.ConfigError, match=r"augment\.mosaic\.partners was dataset"):
         pipe.resume(state)
+
+
+@pytest.mark.slow
+def test_a_mix_in_a_step_that_asks_for_no_siblings_gets_whole_partners(files, own_registry):
+    @feedline.register
+    @dataclass(frozen=True)
+    class Holder(feedline.Augmentation):
+        steps: feedline.Steps
+
+        def examples_per_row(self):
+            return 2
+
+        def __call__(self, example, rng):
+            return self.steps["mixup"].apply(example, rng)
+
+    found = rows(small(files, *MIXES, "augment.holder={steps:{mixup:{}}}"), 1)
+    assert found["num_instances"].tolist() == [8] * 4  # two mosaics

@@ -50,6 +50,7 @@ CASES = {
         tf.gather(m, tf.cast(b[:, 0] * 3, tf.int32)),
         tf.gather(TABLE, tf.range(2, 2 + tf.size(b))),
     ),
+    "a constant of no static length": lambda b, m: (tf.boolean_mask(TABLE, TABLE > 36), b),
     "padding": lambda b, m: (feedline.pad_or_clip(b, [4], -1), tf.pad(b, [[tf.size(kept(b)), 1], [0, 0]])),
     "reductions": lambda b, m: (
         tf.reduce_sum(b, 1),
@@ -98,6 +99,7 @@ def test_each_row_of_the_batch_is_what_the_row_gives(name):
     [
         lambda b, m: tf.gather(b, 2),  # past the end of a row, where the next row's entries follow
         lambda b, m: b[2],
+        lambda b, m: tf.reshape(b, [tf.size(b) // 4 + 1, 4]),
         lambda b, m: b + tf.concat([b, b], 0),
         lambda b, m: feedline.check(tf.size(b) > 8, "boxes", "too few") and m,
     ],

@@ -118,7 +118,7 @@ class Sheet:
 
     def add(self, job: Job) -> int:
         """The job's place in `nodes`."""
-        key = job.values[0].ref() if isinstance(job.work, Source) else job
+        key = (job.work, job.values[0].ref()) if isinstance(job.work, Source) else job
         if key not in self._numbers:
             if not isinstance(job.work, Borrowed):
                 inputs = tuple(map(self.add, job.inputs))

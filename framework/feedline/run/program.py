@@ -204,7 +204,8 @@ class RowProgram:
             if watch:
                 watch("format", example, rng)
             for name in names[len(done) :]:
-                own = replace(row, part=entry.parts.get(f"augment.{name}", 0), partner=self._partner(key, dict(done)))
+                partner = self._partner(key, dict(done), steps[name].wants_siblings())
+                own = replace(row, part=entry.parts.get(f"augment.{name}", 0), partner=partner)
                 example = self._call(f"augment.{name}", steps[name], replace(example, row=own), rng.fork(name))
                 done[name] = steps[name]
                 if watch:
@@ -263,11 +264,12 @@ class RowProgram:
         self.checks_after_format |= bool(checks)
         return result
 
-    def _partner(self, key: RowKey, steps: Mapping[str, Augmentation]) -> Callable[[Rng, Any, bool], Example]:
-        """For one step: draws its partners, as the `steps` before it leave them."""
+    def _partner(self, key: RowKey, steps: Mapping[str, Augmentation], staged: bool) -> Callable[..., Example]:
+        """For one step: draws its partners, as the `steps` before it leave them. Only a `staged` one has siblings."""
         turns: dict[tuple[str, ...], Iterator[tf.Tensor]] = {}
 
         def draw(rng: Rng, gate: Any, from_siblings: bool) -> Example:
+            from_siblings &= staged  # a third party's step may hold a mix, and not ask for them
             if from_siblings and "siblings" in key:
                 if rng._path not in turns:
                     turns[rng._path] = self._siblings_in_turn(key, rng)

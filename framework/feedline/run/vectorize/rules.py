@@ -22,7 +22,7 @@ Build = Callable[..., Any]
 """From the `Batch` and a `Value` for each input: the output's tensor; or with its `Lengths`; or a list of either."""
 Rule = Callable[[tf.Operation, Sequence[Form]], Build | None]
 RULES: dict[str, Rule] = {}
-IGNORED_INPUTS = {"Reshape": 1, "BroadcastTo": 1, "Assert": 1}  # from this one on, since static shapes tell as much
+IGNORED_INPUTS = {"BroadcastTo": 1, "Assert": 1}  # from this one on, since static shapes tell as much
 _MOST_TERMS = 16
 
 
@@ -137,14 +137,17 @@ def _reshape(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
     if forms[0] is SHARED or (forms[0] is STACKED and _out(op) is RAGGED):
         return None
 
-    def build(batch: Batch, value: Value, *_: Value) -> Any:
+    def build(batch: Batch, value: Value, *shape: Value) -> Any:
         if value.form is STACKED:
             return tf.reshape(value.tensor, [-1, *after])
         if _out(op) is STACKED:
             require(value.lengths.counts * before[1:].num_elements() == after.num_elements())
             return tf.reshape(value.tensor, [-1, *after])
-        factor = Fraction(before[1:].num_elements(), after[1:].num_elements())
-        return tf.reshape(value.tensor, [-1, *after[1:]]), value.lengths.times(factor)
+        lengths = value.lengths.times(Fraction(before[1:].num_elements(), after[1:].num_elements()))
+        if op.type == "Reshape" and tf.get_static_value(op.inputs[1]) is None:  # it may state the row's length
+            stated = tf.cast(shape[0].tensor[..., 0], tf.int32)
+            require((stated == -1) | (stated == lengths.counts))
+        return tf.reshape(value.tensor, [-1, *after[1:]]), lengths
 
     return build
 

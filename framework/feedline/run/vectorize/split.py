@@ -73,6 +73,7 @@ class Split:
             made = batch.once(_identity(op, operands), lambda: self._built(op, batch, operands))  # noqa: B023
             values.update(zip((each.ref() for each in op.outputs), made, strict=True))
         results = [values[each.ref()] for each in self._outputs]
+        results = [each if each.shape.is_fully_defined() else batch.ragged(each) for each in results]
         return [
             (each.tensor, tf.cumsum(tf.pad(each.lengths.counts, [[1, 0]]))) if each.lengths else batch.stacked(each)
             for each in results

@@ -92,6 +92,9 @@ class Batch:
         if value.form is Form.RAGGED:
             return value
         length, *rest = value.shape
+        if length is None:  # it is shared
+            lengths = Lengths(tf.fill([self.count], tf.shape(value.tensor)[0]))
+            return Value(tf.gather(value.tensor, lengths.places), Form.RAGGED, value.shape, lengths)
         lengths = self.once(length, lambda: Lengths(tf.fill([self.count], length)))
         return Value(tf.reshape(self.stacked(value), [-1, *rest]), Form.RAGGED, value.shape, lengths)
 
