@@ -61,7 +61,7 @@ class Transform:
         flat = tf.reshape(points, [-1, 2])
         moved = tf.matmul(flat, self.matrix[:, :2], transpose_b=True) + self.matrix[:, 2]
         plane = moved[:, :2] / moved[:, 2:] if self.form == Form.PROJECTIVE else moved[:, :2]
-        sides = points.shape[1:]
+        sides = tf.TensorShape(points.shape)[1:]
         result = tf.reshape(plane, [-1, *sides] if sides.num_elements() else tf.shape(points))
         result.set_shape(points.shape)
         return result
