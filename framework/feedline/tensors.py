@@ -83,22 +83,25 @@ def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def called(function: Any, *arguments: Any) -> Any:
-    """The result of a concrete function. Called in the usual way, it would first go through the graph optimiser."""
+def called(function: Any, *arguments: Any, prunable: bool = False) -> Any:
+    """The result of a concrete function. Called in the usual way, it would first go through the graph optimiser.
+
+    A call runs even if nothing needs its result, unless it is `prunable`. That is only for functions that never fail.
+    """
     if tf.executing_eagerly():
         return function(*arguments)
-    return _call_of(function, tf.nest.flatten(arguments))
+    return _call_of(function, tf.nest.flatten(arguments), prunable)
 
 
 @tf.autograph.experimental.do_not_convert
-def _call_of(function: Any, arguments: Sequence[Any]) -> Any:
+def _call_of(function: Any, arguments: Sequence[Any], prunable: bool = False) -> Any:
     function.add_to_graph(graph := tf.compat.v1.get_default_graph())
     inputs = list(map(tf.convert_to_tensor, [*arguments, *function.captured_inputs]))
-    if function.graph.control_outputs:
-        results = graph.create_op(function.name.decode(), inputs, name="call").outputs
-    else:  # TensorFlow runs a direct call even if nothing needs its results
+    if prunable:
         types = [each.dtype for each in function.outputs]
         results = tf.raw_ops.StatelessCase(branch_index=0, input=inputs, Tout=types, branches=[function])
+    else:
+        results = graph.create_op(function.name.decode(), inputs, name="call").outputs
     for result, like in zip(results, function.outputs, strict=True):
         result.set_shape(like.shape)
     return tf.nest.pack_sequence_as(function.structured_outputs, results)

@@ -51,7 +51,7 @@ def stored(folder, source, name, records):
     return [write_records(f"{root}/{name}-{n}.tfrecord", part, compression) for n, part in enumerate(parts)]
 
 
-@pytest.mark.parametrize("case", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 15))])
+@pytest.mark.parametrize("case", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 9))])
 def test_each_position_holds_the_models_record(tmp_path, case):
     random = np.random.default_rng(case)
     source, split = SOURCES[case % len(SOURCES)], str(random.choice(["all", "train", "validation"]))

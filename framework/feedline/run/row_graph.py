@@ -89,7 +89,7 @@ class BatchRowGraph(RowGraph):
         super().__init__(dataset, self._row, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(BatchRowGraph, **self._options), (self.dataset,)
+        return functools.partial(BatchRowGraph, self.dataset, **self._options), ()
 
     def _row(self, program: RowProgram, key: RowKey) -> Outputs:
         example, row = program.outputs(key)

@@ -84,7 +84,7 @@ class Case:
         if self.placements is None:
             return self.habitat.config | keys
         config = self.habitat.with_plugins(self.placements, **keys)
-        policy = registry().plugins["padding"].get((config.get("padding") or {}).get("name"))
+        policy = registry().plugins["padding"].get((config.get("padding") or {}).get("name", ""))
         if hasattr(policy, "overflow"):  # the config's sizes cannot foresee the steps that are put in
             config["padding"] = config["padding"] | {"overflow": config["padding"].get("overflow") or "clip"}
         return config

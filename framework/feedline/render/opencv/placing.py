@@ -14,7 +14,7 @@ from feedline.geometry.region import row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
 from feedline.render.job import Warped
 from feedline.render.warp import REACH, Warp, is_resize, moved, pixels_in, sampled_range, window_around
-from feedline.tensors import called, traced, traced_once
+from feedline.tensors import called, traced
 
 
 class Way(IntEnum):
@@ -51,10 +51,9 @@ def placements(works: Sequence[Warped], values: Sequence[Sequence[tf.Tensor]]) -
     matrices, sizes, inputs = (tf.concat([each[column] for each in values], 0) for column in (0, 2, 3))
     form = max(Form.AFFINE, *(work.form for work in works))
     filter = next((work.filter for work in works if work.filter), None)  # a warp without one moves nothing
-    return called(_placing(form, filter), matrices, tf.concat(edges, 0), sizes, inputs)
+    return called(_placing(form, filter), matrices, tf.concat(edges, 0), sizes, inputs, prunable=True)
 
 
-@traced_once
 def spans_of(placed: Placements, wanted: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """For each warp its place among the results or -1, and the `row_spans` of the slanted warps that are wanted."""
     needed = placed.slanted & wanted
