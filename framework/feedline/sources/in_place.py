@@ -88,9 +88,10 @@ class InPlace(Source):
         return len(self.index["numbers"])
 
     def without(self, origins: np.ndarray, reason: str) -> InPlace:
-        """Less the records that are made of these files. If that is all of them, the files are containers, and stay."""
+        """Less the records that are made of these files, unless all lie in such files with others: in containers."""
         own = self.index["origins"]
-        if (kept := ~np.isin(own, origins) | (own == 0)).all() or not kept.any():
+        kept = ~np.isin(own, origins) | (own == 0)
+        if kept.all() or (not kept.any() and np.unique(own, return_counts=True)[1].min() > 1):
             return self
         index = {**self.index, **{name: self.index[name][kept] for name in ("numbers", "sizes", "origins")}}
         places = kept.cumsum() - 1
