@@ -808,7 +808,11 @@ refused:
   - augmentation.per_instance + target.bev_centers
   - augmentation.per_instance + target.centernet
   - augmentation.per_instance + target.od_api
+  - augmentation.rescale + target.mars_heatmaps
+  - augmentation.self_concat + padding.fixed
+  - augmentation.self_concat + target.mars_heatmaps
   - augmentation.self_concat + target.simcc
+  - augmentation.zoom_out + target.mars_heatmaps
   pose:
   - augmentation.audio_crop
   - augmentation.audio_gain
