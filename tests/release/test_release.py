@@ -40,7 +40,7 @@ CHANGED_DEFAULTS = {
     "key target od_api.densepose_points": "null",
 }
 REMOVED = {"key data.checksums_gb"}  # a config that names it still opens
-SLOW = {*MIXING_STEPS, "skip", "photos", "buckets_of_7_and_14"}
+SLOW = {*MIXING_STEPS, "skip", "photos", "buckets", "buckets_of_7_and_14", "mix", "stream"}
 TOLERANCES = {"record": 0, "transform": 2e-3, "boxes": 0.05, "brightness": 0.02, "classes": 2e-3, "masks": 3}
 
 

@@ -33,6 +33,7 @@ def test_a_pickled_pipeline_gives_the_same_batches(tmp_path):
     assert rows(pickle.loads(pickle.dumps(pipe)), 2)["image"].tobytes() == rows(pipe, 2)["image"].tobytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["hue={}", "rotate={degrees:40}", "perspective={amount:0.25}", "mosaic={before:flip}"])
 def test_a_batch_is_rendered_like_its_single_rows(tmp_path, step):
     sizes = [(40, 60), (130, 70), (200, 310), (61, 333)]  # each shrinks by other blocks
