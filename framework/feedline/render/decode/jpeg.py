@@ -7,6 +7,8 @@ import struct
 START, END = b"\xff\xd8", b"\xff\xd9"
 MARGIN = 4
 """Pixels decoded around a window. The outermost get other colours than in the whole picture."""
+BLOCK = 16
+"""Columns that are decoded together. A window that starts within them costs a copy of all its pixels."""
 LARGE = 2**20
 """The pixels above which the decoder shrinks a picture. Below it, that saves next to nothing."""
 RATIOS = (1, 2, 4, 8)

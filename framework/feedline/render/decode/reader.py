@@ -60,7 +60,7 @@ class Reader:
 
     def _window(self, file: bytes, window: Rectangle, height: int, width: int, ratio: int) -> np.ndarray:
         left, top, right, bottom = window
-        x, y = max(left - jpeg.MARGIN, 0), max(top - jpeg.MARGIN, 0)
+        x, y = max(left - jpeg.MARGIN, 0) // jpeg.BLOCK * jpeg.BLOCK, max(top - jpeg.MARGIN, 0)
         crop = y, x, min(bottom + jpeg.MARGIN, height) - y, min(right + jpeg.MARGIN, width) - x
         try:
             with tf.__internal__.eager_context.eager_mode():  # OpenCV decodes no windows

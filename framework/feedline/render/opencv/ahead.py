@@ -63,7 +63,7 @@ def decoded_ahead(
     wanted = is_read(read)
     ahead = wanted & _ordinary(files, sizes)
     start, end = tf.split(tf.gather(read * _SIGNS, [1, 0, 3, 2], axis=1), 2, 1)
-    corner = tf.maximum(start - jpeg.MARGIN, 0)
+    corner = tf.maximum(start - jpeg.MARGIN, 0) // [1, jpeg.BLOCK] * [1, jpeg.BLOCK]
     crops = tf.concat([corner, tf.minimum(end + jpeg.MARGIN, sizes) - corner], 1)
 
     def decode() -> list[tf.Tensor]:

@@ -41,11 +41,21 @@ def size_of(areas: Sequence[Rectangle]) -> int:
     return sum((right - left) * (bottom - top) for left, top, right, bottom in areas)
 
 
+def widened(pixels: np.ndarray, way: int) -> np.ndarray:
+    """What `sample` reads fastest. OpenCV warps four channels twice as fast as three, and to the same values.
+
+    The copy also brings the pixels into the processor's cache, which the warp's scattered reads do slowly.
+    """
+    return (
+        cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA) if _AFFINE <= way <= _PERSPECTIVE and pixels.shape[2] == 3 else pixels
+    )
+
+
 def sample(
     area: np.ndarray, pixels: np.ndarray, way: int, matrix: np.ndarray, x: int, y: int, filter: str | None
 ) -> None:
     """Paint an area that starts at (x, y) of the rectangle from which `matrix` leads to the pixels."""
-    height, width, _ = area.shape
+    height, width, channels = area.shape
     if way <= _SHIFT:
         area[:] = pixels[y : y + height, x : x + width]
         return
@@ -55,12 +65,16 @@ def sample(
         return
     if x or y:
         matrix = matrix @ ((1, 0, x), (0, 1, y), (0, 0, 1))
-    if way == _AFFINE:
-        cv2.warpAffine(pixels, matrix[:2], (width, height), area, _LINEAR, cv2.BORDER_REPLICATE)
-    elif way == _PERSPECTIVE:
-        cv2.warpPerspective(pixels, matrix, (width, height), area, _LINEAR, cv2.BORDER_REPLICATE)
-    else:
+    if way > _PERSPECTIVE:
         _resize(area, pixels, matrix, str(filter))
+        return
+    warp, matrix = (cv2.warpAffine, matrix[:2]) if way == _AFFINE else (cv2.warpPerspective, matrix)
+    if pixels.shape[2] == channels:
+        warp(pixels, matrix, (width, height), area, _LINEAR, cv2.BORDER_REPLICATE)
+    else:
+        cv2.cvtColor(
+            warp(pixels, matrix, (width, height), None, _LINEAR, cv2.BORDER_REPLICATE), cv2.COLOR_RGBA2RGB, area
+        )
 
 
 def _resize(area: np.ndarray, pixels: np.ndarray, matrix: np.ndarray, filter: str) -> None:

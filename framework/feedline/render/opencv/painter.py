@@ -69,6 +69,7 @@ class Painter:
         areas = paint.areas_of((left, top, right, bottom), spans)
         if steps and steps[0][0] == 0 and way < _PILLOW and whole < paint.size_of(areas) and _may_go_first(steps[0][1]):
             pixels = cv2.transform(pixels, steps.pop(0)[1])  # there are fewer pixels before the warp than after it
+        pixels = paint.widened(pixels, way) if areas else pixels
         for area in areas:
             part = canvas[area[1] : area[3], area[0] : area[2]]
             if pixels is not canvas:
