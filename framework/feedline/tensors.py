@@ -17,6 +17,7 @@ _CHEAP_TO_COPY = 4096
 CPU = "CPU:0"
 """Where geometry runs. A GPU multiplies matrices in TF32, whose 11 bits miss by a pixel in 2,000."""
 OWN_PYTHON = "feedline_python"
+_IN_TURN = {"_executor": tf.compat.v1.AttrValue(s=b"SINGLE_THREADED_EXECUTOR")}
 _CHECKS: ContextVar[list[object] | None] = ContextVar("checks", default=None)
 
 
@@ -90,18 +91,34 @@ def called(function: Any, *arguments: Any, prunable: bool = False) -> Any:
     """
     if tf.executing_eagerly():
         return function(*arguments)
-    return _call_of(function, tf.nest.flatten(arguments), prunable)
+    return _call_of(function, tf.nest.flatten(arguments), prunable, _IN_TURN if never_waits(function) else {})
+
+
+def never_waits(function: Any) -> bool:
+    """Whether a concrete function can run its ops in turn on one thread, which costs less than scheduling each.
+
+    An op that waits for other threads, as a branch or a call does, could then hold up the very pool that it waits for.
+    """
+    kinds = {op.type: op for op in function.graph.get_operations() if op.type not in ("Assert", "NoOp")}
+    return all(hasattr(tf.raw_ops, kind) and is_pure(op) for kind, op in kinds.items())
+
+
+def is_pure(op: tf.Operation) -> bool:
+    """Whether a copy of it does the same, anywhere and any number of times."""
+    calls = any(attribute.type in ("func", "list(func)") for attribute in op.op_def.attr)
+    return bool(op.outputs) and not (op.op_def.is_stateful or calls)
 
 
 @tf.autograph.experimental.do_not_convert
-def _call_of(function: Any, arguments: Sequence[Any], prunable: bool = False) -> Any:
+def _call_of(function: Any, arguments: Sequence[Any], prunable: bool = False, attributes: Any = None) -> Any:
     function.add_to_graph(graph := tf.compat.v1.get_default_graph())
     inputs = list(map(tf.convert_to_tensor, [*arguments, *function.captured_inputs]))
     if prunable:
+        branch = tf.compat.v1.NameAttrList(name=function.name, attr=attributes)
         types = [each.dtype for each in function.outputs]
-        results = tf.raw_ops.StatelessCase(branch_index=0, input=inputs, Tout=types, branches=[function])
+        results = tf.raw_ops.StatelessCase(branch_index=0, input=inputs, Tout=types, branches=[branch])
     else:
-        results = graph.create_op(function.name.decode(), inputs, name="call").outputs
+        results = graph.create_op(function.name.decode(), inputs, name="call", attrs=attributes).outputs
     for result, like in zip(results, function.outputs, strict=True):
         result.set_shape(like.shape)
     return tf.nest.pack_sequence_as(function.structured_outputs, results)

@@ -13,14 +13,14 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from feedline.tensors import specs_of
+from feedline.tensors import never_waits, specs_of
 
 Dataset: TypeAlias = tf.data.Dataset
 _ONE_DEVICE = {"experimental_ints_on_device": True}  # on a CPU, this says nothing else
 
 
 def mapped(dataset: Dataset, function: Callable[[Any], Any], at_once: int = 1) -> Dataset:
-    """`at_once` elements are worked on at a time. The single-threaded executor would deadlock on nested branches."""
+    """`at_once` elements are worked on at a time."""
     options = {"preserve_cardinality": True}
     if at_once == 1:
         return _applied(tf.raw_ops.MapDataset, dataset, function, **options)
@@ -52,6 +52,8 @@ def _applied(op: Callable[..., tf.Tensor], dataset: Dataset, function: Callable[
     marked = tf.function(flat, autograph=False, experimental_attributes=_ONE_DEVICE)
     concrete = marked.get_concrete_function(*tf.nest.flatten(dataset.element_spec))
     concrete.add_to_graph(tf.compat.v1.get_default_graph() if not tf.executing_eagerly() else None)
+    if op is tf.raw_ops.MapDataset:
+        options["use_inter_op_parallelism"] = not never_waits(concrete)
     variant = op(
         input_dataset=tf.data.experimental.to_variant(dataset),
         other_arguments=concrete.captured_inputs,

@@ -50,11 +50,13 @@ class RowFunction:
 
     def for_row(self, key: RowKey, table: Table, made: Any = ()) -> Any:
         whole = {name: key[name] if name in key else tf.constant(UNREAD) for name in self._specs[0]}
-        return called(self._parts[0], whole, table.tensors, made)
+        if self._vectorize:
+            return self._split.row(tf.nest.flatten((whole, table.tensors, made)))
+        return called(self.concrete, whole, table.tensors, made)
 
     def for_batch(self, rows: Any, table: Table, made: Any = ()) -> Any:
         """The work's outputs for all rows, from the stacked results of `for_row`."""
-        return called(self._parts[1], rows, table.tensors, made) if self._parts[1] else rows
+        return called(self._batch, rows, table.tensors, made) if self._vectorize else rows
 
     @property
     def batch_specs(self) -> Any:
@@ -68,17 +70,14 @@ class RowFunction:
         return tf.nest.map_structure(stacked, self.concrete.structured_outputs)
 
     @functools.cached_property
-    def _parts(self) -> tuple[Any, Any]:
-        """The functions for a row and for a batch. A pipeline that never gives a batch need not make them."""
-        if not self._vectorize:
-            return self.concrete, None
-        keys, count = len(self._specs[0]), len(tf.nest.flatten(self._specs))
-        split = Split(self.concrete, range(keys, count), self._ragged)
+    def _split(self) -> Split:
+        """A pipeline that never gives a batch need not make it."""
+        return Split(self.concrete, range(len(self._specs[0]), len(tf.nest.flatten(self._specs))), self._ragged)
 
+    @functools.cached_property
+    def _batch(self) -> Any:
         def batch(passed: tuple[tf.Tensor, ...], *shared: Any) -> Any:
-            outputs = split.batch(passed, [None] * keys + tf.nest.flatten(shared))
+            outputs = self._split.batch(passed, [None] * len(self._specs[0]) + tf.nest.flatten(shared))
             return tf.nest.pack_sequence_as(self.concrete.structured_outputs, outputs)
 
-        row = eagerly(lambda: traced(lambda *inputs: split.row(tf.nest.flatten(inputs)), *self._specs))
-        passed = tuple(tf.TensorSpec([None, *each.shape], each.dtype) for each in row.outputs)
-        return row, eagerly(lambda: traced(batch, passed, *self._specs[1:]))
+        return eagerly(lambda: traced(batch, self._split.passed, *self._specs[1:]))

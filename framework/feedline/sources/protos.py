@@ -24,27 +24,34 @@ _ORIENTATION = 0x112
 
 def serialize(features: Mapping[str, Any], lists: Mapping[str, Sequence[Any]] | None = None) -> bytes:
     """An Example, or with `lists` a SequenceExample. Values are text, bytes, numbers, or lists or arrays of them."""
-    context = tf.train.Features(feature={key: _feature(value) for key, value in features.items()})
-    if lists is None:
-        return tf.train.Example(features=context).SerializeToString(deterministic=True)
-    steps = {key: tf.train.FeatureList(feature=list(map(_feature, values))) for key, values in lists.items()}
-    message = tf.train.SequenceExample(context=context, feature_lists=tf.train.FeatureLists(feature_list=steps))
+    message = tf.train.Example() if lists is None else tf.train.SequenceExample()
+    context = message.features if lists is None else message.context
+    context.SetInParent()
+    for key, value in features.items():
+        _fill(context.feature[key], value)
+    if lists is not None:
+        message.feature_lists.SetInParent()
+        for key, values in lists.items():
+            steps = message.feature_lists.feature_list[key].feature
+            for value in values:
+                _fill(steps.add(), value)
     return message.SerializeToString(deterministic=True)
 
 
-def _feature(value: Any) -> tf.train.Feature:
-    values = value.numpy() if tf.is_tensor(value) else value
+def _fill(feature: tf.train.Feature, value: Any) -> None:
+    """In place, since a message that is built from others copies them, and with them each picture."""
+    values = [value] if isinstance(value, bytes) else value.numpy() if tf.is_tensor(value) else value
     if isinstance(values, np.ndarray) and values.dtype.kind in "SUO":  # else the text "01" would become the number 1
         values = values.ravel().tolist()
     values = [values] if isinstance(values, str | bytes) else values
     if isinstance(values, list | tuple) and not values:
-        return tf.train.Feature()  # parses as an empty list of any type
+        return  # it parses as an empty list of any type
     if isinstance(values, list | tuple) and isinstance(values[0], str | bytes):
-        return tf.train.Feature(bytes_list={"value": list(map(tf.compat.as_bytes, values))})
-    numbers = np.ravel(values)
-    if numbers.dtype.kind == "f":
-        return tf.train.Feature(float_list={"value": numbers.tolist()})
-    return tf.train.Feature(int64_list={"value": numbers.astype(np.int64).tolist()})
+        feature.bytes_list.value.extend(map(tf.compat.as_bytes, values))
+    elif (numbers := np.ravel(values)).dtype.kind == "f":
+        feature.float_list.CopyFrom(tf.train.FloatList(value=numbers.tolist()))
+    else:
+        feature.int64_list.CopyFrom(tf.train.Int64List(value=numbers.astype(np.int64).tolist()))
 
 
 def serialize_row(row: Any, limit: int = Limits.record_bytes) -> bytes:

@@ -13,6 +13,7 @@ from feedline.render.decode.reader import Rectangle
 from feedline.render.opencv.placing import Way
 
 _BAND_PIXELS = 2**16  # in fewer, a further call costs more than it saves
+_SIDE = 256
 _SHIFT, _MIRROR, _AFFINE, _PERSPECTIVE = map(int, (Way.SHIFT, Way.MIRROR, Way.AFFINE, Way.PERSPECTIVE))
 _LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
@@ -42,13 +43,12 @@ def size_of(areas: Sequence[Rectangle]) -> int:
 
 
 def widened(pixels: np.ndarray, way: int) -> np.ndarray:
-    """What `sample` reads fastest. OpenCV warps four channels twice as fast as three, and to the same values.
+    """What `sample` reads fastest. OpenCV warps four channels twice as fast as three.
 
     The copy also brings the pixels into the processor's cache, which the warp's scattered reads do slowly.
     """
-    return (
-        cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA) if _AFFINE <= way <= _PERSPECTIVE and pixels.shape[2] == 3 else pixels
-    )
+    warps_colors = _AFFINE <= way <= _PERSPECTIVE and pixels.shape[2] == 3
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA) if warps_colors else pixels
 
 
 def sample(
@@ -72,9 +72,8 @@ def sample(
     if pixels.shape[2] == channels:
         warp(pixels, matrix, (width, height), area, _LINEAR, cv2.BORDER_REPLICATE)
     else:
-        cv2.cvtColor(
-            warp(pixels, matrix, (width, height), None, _LINEAR, cv2.BORDER_REPLICATE), cv2.COLOR_RGBA2RGB, area
-        )
+        wide = warp(pixels, matrix, (width, height), None, _LINEAR, cv2.BORDER_REPLICATE)
+        cv2.cvtColor(wide, cv2.COLOR_RGBA2RGB, area)
 
 
 def _resize(area: np.ndarray, pixels: np.ndarray, matrix: np.ndarray, filter: str) -> None:
@@ -122,9 +121,9 @@ def fill(canvas: np.ndarray, areas: Sequence[Rectangle], spans: np.ndarray | Non
         return
     left, top, right, bottom = areas[0] if areas else (0, 0, 0, 0)
     if bottom - top < height:
-        canvas[:top] = canvas[bottom:] = _row(width, color)
+        canvas[:top] = canvas[bottom:] = _plain(1, width, color)[0]
     if right - left < width:
-        row = _row(width, color)
+        row = _plain(1, width, color)[0]
         canvas[top:bottom, :left], canvas[top:bottom, right:] = row[:left], row[right:]
 
 
@@ -133,11 +132,11 @@ def _outside(width: int, spans: np.ndarray) -> np.ndarray:
     return (columns < first) | (columns >= end)
 
 
-@functools.lru_cache(8)
 def _plain(height: int, width: int, fill: tuple[int, ...]) -> np.ndarray:
+    """Cut from a larger one, since the parts of a collage have every size."""
+    return _tiled(-(-height // _SIDE) * _SIDE, -(-width // _SIDE) * _SIDE, fill)[:height, :width]
+
+
+@functools.lru_cache(16)
+def _tiled(height: int, width: int, fill: tuple[int, ...]) -> np.ndarray:
     return np.tile(np.array(fill, np.uint8), (height, width, 1))
-
-
-def _row(width: int, fill: tuple[int, ...]) -> np.ndarray:
-    """Cut from a longer one, since the tiles of a mosaic have every width."""
-    return _plain(1, 1 << width.bit_length(), fill)[0, :width]

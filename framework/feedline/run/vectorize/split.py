@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from feedline.run.vectorize.rules import IGNORED_INPUTS, RULES, Build, again
 from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of
+from feedline.tensors import is_pure
 
-_LARGEST = (
-    4096  # entries. The work on a larger tensor outweighs the start of its op, and is best done while it is warm.
-)
+# The work on a tensor with more entries outweighs the start of its op, and is best done while it is warm.
+_LARGEST = 4096
 
 
 class Split:
@@ -28,7 +28,7 @@ class Split:
         own = len(self._inputs) - len(function.captured_inputs)
         self._shared = {op for at, op in enumerate(self._inputs) if at in shared or at >= own}
         for op in self._ops:
-            if op not in self._inputs and _is_pure(op) and all(each.op in self._shared for each in op.inputs):
+            if op not in self._inputs and is_pure(op) and all(each.op in self._shared for each in op.inputs):
                 self._shared.add(op)
         self._builds: dict[tf.Operation, Build] = {}
         by_row: set[tf.Operation] = set()
@@ -37,21 +37,30 @@ class Split:
                 self._builds[op] = build
             elif op not in self._shared:
                 by_row.update([op], op.control_inputs, (each.op for each in op.inputs))
-        self._by_row = by_row = by_row - self._shared
-        self._for_batch = self._wanted()
+        by_row -= self._shared
+        self._for_row, self._for_batch = _needed(self._ops, by_row), self._wanted()
+        whole = graph.as_graph_def()
+        self._row_graph = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
+        self._row_graph.node.extend(op.node_def for op in self._for_row)
         read = [*self._outputs, *(each for op in self._for_batch for each in _read_by(op, op in self._builds))]
         self._passed = list({each.ref(): each for each in read if each.op in by_row}.values())
 
+    @property
+    def passed(self) -> tuple[tf.TensorSpec, ...]:
+        """Of the results of `row`, stacked."""
+        return tuple(
+            tf.TensorSpec([None, *each.shape], each.dtype)
+            if each.shape.is_fully_defined()
+            else tf.TensorSpec([None], tf.variant)
+            for each in self._passed
+        )
+
     def row(self, inputs: Sequence[Any]) -> tuple[tf.Tensor, ...]:
-        """What one row hands to `batch`, all of static shapes."""
-        ops = _needed(self._ops, self._by_row)
+        """What one row hands to `batch`, all of static shapes. The ops go into the current graph."""
         given = dict(zip(self._inputs, [*inputs, *self._function.captured_inputs], strict=True))
         tf.compat.v1.get_default_graph().kept = self._function  # with it, TensorFlow forgets the Python that ops call
-        whole = self._function.graph.as_graph_def()
-        part = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
-        part.node.extend(op.node_def for op in ops)
-        mapped = {op.outputs[0].name: tf.identity(given[op]) for op in ops if op in given}
-        made = tf.graph_util.import_graph_def(part, mapped, [each.name for each in self._passed])
+        mapped = {op.outputs[0].name: tf.identity(given[op]) for op in self._for_row if op in given}
+        made = tf.graph_util.import_graph_def(self._row_graph, mapped, [each.name for each in self._passed])
         tensors = [mapped.get(old.name, new) for old, new in zip(self._passed, made, strict=True)]
         for old, new in zip(self._passed, tensors, strict=True):
             new.set_shape(old.shape)
@@ -132,12 +141,6 @@ def _needed(ops: Sequence[tf.Operation], last: Iterable[tf.Operation]) -> list[t
         if op in needed:
             needed.update(op.control_inputs, (each.op for each in op.inputs))
     return [op for op in ops if op in needed]
-
-
-def _is_pure(op: tf.Operation) -> bool:
-    """Whether a copy of it does the same, anywhere and any number of times."""
-    calls = any(attribute.type in ("func", "list(func)") for attribute in op.op_def.attr)
-    return bool(op.outputs) and not (op.op_def.is_stateful or calls)
 
 
 def _identity(op: tf.Operation, operands: Sequence[Value]) -> Hashable:
