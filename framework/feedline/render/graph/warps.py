@@ -90,8 +90,9 @@ def sampled(
 
     def by_resize() -> tf.Tensor:
         whole = tf.cast(tf.round(tf.cast(tf.shape(part)[:2], tf.float32) / step), tf.int32)
-        # The op is twice as fast on floats. The half that is added rounds its results.
-        resized = tf.image.resize(tf.cast(part, tf.float32) + 0.5, whole)
+        # The op is twice as fast on floats. These are each value and a half, which rounds its results.
+        floats = tf.raw_ops.Dequantize(input=tf.bitcast(part, tf.quint8), min_range=0.5, max_range=255.5)
+        resized = tf.image.resize(floats, whole)
         return cut(tf.cast(resized, tf.uint8), tf.cast(tf.round(origin / step), tf.int32), size)
 
     def one_by_one() -> tf.Tensor:
