@@ -26,6 +26,9 @@ def test_the_steps_are_traced_once_for_all_targets_and_once_for_all_datasets(own
     pipe = small(path, "format.num_classes=4", "augment.noted={}", "target.centernet={}", "target.one_hot={}")
     assert rows(pipe, 1)["record"].size == 4 and rows(pipe.shard(1, 2, 3), 1)["record"].size == 3
     assert traces == [False, False]
+    traces.clear()
+    small(path, "format.num_classes=4", "augment.noted={}", "augment.mosaic={}", "target.one_hot={}")
+    assert traces == [False, False]  # for the mix's own `prepare`, and for all that follows it
 
 
 def test_a_pickled_pipeline_gives_the_same_batches(tmp_path):
@@ -42,7 +45,7 @@ def test_a_batch_is_rendered_like_its_single_rows(tmp_path, step):
     files = map(encoded, photos, ["JPEG", "PNG", "JPEG", "JPEG"])
     records = [detection(pixels=photo) | {"image/encoded": file} for photo, file in zip(photos, files, strict=True)]
     pipe = small(write_records(tmp_path / "a.tfrecord", records), f"augment.{step}", "target=null")
-    in_rows = [op.type for each in pipe._graphs[0].functions for op in each._parts[0].graph.get_operations()]
+    in_rows = [op.type for each in pipe._graphs[0].functions for op in each.concrete.graph.get_operations()]
     assert "PyFuncStateless" not in in_rows
     runner = EagerRunner(plan_of(pipe))
     for image, key in zip(rows(pipe, 2)["image"], runner.keys(), strict=False):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +16,8 @@ from feedline.plan.siblings import FAMILY
 from feedline.plugin.kinds import Augmentation, Format, Padding, Target
 from feedline.render.renderer import Renderer
 from feedline.sources.index import Index
+
+Trace = TypeVar("Trace")
 
 
 class Traces(dict[Any, Any]):
@@ -56,6 +58,18 @@ class DatasetPlan:
     def allows_python(self) -> bool:
         """The `graph` renderer promises a graph without Python, wherever the source can keep that promise."""
         return self.settings.renderer != "graph" or not self.index.has_ops
+
+    @property
+    def wants_siblings(self) -> bool:
+        return self.settings.training and any(step.wants_siblings() for step in self.steps.values())
+
+    def shared(self, variant: Hashable, trace: Callable[[], Trace]) -> Trace:
+        """A trace of the format and the steps, which is made once for all versions of the plan that agree in those."""
+        used = self.settings, self.renderer, self.rows, self.format, self.shared_classes, *self.steps.values()
+        key = tuple(map(id, used)), self.name, tuple(self.steps), self.image_size, variant
+        if key not in self.traces:
+            self.traces[key] = trace(), used  # held, so that no other object gets one of their ids
+        return self.traces[key][0]
 
     def key_spec(self, siblings: bool = False, made: bool = False) -> dict[str, tf.TensorSpec]:
         """Of a RowKey. Records that are not read one by one by ops arrive with their keys, unless an earlier stage has
@@ -110,8 +124,7 @@ class Plan:
 
     @property
     def has_siblings(self) -> bool:
-        steps = self.groups[0].dataset.steps.values()
-        return self.allows_siblings and self.settings.training and any(step.wants_siblings() for step in steps)
+        return self.allows_siblings and self.groups[0].dataset.wants_siblings
 
     @property
     def portable(self) -> bool:

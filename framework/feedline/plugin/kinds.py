@@ -200,7 +200,7 @@ class Target(Plugin):
         return example
 
     def unrendered(self) -> tuple[str, ...]:
-        """The fields that `__call__` gets as they wait, because it needs few of their pixels. See `Masks.at`."""
+        """The fields that `__call__` gets as they wait, since it reads few of their pixels, if any. See `Masks.at`."""
         return ()
 
     def finish(self, features: Tensors, labels: Tensors) -> tuple[Tensors, Tensors]:

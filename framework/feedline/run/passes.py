@@ -18,7 +18,7 @@ from feedline.plan.stream import Stream
 from feedline.plan.table import Table
 from feedline.run.guard import Guard, Outputs, dataset_options
 from feedline.run.program import RowProgram
-from feedline.run.row_graph import RowGraph
+from feedline.run.row_graph import RowGraph, worth_vectorizing
 from feedline.tensors import OWN_PYTHON, zeros_of
 from feedline.terminal import progress
 
@@ -129,7 +129,8 @@ def trace(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], Result]) ->
         results.append(work(program, key))
         return {}
 
-    RowGraph(dataset, note)
+    # As the batches will most likely want them, so that the stages before a mix are traced once for both.
+    RowGraph(dataset, note, siblings=dataset.wants_siblings, vectorize=worth_vectorizing(dataset))
     return results[0]
 
 

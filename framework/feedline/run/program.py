@@ -227,14 +227,8 @@ class RowProgram:
             return Made(example, program.partner_draws, program.checks_after_format)
 
         inputs = {"key": key, "table": self._table.tensors} | ({} if gate is None else {"gate": gate})
-        used = dataset.settings, dataset.renderer, dataset.rows, dataset.format, dataset.shared_classes, *steps.values()
-        name = tuple(map(id, used)), tuple(steps), dataset.image_size, tuple(key), gate is None
-        if name not in dataset.traces:
-            dataset.traces[name] = (
-                SharedTrace.of(make, inputs),
-                used,
-            )  # held, so that no other object gets one of their ids
-        if (trace := dataset.traces[name][0]) is None:
+        trace = replace(dataset, steps=steps).shared((*key, gate is None), lambda: SharedTrace.of(make, inputs))
+        if trace is None:
             return self._augmented(key, rng, steps, gate)
         return self._adopted(trace(rng, inputs), key, gate)
 

@@ -101,8 +101,11 @@ class BatchRowGraph(RowGraph):
 
 def vectorizes(plan: Plan) -> bool:
     """A batch's rows may come from several groups, so only a group that is alone is vectorized."""
-    fewest = FEWEST_TO_VECTORIZE["training" if plan.settings.training else "evaluation"]
-    return len(plan.groups) == 1 and plan.rows >= fewest
+    return len(plan.groups) == 1 and worth_vectorizing(plan.groups[0].dataset)
+
+
+def worth_vectorizing(dataset: DatasetPlan) -> bool:
+    return len(dataset.rows) >= FEWEST_TO_VECTORIZE["training" if dataset.settings.training else "evaluation"]
 
 
 def batch_row_graphs(plan: Plan) -> list[BatchRowGraph]:

@@ -7,6 +7,7 @@ pictures that it borrows from them are painted once.
 from __future__ import annotations
 
 import contextlib
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -79,7 +80,8 @@ def stages_of(dataset: DatasetPlan, defer: bool, vectorize: bool) -> list[Stage]
         for number, step in enumerate(dataset.steps.values()):
             if step.wants_siblings():
                 before = replace(dataset, steps=dict(list(dataset.steps.items())[:number]))
-                stages.append(Stage(before, stages[-1] if stages else None, defer, vectorize))
+                make = functools.partial(Stage, before, stages[-1] if stages else None, defer, vectorize)
+                stages.append(before.shared((Stage, defer, vectorize), make))
         return stages
     return []
 

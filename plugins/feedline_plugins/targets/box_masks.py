@@ -12,10 +12,11 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 from feedline_plugins.targets.detection import picture_panel
+from feedline_plugins.targets.from_labels import FromLabels
 
 
 @dataclass(frozen=True)
-class BoxMasks(feedline.Target):
+class BoxMasks(FromLabels):
     """Each instance's mask, cut to its box and sampled at the nearest pixel: `box_masks`, float32 [N, *size]."""
 
     size: feedline.Size = (28, 28)
@@ -34,7 +35,7 @@ class BoxMasks(feedline.Target):
         return replace(self, canvas=data.canvas)
 
     def unrendered(self) -> tuple[str, ...]:
-        return () if self.keep_full else (self.masks,)
+        return super().unrendered() + (() if self.keep_full else (self.masks,))
 
     def __call__(self, example: feedline.Example) -> feedline.Example:
         masks = example.find(feedline.Masks)[self.masks]

@@ -12,10 +12,11 @@ from pydantic import NonNegativeInt
 
 import feedline
 from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
+from feedline_plugins.targets.from_labels import FromLabels
 
 
 @dataclass(frozen=True)
-class ContiguousClasses(feedline.Target):
+class ContiguousClasses(FromLabels):
     """Replace class ids by numbers from 0 without gaps, and pad them with -1. Its decoder gives the ids back."""
 
     field: str = "classes"
