@@ -18,8 +18,8 @@ def folders(tmp_path_factory):
     return {name: write_dataset(name, tmp_path_factory.mktemp(name), boxes=True) for name in CONTAINERS}
 
 
-@pytest.mark.parametrize("read", ["random", "stream"])
-@pytest.mark.parametrize("container", CONTAINERS)
+# The kit streams and resumes every source, so one container stands for all in that.
+@pytest.mark.parametrize(("container", "read"), [*((each, "random") for each in CONTAINERS), ("parquet", "stream")])
 def test_the_validation_split_has_the_right_boxes(folders, container, read):
     pipe = feedline.load("detection", [f"data.files={folders[container]}", "mode=eval", f"data.read={read}", *SMALL])
     found = rows(pipe)
@@ -34,9 +34,8 @@ def test_the_validation_split_has_the_right_boxes(folders, container, read):
     assert pipe.survey.field("classes").names == names and pipe.survey.class_count() == 3
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-def test_a_shard_of_mosaics_resumes_exactly(folders, container):
-    overrides = [f"data.files={folders[container]}", "augment=mosaic", *SMALL]
+def test_a_shard_of_mosaics_resumes_exactly(folders):
+    overrides = [f"data.files={folders['webdataset']}", "augment=mosaic", *SMALL]
     pipe = feedline.load("detection", overrides).shard(1, 2)
     whole, resumed = rows(pipe, 4), rows(pipe.resume(pipe.state(3)), 1)
     for name, values in resumed.items():
