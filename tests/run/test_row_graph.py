@@ -8,6 +8,8 @@ import tensorflow as tf
 import feedline
 from feedline.pipeline import plan_of
 from feedline.run.eager import EagerRunner
+from feedline.run.vectorize.split import Split
+from feedline.tensors import traced
 from support import detection, encoded, numbered, rows, small, smooth_image, write_records
 
 
@@ -75,3 +77,12 @@ def test_a_targets_unread_picture_is_not_rendered_for_each_row():
 def test_a_steps_mistake_keeps_its_key_when_a_target_comes_upon_it(tmp_path):
     with pytest.raises(feedline.ConfigError, match=r"^augment\.drop_crowds: unknown field 'is_crowd'"):
         small(write_records(tmp_path / "a.tfrecord", numbered(1)), "augment.drop_crowds={}", "target.one_hot={}")
+
+
+def test_raw_pixels_are_not_copied_into_the_batch_only_to_be_counted():
+    def row(text):
+        octets = tf.io.decode_raw(text, tf.uint8)
+        return [tf.reshape(octets, [50, 100]), tf.size(octets) + 1]
+
+    split = Split(traced(row, tf.TensorSpec([], tf.string)), (), ragged=True)
+    assert [each.dtype for each in split.passed] == [tf.uint8, tf.int32]

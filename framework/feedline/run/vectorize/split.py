@@ -13,6 +13,7 @@ from feedline.tensors import is_pure
 
 # The work on a tensor with more entries outweighs the start of its op, and is best done while it is warm.
 _LARGEST = 4096
+_MEASURES = "Shape", "Size"
 
 
 class Split:
@@ -38,6 +39,9 @@ class Split:
             elif op not in self._shared:
                 by_row.update([op], op.control_inputs, (each.op for each in op.inputs))
         by_row -= self._shared
+        for op in [op for op in self._builds if self._only_measures(op, by_row)]:
+            del self._builds[op]
+            by_row.add(op)
         self._for_row, self._for_batch = _needed(self._ops, by_row), self._wanted()
         whole = graph.as_graph_def()
         self._row_graph = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
@@ -104,6 +108,12 @@ class Split:
         if op.type != "Identity" and Form.LOOSE in (*forms, *map(self._form, op.outputs)):
             return None
         return None if Form.LOOSE in (form_of(each.shape) for each in op.outputs) else RULES[op.type](op, forms)
+
+    def _only_measures(self, op: tf.Operation, by_row: Collection[tf.Operation]) -> bool:
+        """Whether it asks for the length of a row's tensor that the batch has no other use for, and need not copy."""
+        if op.type not in _MEASURES or op.inputs[0].op not in by_row:
+            return False
+        return all(each.type in _MEASURES or each not in self._builds for each in op.inputs[0].consumers())
 
     def _wanted(self) -> list[tf.Operation]:
         """The ops that `batch` builds, in order."""
