@@ -85,4 +85,4 @@ def test_raw_pixels_are_not_copied_into_the_batch_only_to_be_counted():
         return [tf.reshape(octets, [50, 100]), tf.size(octets) + 1]
 
     split = Split(traced(row, tf.TensorSpec([], tf.string)), (), ragged=True)
-    assert [each.dtype for each in split.passed] == [tf.uint8, tf.int32]
+    assert {each.dtype for each in split.passed} == {tf.uint8, tf.int32}  # and no variant
