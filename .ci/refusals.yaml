@@ -810,9 +810,17 @@ refused:
   - augmentation.per_instance + target.od_api
   - augmentation.rescale + target.mars_heatmaps
   - augmentation.self_concat + padding.fixed
+  - augmentation.self_concat + padding.sensors
+  - augmentation.self_concat + target.coordinates
+  - augmentation.self_concat + target.heatmaps
   - augmentation.self_concat + target.mars_heatmaps
   - augmentation.self_concat + target.simcc
+  - augmentation.zoom_out + padding.fixed
+  - augmentation.zoom_out + padding.sensors
+  - augmentation.zoom_out + target.coordinates
+  - augmentation.zoom_out + target.heatmaps
   - augmentation.zoom_out + target.mars_heatmaps
+  - augmentation.zoom_out + target.simcc
   pose:
   - augmentation.audio_crop
   - augmentation.audio_gain
