@@ -91,7 +91,9 @@ def called(function: Any, *arguments: Any, prunable: bool = False) -> Any:
     """
     if tf.executing_eagerly():
         return function(*arguments)
-    return _call_of(function, tf.nest.flatten(arguments), prunable, _IN_TURN if never_waits(function) else {})
+    # A session's optimiser moves other ops into a prunable call, branches among them.
+    in_turn = not prunable and never_waits(function)
+    return _call_of(function, tf.nest.flatten(arguments), prunable, _IN_TURN if in_turn else {})
 
 
 def never_waits(function: Any) -> bool:
@@ -114,9 +116,8 @@ def _call_of(function: Any, arguments: Sequence[Any], prunable: bool = False, at
     function.add_to_graph(graph := tf.compat.v1.get_default_graph())
     inputs = list(map(tf.convert_to_tensor, [*arguments, *function.captured_inputs]))
     if prunable:
-        branch = tf.compat.v1.NameAttrList(name=function.name, attr=attributes)
         types = [each.dtype for each in function.outputs]
-        results = tf.raw_ops.StatelessCase(branch_index=0, input=inputs, Tout=types, branches=[branch])
+        results = tf.raw_ops.StatelessCase(branch_index=0, input=inputs, Tout=types, branches=[function])
     else:
         results = graph.create_op(function.name.decode(), inputs, name="call", attrs=attributes).outputs
     for result, like in zip(results, function.outputs, strict=True):
