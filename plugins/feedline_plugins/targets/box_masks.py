@@ -12,11 +12,11 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
 from feedline_plugins.targets.detection import picture_panel
-from feedline_plugins.targets.from_labels import FromLabels
+from feedline_plugins.targets.from_labels import _FromLabels
 
 
 @dataclass(frozen=True)
-class BoxMasks(FromLabels):
+class BoxMasks(_FromLabels):
     """Each instance's mask, cut to its box and sampled at the nearest pixel: `box_masks`, float32 [N, *size]."""
 
     size: feedline.Size = (28, 28)

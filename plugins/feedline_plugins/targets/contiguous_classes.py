@@ -12,11 +12,11 @@ from pydantic import NonNegativeInt
 
 import feedline
 from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
-from feedline_plugins.targets.from_labels import FromLabels
+from feedline_plugins.targets.from_labels import _FromLabels
 
 
 @dataclass(frozen=True)
-class ContiguousClasses(FromLabels):
+class ContiguousClasses(_FromLabels):
     """Replace class ids by numbers from 0 without gaps, and pad them with -1. Its decoder gives the ids back."""
 
     field: str = "classes"

@@ -10,13 +10,13 @@ import tensorflow as tf
 from pydantic import Field, PositiveInt
 
 import feedline
-from feedline_plugins.targets.from_labels import FromLabels
+from feedline_plugins.targets.from_labels import _FromLabels
 
 Iou = Annotated[float, Field(gt=0, le=1)]
 
 
 @dataclass(frozen=True)
-class _Detection(FromLabels):
+class _Detection(_FromLabels):
     _box_kind: ClassVar[type[feedline.Planar]] = feedline.Boxes
 
     boxes: str = "boxes"

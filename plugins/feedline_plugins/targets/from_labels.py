@@ -8,7 +8,7 @@ import feedline
 
 
 @dataclass(frozen=True)
-class FromLabels(feedline.Target):
+class _FromLabels(feedline.Target):
     def unrendered(self) -> tuple[str, ...]:
         """Tracing a render that nothing reads would delay the first batch."""
         return ("image",)

@@ -12,11 +12,11 @@ from pydantic import NonNegativeInt
 
 import feedline
 from feedline_plugins.targets.decoders import as_tensor, numpy_if_eager
-from feedline_plugins.targets.from_labels import FromLabels
+from feedline_plugins.targets.from_labels import _FromLabels
 
 
 @dataclass(frozen=True)
-class OneHot(FromLabels):
+class OneHot(_FromLabels):
     """Class ids, one for the row or one for each instance, as float32 [..., columns]. Padding is all zeros.
 
     The last column is that of the last class: as the format states it, or else the highest in the data.
