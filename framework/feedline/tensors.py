@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -17,7 +16,6 @@ _CHEAP_TO_COPY = 4096
 CPU = "CPU:0"
 """Where geometry runs. A GPU multiplies matrices in TF32, whose 11 bits miss by a pixel in 2,000."""
 OWN_PYTHON = "feedline_python"
-_IN_TURN = {"_executor": tf.compat.v1.AttrValue(s=b"SINGLE_THREADED_EXECUTOR")}
 _CHECKS: ContextVar[list[object] | None] = ContextVar("checks", default=None)
 
 
@@ -68,66 +66,6 @@ def eagerly_on_cpu() -> Iterator[None]:
     """For work on an example. A graph is left alone: a dataset's runs on the CPU, and any other is pinned whole."""
     with tf.device(CPU) if tf.executing_eagerly() else nullcontext():
         yield
-
-
-def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Graphs share one trace of the function for each kind of arguments. Eager calls run it as it is."""
-    shared = tf.function(function, autograph=False)
-
-    @functools.wraps(function)
-    def call(*values: Any) -> Any:
-        if tf.executing_eagerly():
-            return function(*values)
-        tensors = [each for each in tf.nest.flatten(values) if tf.is_tensor(each) or isinstance(each, np.ndarray)]
-        return _call_of(shared.get_concrete_function(*values), tensors)
-
-    return call
-
-
-def called(function: Any, *arguments: Any, prunable: bool = False) -> Any:
-    """The result of a concrete function. Called in the usual way, it would first go through the graph optimiser.
-
-    A call runs even if nothing needs its result, unless it is `prunable`. That is only for functions that never fail.
-    """
-    if tf.executing_eagerly():
-        return function(*arguments)
-    # A session's optimiser moves other ops into a prunable call, branches among them.
-    in_turn = not prunable and never_waits(function)
-    return _call_of(function, tf.nest.flatten(arguments), prunable, _IN_TURN if in_turn else {})
-
-
-def never_waits(function: Any) -> bool:
-    """Whether a concrete function can run its ops in turn on one thread, which costs less than scheduling each.
-
-    An op that waits for other threads, as a branch or a call does, could then hold up the very pool that it waits for.
-    """
-    kinds = {op.type: op for op in function.graph.get_operations() if op.type not in ("Assert", "NoOp")}
-    return all(hasattr(tf.raw_ops, kind) and is_pure(op) for kind, op in kinds.items())
-
-
-def is_pure(op: tf.Operation) -> bool:
-    """Whether a copy of it does the same, anywhere and any number of times."""
-    calls = any(attribute.type in ("func", "list(func)") for attribute in op.op_def.attr)
-    return bool(op.outputs) and not (op.op_def.is_stateful or calls)
-
-
-@tf.autograph.experimental.do_not_convert
-def _call_of(function: Any, arguments: Sequence[Any], prunable: bool = False, attributes: Any = None) -> Any:
-    function.add_to_graph(graph := tf.compat.v1.get_default_graph())
-    inputs = list(map(tf.convert_to_tensor, [*arguments, *function.captured_inputs]))
-    if prunable:
-        types = [each.dtype for each in function.outputs]
-        results = tf.raw_ops.StatelessCase(branch_index=0, input=inputs, Tout=types, branches=[function])
-    else:
-        results = graph.create_op(function.name.decode(), inputs, name="call", attrs=attributes).outputs
-    for result, like in zip(results, function.outputs, strict=True):
-        result.set_shape(like.shape)
-    return tf.nest.pack_sequence_as(function.structured_outputs, results)
-
-
-def traced(function: Callable[..., Any], *specs: Any) -> Any:
-    """A concrete function."""
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
 def in_python(function: Callable[..., Any], inputs: Sequence[Any], dtypes: Any, shapes: Any) -> Any:

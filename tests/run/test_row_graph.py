@@ -9,7 +9,7 @@ import feedline
 from feedline.pipeline import plan_of
 from feedline.run.eager import EagerRunner
 from feedline.run.vectorize.split import Split
-from feedline.tensors import traced
+from feedline.tracing import traced
 from support import detection, encoded, numbered, rows, small, smooth_image, write_records
 
 

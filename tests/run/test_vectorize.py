@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import feedline
 from feedline.run.vectorize.split import Split
-from feedline.tensors import traced
+from feedline.tracing import traced
 
 COUNTS = [3, 0, 5, 1, 0, 2]
 TABLE = tf.range(40.0)

@@ -13,7 +13,7 @@ from feedline.plan.siblings import FAMILY, with_siblings
 from feedline.plan.stream import Stream
 from feedline.plan.table import large_tensor
 from feedline.rng import stable_hash
-from feedline.tensors import traced_once
+from feedline.tracing import traced_once
 
 Dataset: TypeAlias = tf.data.Dataset
 _ROUNDS = 40

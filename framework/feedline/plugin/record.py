@@ -16,7 +16,8 @@ from feedline.render.decode.depth import check_range, in_eight_bits
 from feedline.render.decode.exif import orientation, upright
 from feedline.render.decode.header import encoded_size, is_plain
 from feedline.rng import Rng
-from feedline.tensors import check, traced_once
+from feedline.tensors import check
+from feedline.tracing import traced_once
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ import tensorflow as tf
 from feedline.plan.rows import RowKey
 from feedline.plan.siblings import FAMILY, families, regrouped, sibling
 from feedline.run.lean import flat_mapped, mapped
-from feedline.tensors import called, traced
+from feedline.tracing import called, traced
 
 Dataset: TypeAlias = tf.data.Dataset
 Outputs = dict[str, Any]

@@ -13,7 +13,8 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from feedline.tensors import never_waits, specs_of
+from feedline.tensors import specs_of
+from feedline.tracing import graph_function, never_waits
 
 Dataset: TypeAlias = tf.data.Dataset
 _ONE_DEVICE = {"experimental_ints_on_device": True}  # on a CPU, this says nothing else
@@ -23,7 +24,7 @@ def mapped(dataset: Dataset, function: Callable[[Any], Any], at_once: int = 1) -
     """`at_once` elements are worked on at a time."""
     options = {"preserve_cardinality": True}
     if at_once == 1:
-        return _applied(tf.raw_ops.MapDataset, dataset, function, **options)
+        return _applied(_map_in_turn, dataset, function, **options)
     return _applied(
         tf.raw_ops.ParallelMapDatasetV2, dataset, function, num_parallel_calls=at_once, deterministic="true", **options
     )
@@ -38,6 +39,10 @@ def flat_mapped(dataset: Dataset, function: Callable[[Any], Dataset], at_once: i
     return _applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, function, **options, **buffers)
 
 
+def _map_in_turn(f: Any, **options: Any) -> tf.Tensor:
+    return tf.raw_ops.MapDataset(f=f, use_inter_op_parallelism=not never_waits(f), **options)
+
+
 def _applied(op: Callable[..., tf.Tensor], dataset: Dataset, function: Callable[[Any], Any], **options: Any) -> Dataset:
     specs = []
 
@@ -49,11 +54,9 @@ def _applied(op: Callable[..., tf.Tensor], dataset: Dataset, function: Callable[
         specs.append(specs_of(result := tf.nest.map_structure(tf.convert_to_tensor, result)))
         return tf.nest.flatten(result)
 
-    marked = tf.function(flat, autograph=False, experimental_attributes=_ONE_DEVICE)
+    marked = graph_function(flat, experimental_attributes=_ONE_DEVICE)
     concrete = marked.get_concrete_function(*tf.nest.flatten(dataset.element_spec))
     concrete.add_to_graph(tf.compat.v1.get_default_graph() if not tf.executing_eagerly() else None)
-    if op is tf.raw_ops.MapDataset:
-        options["use_inter_op_parallelism"] = not never_waits(concrete)
     variant = op(
         input_dataset=tf.data.experimental.to_variant(dataset),
         other_arguments=concrete.captured_inputs,

@@ -21,38 +21,47 @@ class Opaque(Exception):
     """A field holds an object in which tensors could hide, such as a function."""
 
 
+@dataclasses.dataclass(frozen=True)
+class _Gap:
+    """Where a tensor stood. `known` is its value, if later steps may make shapes of it."""
+
+    known: Any
+    dtype: tf.DType
+
+
 class Packing:
     """`tensors` are those of a traced example whose values are not known while tracing."""
 
     def __init__(self, example: Example) -> None:
-        self._example, found = example, []
-        self._changed(lambda tensor: found.append(tensor) or tensor)  # type: ignore[func-returns-value]
-        self._constants = list(map(tf.get_static_value, found))  # later steps may make shapes of them
-        self.tensors = [tensor for tensor, known in zip(found, self._constants, strict=True) if known is None]
+        self._example, self.tensors = example, list[tf.Tensor]()
+
+        def gap(tensor: tf.Tensor) -> _Gap:
+            if (known := tf.get_static_value(tensor)) is None:
+                self.tensors.append(tensor)
+            return _Gap(known, tensor.dtype)
+
+        self._parts = _mapped({"fields": example.fields, "views": example.views, "counts": example.counts}, gap, {})
 
     def unpacked(self, tensors: Sequence[tf.Tensor]) -> Example:
         """The example with these tensors in place of its own."""
-        given, constants = iter(tensors), iter(self._constants)
-        return self._changed(
-            lambda old: next(given) if (known := next(constants)) is None else tf.constant(known, old.dtype)
-        )
+        given = iter(tensors)
 
-    def _changed(self, change: Callable[[tf.Tensor], tf.Tensor]) -> Example:
-        example = self._example
-        parts = _mapped({"fields": example.fields, "views": example.views, "counts": example.counts}, change, {})
-        return replace(example, **parts)
+        def filled(gap: _Gap) -> tf.Tensor:
+            return next(given) if gap.known is None else tf.constant(gap.known, gap.dtype)
+
+        return replace(self._example, **_mapped(self._parts, filled, {}))
 
 
-def _mapped(value: Any, change: Callable[[tf.Tensor], tf.Tensor], seen: dict[int, Any]) -> Any:
-    """The value with each tensor in it changed. What was one object stays one, since `Example.when` relies on that."""
+def _mapped(value: Any, change: Callable[[Any], Any], seen: dict[int, Any]) -> Any:
+    """The value with each tensor or gap in it changed. What was one object stays one, as `Example.when` needs."""
     if isinstance(value, _PLAIN):
         return value
     if id(value) not in seen:
-        seen[id(value)] = change(value) if isinstance(value, tf.Tensor) else _rebuilt(value, change, seen)
+        seen[id(value)] = change(value) if isinstance(value, tf.Tensor | _Gap) else _rebuilt(value, change, seen)
     return seen[id(value)]
 
 
-def _rebuilt(value: Any, change: Callable[[tf.Tensor], tf.Tensor], seen: dict[int, Any]) -> Any:
+def _rebuilt(value: Any, change: Callable[[Any], Any], seen: dict[int, Any]) -> Any:
     old: dict[Any, Any]
     if type(value) in (tuple, list):
         old = dict(enumerate(value))

@@ -27,7 +27,8 @@ from feedline.plugin.kinds import Augmentation, Target, Tensors
 from feedline.plugin.record import Record
 from feedline.render.job import Job, stacks
 from feedline.rng import Rng
-from feedline.run.shared_trace import Made, SharedTrace
+from feedline.run.packing import Opaque
+from feedline.run.shared_trace import Made, Replay, SharedTrace
 from feedline.sources.index import UNREAD
 from feedline.sources.ops import read_one
 from feedline.tensors import check, noting_checks
@@ -76,7 +77,20 @@ class RowProgram:
     def augmented(self, key: RowKey, *, random: bool = True, watch: Watcher | None = None) -> Example:
         """The first half of `example`: the format and the steps."""
         rng = self._rng(key) if random and self._settings.training else Rng(row=None)
-        return self._augmented(key, rng, self.dataset.steps, watch=watch)
+        if not (self._table and random) or watch:
+            return self._augmented(key, rng, self.dataset.steps, watch=watch)
+        stage, made = self._earlier or (None, ())
+        inputs = key, self._table.tensors, made
+        replays = self.dataset.shared((Replay, stage, *key), list[Replay])
+        if replays:
+            return self._adopted(replays[0](inputs), key)
+        example = self._augmented(key, rng, self.dataset.steps)
+        with suppress(Opaque):
+            replays.append(Replay(self.made(example), inputs))
+        return example
+
+    def made(self, example: Example) -> Made:
+        return Made(example, [*self.partner_draws], self.checks_after_format, self.short_axes)
 
     def parsed(self, key: RowKey) -> Example:
         """The example as its format gives it."""
@@ -84,7 +98,7 @@ class RowProgram:
 
     def completed(self, example: Example, key: RowKey) -> Example:
         """The second half: padding and targets."""
-        example = replace(example, row=replace(example.row, partner=None))
+        example = replace(example, row=self._row(key))
         if (padding := self.dataset.padding) is not None:
             example = self._call("padding", padding, example.settle(), self._rng(key).fork("padding"))
         for name, target in self.dataset.targets.items():
@@ -100,7 +114,8 @@ class RowProgram:
         example = example.settle()
         for name, image in example.find(Image).items():
             if job := self._job(example, image):
-                blank = tf.zeros([*job.work.shape, image.channels], tf.uint8)  # type: ignore[union-attr]
+                shape = [*job.work.shape, image.channels]  # type: ignore[union-attr]
+                blank = tf.identity(tf.zeros(shape, tf.uint8))  # a constant could be another field's too
                 example, self.jobs[blank.ref()] = example.set(**{name: blank}), job
         return example.render()
 
@@ -223,8 +238,7 @@ class RowProgram:
 
         def make(rng: Rng, given: dict[str, Any]) -> Made:
             program = RowProgram(dataset, Table(dataset.rows, given["table"]))
-            example = program._augmented(given["key"], rng, steps, given.get("gate"))
-            return Made(example, program.partner_draws, program.checks_after_format)
+            return program.made(program._augmented(given["key"], rng, steps, given.get("gate")))
 
         inputs = {"key": key, "table": self._table.tensors} | ({} if gate is None else {"gate": gate})
         trace = replace(dataset, steps=steps).shared((*key, gate is None), lambda: SharedTrace.of(make, inputs))
@@ -236,6 +250,7 @@ class RowProgram:
         """An example that another function has made."""
         self.partner_draws += [draw for draw in made.partner_draws if draw not in self.partner_draws]
         self.checks_after_format |= made.checks_after_format
+        self.short_axes &= made.short_axes
         return replace(made.example, row=self._row(key), gate=gate)
 
     def _parsed(self, record: Record, row: Row, gate: Any) -> Example:

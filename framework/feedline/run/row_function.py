@@ -15,7 +15,7 @@ from feedline.plan.table import Table
 from feedline.run.program import RowProgram
 from feedline.run.vectorize.split import Split
 from feedline.sources.index import UNREAD
-from feedline.tensors import called, traced
+from feedline.tracing import called, traced
 
 if TYPE_CHECKING:
     from feedline.run.stage import Stage

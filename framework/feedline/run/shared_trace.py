@@ -17,7 +17,8 @@ import tensorflow as tf
 from feedline.example.example import Example
 from feedline.rng import Rng, Turn
 from feedline.run.packing import Opaque, Packing
-from feedline.tensors import called, specs_of, traced
+from feedline.tensors import specs_of
+from feedline.tracing import Excerpt, called, traced
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,23 @@ class Made:
     example: Example
     partner_draws: list[Rng]
     checks_after_format: bool
+    short_axes: bool
+
+
+class Replay:
+    """The ops that the current graph has made an example with, for other graphs to copy.
+
+    So the steps are traced once for the plugins that ask what arrives at them, and for the batches.
+    """
+
+    def __init__(self, made: Made, inputs: Any) -> None:
+        self._made, self._packing, self._inputs = made, Packing(made.example), tf.nest.flatten(inputs)
+        self._ops = tf.compat.v1.get_default_graph().get_operations()
+
+    def __call__(self, inputs: Any) -> Made:
+        given = {old.op: new for old, new in zip(self._inputs, tf.nest.flatten(inputs), strict=True)}
+        tensors = Excerpt(self._ops[0].graph, self._ops).copied(given, self._packing.tensors)
+        return replace(self._made, example=self._packing.unpacked(tensors))
 
 
 class SharedTrace:

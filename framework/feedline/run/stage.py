@@ -62,7 +62,7 @@ class Stage:
         self._lent = {name: sheet.add(job) for name, job in jobs.items() if stacks(job)}
         example = example.set(**{name: replace(images[name], job=jobs[name]) for name in self._lent})
         self.nodes, self._packing = sheet.nodes, Packing(example)
-        self._made = Made(example, program.partner_draws, program.checks_after_format)
+        self._made = program.made(example)
         forms = [Form.STACKED, *[Form.RAGGED] * program.short_axes] if self._vectorize else []
         self._beside = [form_of(each.shape) in forms for each in self._packing.tensors]
         others = self._chosen(False)

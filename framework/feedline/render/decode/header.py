@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import RecordError
-from feedline.tensors import check, traced_once
+from feedline.tensors import check
+from feedline.tracing import traced_once
 
 _HEAD = 32  # bytes
 _GLANCE = 6144  # bytes, which hold a JPEG's tables and the usual colour profile

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from feedline.render.color import to_uint8
 from feedline.render.decode import jpeg
-from feedline.tensors import check, traced_once
+from feedline.tensors import check
+from feedline.tracing import traced_once
 
 ONLY_IN_ALPHA = (
     "it has one colour, and its picture lies in its transparency. Set `pixels.background` to a colour that shows "

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from feedline.errors import ConfigError, RecordError
 from feedline.render.decode.stock import decode_mask, octets
-from feedline.tensors import check, traced_once
+from feedline.tensors import check
+from feedline.tracing import traced_once
 
 _WIDTH, _HEIGHT = 256, 257  # TIFF's tags
 _ENTRIES = 8  # tags are sorted, and those two come early

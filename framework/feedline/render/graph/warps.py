@@ -14,7 +14,7 @@ from feedline.geometry.view import SLACK
 from feedline.render.color import to_uint8
 from feedline.render.decode.stock import cut, swapped
 from feedline.render.warp import pixels_in, sampled_range, window_around
-from feedline.tensors import traced_once
+from feedline.tracing import traced_once
 
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
 _ON_THE_GRID = 2e-3  # source pixels. So small a shift changes the sharpest edge by half a level.

@@ -14,7 +14,7 @@ from feedline.geometry.region import row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
 from feedline.render.job import Warped
 from feedline.render.warp import REACH, Warp, is_resize, moved, pixels_in, sampled_range, window_around
-from feedline.tensors import called, traced
+from feedline.tracing import called, traced
 
 
 class Way(IntEnum):

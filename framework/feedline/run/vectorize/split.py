@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from feedline.run.vectorize.rules import IGNORED_INPUTS, RULES, Build, again
 from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of
-from feedline.tensors import is_pure
+from feedline.tracing import Excerpt, is_pure, needed
 
 # The work on a tensor with more entries outweighs the start of its op, and is best done while it is warm.
 _LARGEST = 4096
@@ -25,7 +25,7 @@ class Split:
     def __init__(self, function: Any, shared: Collection[int], ragged: bool) -> None:
         self._function, graph, self._ragged = function, function.graph, ragged
         self._inputs, self._outputs = [each.op for each in graph.inputs], list(graph.outputs)
-        self._ops = _needed(graph.get_operations(), [*(each.op for each in self._outputs), *graph.control_outputs])
+        self._ops = needed(graph.get_operations(), [*(each.op for each in self._outputs), *graph.control_outputs])
         own = len(self._inputs) - len(function.captured_inputs)
         self._shared = {op for at, op in enumerate(self._inputs) if at in shared or at >= own}
         for op in self._ops:
@@ -42,10 +42,7 @@ class Split:
         for op in [op for op in self._builds if self._only_measures(op, by_row)]:
             del self._builds[op]
             by_row.add(op)
-        self._for_row, self._for_batch = _needed(self._ops, by_row), self._wanted()
-        whole = graph.as_graph_def()
-        self._row_graph = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
-        self._row_graph.node.extend(op.node_def for op in self._for_row)
+        self._for_row, self._for_batch = Excerpt(graph, needed(self._ops, by_row)), self._wanted()
         read = [*self._outputs, *(each for op in self._for_batch for each in _read_by(op, op in self._builds))]
         self._passed = list({each.ref(): each for each in read if each.op in by_row}.values())
 
@@ -61,13 +58,7 @@ class Split:
 
     def row(self, inputs: Sequence[Any]) -> tuple[tf.Tensor, ...]:
         """What one row hands to `batch`, all of static shapes. The ops go into the current graph."""
-        given = dict(zip(self._inputs, [*inputs, *self._function.captured_inputs], strict=True))
-        tf.compat.v1.get_default_graph().kept = self._function  # with it, TensorFlow forgets the Python that ops call
-        mapped = {op.outputs[0].name: tf.identity(given[op]) for op in self._for_row if op in given}
-        made = tf.graph_util.import_graph_def(self._row_graph, mapped, [each.name for each in self._passed])
-        tensors = [mapped.get(old.name, new) for old, new in zip(self._passed, made, strict=True)]
-        for old, new in zip(self._passed, tensors, strict=True):
-            new.set_shape(old.shape)
+        tensors = self._for_row.copied(dict(zip(self._inputs, inputs, strict=False)), self._passed)
         return tuple(each if each.shape.is_fully_defined() else _as_variant(each) for each in tensors)
 
     def batch(self, passed: Sequence[tf.Tensor], inputs: Sequence[Any]) -> list[Any]:
@@ -142,15 +133,6 @@ class Split:
 
 def _read_by(op: tf.Operation, by_a_rule: bool = True) -> Sequence[tf.Tensor]:
     return op.inputs[: IGNORED_INPUTS.get(op.type)] if by_a_rule else op.inputs
-
-
-def _needed(ops: Sequence[tf.Operation], last: Iterable[tf.Operation]) -> list[tf.Operation]:
-    """Of some ops in the order of their making, those that the last ones need."""
-    needed = set(last)
-    for op in reversed(ops):
-        if op in needed:
-            needed.update(op.control_inputs, (each.op for each in op.inputs))
-    return [op for op in ops if op in needed]
 
 
 def _identity(op: tf.Operation, operands: Sequence[Value]) -> Hashable:
