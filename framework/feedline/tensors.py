@@ -128,7 +128,16 @@ def select(condition: tf.Tensor, chosen: Any, otherwise: Any) -> Any:
     entries = chosen.shape.num_elements()
     if entries is not None and entries <= _CHEAP_TO_COPY and chosen.shape == otherwise.shape:
         return tf.where(condition, chosen, otherwise)
-    return tf.cond(condition, lambda: chosen, lambda: otherwise)
+    return either(condition, chosen, otherwise)
+
+
+def either(condition: tf.Tensor, chosen: tf.Tensor, otherwise: tf.Tensor) -> tf.Tensor:
+    """`tf.where` would copy the tensor, and `tf.cond` would keep a function's ops from running in turn."""
+    if tf.executing_eagerly():
+        return chosen if condition else otherwise
+    wrapped = tf.where(condition, *(tf.raw_ops.OptionalFromValue(components=[each]) for each in (chosen, otherwise)))
+    shape = chosen.shape.most_specific_compatible_shape(otherwise.shape)
+    return tf.raw_ops.OptionalGetValue(optional=wrapped, output_types=[chosen.dtype], output_shapes=[shape])[0]
 
 
 def split_shared(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[tuple[Any, ...], ...]:

@@ -39,6 +39,15 @@ def _share_constants(graph: tf.Graph) -> None:
     graph._create_op_internal = shared
 
 
+def new_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any] | None) -> Sequence[tf.Tensor]:
+    """The outputs of an op, or of a function by its name. The public `create_op` takes twice as long."""
+    return (
+        tf.compat.v1.get_default_graph()
+        ._create_op_internal(kind, inputs, name=kind.lstrip("_"), attrs=attributes)
+        .outputs
+    )
+
+
 def traced(function: Callable[..., Any], *specs: Any) -> Any:
     """A concrete function."""
     return graph_function(function).get_concrete_function(*specs)
@@ -76,24 +85,32 @@ def never_waits(function: Any) -> bool:
     An op that waits for other threads, as a branch or a call does, could then hold up the very pool that it waits for.
     """
     kinds = {op.type: op for op in function.graph.get_operations() if op.type not in ("Assert", "NoOp")}
-    return all(hasattr(tf.raw_ops, kind) and is_pure(op) for kind, op in kinds.items())
+    return all(hasattr(tf.raw_ops, kind) and (is_pure(op) or _reads_alone(op)) for kind, op in kinds.items())
+
+
+def _reads_alone(op: tf.Operation) -> bool:
+    """A dataset that calls no function needs no thread of the pool."""
+    return "Dataset" in op.type and not _calls(op)
+
+
+def _calls(op: tf.Operation) -> bool:
+    return any(attribute.type in ("func", "list(func)") for attribute in op.op_def.attr)
 
 
 def is_pure(op: tf.Operation) -> bool:
     """Whether a copy of it does the same, anywhere and any number of times."""
-    calls = any(attribute.type in ("func", "list(func)") for attribute in op.op_def.attr)
-    return bool(op.outputs) and not (op.op_def.is_stateful or calls)
+    return bool(op.outputs) and not (op.op_def.is_stateful or _calls(op))
 
 
 @tf.autograph.experimental.do_not_convert
 def _call_of(function: Any, arguments: Sequence[Any], prunable: bool = False, attributes: Any = None) -> Any:
-    function.add_to_graph(graph := tf.compat.v1.get_default_graph())
+    function.add_to_graph(tf.compat.v1.get_default_graph())
     inputs = list(map(tf.convert_to_tensor, [*arguments, *function.captured_inputs]))
     if prunable:
         types = [each.dtype for each in function.outputs]
         results = tf.raw_ops.StatelessCase(branch_index=0, input=inputs, Tout=types, branches=[function])
     else:
-        results = graph.create_op(function.name.decode(), inputs, name="call", attrs=attributes).outputs
+        results = new_op(function.name.decode(), inputs, attributes)
     for result, like in zip(results, function.outputs, strict=True):
         result.set_shape(like.shape)
     return tf.nest.pack_sequence_as(function.structured_outputs, results)
@@ -111,9 +128,9 @@ def needed(ops: Sequence[tf.Operation], last: Iterable[tf.Operation]) -> list[tf
 class Excerpt:
     """Some ops of a graph, with all that they need. Copying them is several times quicker than making them again."""
 
-    def __init__(self, graph: tf.Graph, ops: Sequence[tf.Operation]) -> None:
+    def __init__(self, graph: tf.Graph, whole: Any, ops: Sequence[tf.Operation]) -> None:
+        """`whole` is the graph's GraphDef."""
         self._graph, self._names = graph, {op.name for op in ops}
-        whole = graph.as_graph_def(add_shapes=True)
         self._definition = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
         self._definition.node.extend(node for node in whole.node if node.name in self._names)
 

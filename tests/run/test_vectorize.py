@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 
 import feedline
+from feedline.plan.table import Table
 from feedline.run.vectorize.split import Split
-from feedline.tracing import traced
+from feedline.tracing import never_waits, traced
 
 COUNTS = [3, 0, 5, 1, 0, 2]
 TABLE = tf.range(40.0)
@@ -71,7 +72,7 @@ def split_and_run(case, counts):
     row = traced(lambda count: split.row([count]), tf.TensorSpec([], tf.int32))
     passed = [tf.stack(column) for column in zip(*(row(tf.constant(count)) for count in counts), strict=True)]
     specs = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in passed]
-    return whole, row, traced(lambda passed: split.batch(passed, [None]), specs)(passed)
+    return whole, row, traced(lambda passed: split.batch(split.branches(passed), [None]), specs)(passed)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -120,3 +121,40 @@ def test_a_dataset_outlives_its_pipeline(always_vectorized):
     dataset = feedline.load("classification", ["image_size=[16,24]", "data.demo_records=4", "batch_size=2"]).dataset()
     gc.collect()
     assert next(iter(dataset))[0]["image"].shape == (2, 16, 24, 3)
+
+
+@pytest.mark.parametrize("least", [0.0, 0.5, 1.0], ids=["all", "some", "none"])
+def test_a_branch_beside_constants_runs_for_the_rows_that_take_it(least):
+    def case(boxes, matrix):
+        rare = matrix[0, 1] >= least
+        first = tf.cond(rare, lambda: tf.exp(matrix[0] * TABLE[3]), lambda: tf.constant([7.0, 8, 9]))
+        return first + 1, tf.cond(~rare, lambda: tf.constant(-1), lambda: tf.size(tf.unique(matrix[1]).y))
+
+    _, row, (first, second) = split_and_run(case, COUNTS)
+    matrices = np.array([inputs(count)[1] for count in COUNTS])
+    rare = matrices[:, 0, 1] >= least
+    assert least != 0.5 or 0 < rare.sum() < len(COUNTS)
+    np.testing.assert_allclose(first, np.where(rare[:, None], np.exp(matrices[:, 0] * 3), [7, 8, 9]) + 1, rtol=1e-5)
+    assert second.numpy().tolist() == np.where(rare, 3, -1).tolist()
+    assert never_waits(row)
+
+
+def test_a_check_in_a_rare_branch_fails_the_batch_though_nothing_reads_its_result():
+    def case(boxes, matrix):
+        def checked():
+            feedline.check(matrix[0, 0] < 0, "matrix", "it is positive")
+            return tf.constant(2)
+
+        tf.cond(tf.size(boxes) > 8, checked, lambda: tf.constant(1))
+        return matrix
+
+    assert split_and_run(case, [2, 1])[2][0].shape == (2, 3, 3)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="it is positive"):
+        split_and_run(case, [2, 5])
+
+
+@pytest.mark.parametrize("experiment", ["classification", "detection"])
+def test_the_rows_of_the_usual_experiments_have_no_branch(experiment, always_vectorized):
+    (graph,) = feedline.load(experiment, ["image_size=[16,24]", "data.demo_records=4"])._graphs
+    table = Table.of(graph.dataset.rows)
+    assert never_waits(traced(lambda key: graph.function.for_row(key, table), graph.dataset.key_spec()))

@@ -39,6 +39,8 @@ class RecordLabels:
         record = int(dataset.rows.records[row])
         part = int(dataset.rows.parts["format"][row]) if "format" in dataset.rows.parts else 0
         if self._last[0] != (record, part):
+            if self._graph.reads_batches:
+                key["serialized"] = self._graph.read(key["row"], self._table)
             try:
                 labels = {name: value.numpy() for name, value in self._graph.function.for_row(key, self._table).items()}
             except tf.errors.OpError:

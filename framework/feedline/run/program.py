@@ -29,8 +29,7 @@ from feedline.render.job import Job, stacks
 from feedline.rng import Rng
 from feedline.run.packing import Opaque
 from feedline.run.shared_trace import Made, Replay, SharedTrace
-from feedline.sources.index import UNREAD
-from feedline.sources.ops import read_one
+from feedline.sources.ops import is_unread, read_one, require_read
 from feedline.tensors import check, noting_checks
 
 if TYPE_CHECKING:
@@ -196,8 +195,10 @@ class RowProgram:
         read = functools.partial(read_one, self.dataset.index, entry.record, entry.path, entry.offset)
         if "serialized" not in key:
             return read()
+        if not self.dataset.index.streams:
+            return require_read(key["serialized"])
         # A stream gives up a file at its first damaged record, but the rest can often still be read one by one.
-        return tf.cond(key["serialized"] == UNREAD, read, lambda: key["serialized"])
+        return tf.cond(is_unread(key["serialized"]), read, lambda: key["serialized"])
 
     def _augmented(
         self, key: RowKey, rng: Rng, steps: Mapping[str, Augmentation], gate: Any = None, watch: Watcher | None = None

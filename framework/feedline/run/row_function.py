@@ -56,7 +56,7 @@ class RowFunction:
 
     def for_batch(self, rows: Any, table: Table, made: Any = ()) -> Any:
         """The work's outputs for all rows, from the stacked results of `for_row`."""
-        return called(self._batch, rows, table.tensors, made) if self._vectorize else rows
+        return called(self._batch, self._split.branches(rows), table.tensors, made) if self._vectorize else rows
 
     @property
     def batch_specs(self) -> Any:

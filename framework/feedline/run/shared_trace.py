@@ -43,7 +43,8 @@ class Replay:
 
     def __call__(self, inputs: Any) -> Made:
         given = {old.op: new for old, new in zip(self._inputs, tf.nest.flatten(inputs), strict=True)}
-        tensors = Excerpt(self._ops[0].graph, self._ops).copied(given, self._packing.tensors)
+        graph = self._ops[0].graph
+        tensors = Excerpt(graph, graph.as_graph_def(add_shapes=True), self._ops).copied(given, self._packing.tensors)
         return replace(self._made, example=self._packing.unpacked(tensors))
 
 

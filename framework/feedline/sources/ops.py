@@ -31,8 +31,15 @@ def read_one(index: Index, record: tf.Tensor, path: tf.Tensor, offset: tf.Tensor
     """Fails on a bad record."""
     if index.has_ops:
         return index.source.read_op(path, offset)
-    serialized = read_many(index, record)
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=serialized != UNREAD, data=["a record is bad"])]):
+    return require_read(read_many(index, record))
+
+
+def is_unread(serialized: tf.Tensor) -> tf.Tensor:
+    return tf.strings.substr(serialized, 0, len(UNREAD) + 1) == UNREAD  # comparing all of it would copy it
+
+
+def require_read(serialized: tf.Tensor) -> tf.Tensor:
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=~is_unread(serialized), data=["a record is bad"])]):
         return tf.identity(serialized)
 
 

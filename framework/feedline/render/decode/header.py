@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.errors import RecordError
-from feedline.tensors import check
-from feedline.tracing import traced_once
+from feedline.render.decode import jpeg
+from feedline.tensors import check, either
 
 _HEAD = 32  # bytes
 _GLANCE = 6144  # bytes, which hold a JPEG's tables and the usual colour profile
@@ -33,8 +33,10 @@ def _number(first_bit: int, bits: int, big_endian: bool = False) -> np.ndarray:
     return weights
 
 
-# Where the signature is, the signature, the height, the width, and what is added to both.
+# Where the signature is, the signature, the height and the width. With 1, the size of a JPEG's frame is added to both:
+# for other files that is one pixel, which is just what these leave out.
 _LAYOUTS = [
+    (0, jpeg.START, _number(0, 0), _number(0, 0), 1),
     (0, b"\x89PNG", _number(160, 32, big_endian=True), _number(128, 32, big_endian=True), 0),
     (0, b"GIF8", _number(64, 16), _number(48, 16), 0),
     (0, b"BM", _number(176, 32), _number(144, 32), 0),
@@ -42,16 +44,25 @@ _LAYOUTS = [
     (8, b"WEBPVP8L", _number(182, 14), _number(168, 14), 1),
     (8, b"WEBPVP8X", _number(216, 24), _number(192, 24), 1),
 ]
+_SIGNATURES = np.array([[*(bytes(at) + signature).ljust(_HEAD, b"\0")] for at, signature, *_ in _LAYOUTS], np.int64)
+_WEIGHTS = np.array([each[2:4] for each in _LAYOUTS])
+_EXTRAS = np.array([each[4] for each in _LAYOUTS], np.int32)
 
 
 def encoded_size(encoded: tf.Tensor, field: str = "image") -> tuple[tf.Tensor, tf.Tensor]:
     """(height, width) of a JPEG, PNG, GIF, BMP or WebP file, told apart by content."""
-    is_jpeg = tf.strings.substr(encoded, 0, 2) == b"\xff\xd8"
-    try:
-        size = tf.cond(is_jpeg, lambda: tf.io.extract_jpeg_shape(encoded)[:2], lambda: _other_size(encoded, field))
+    head = tf.cast(tf.io.decode_raw(encoded, tf.uint8, fixed_length=_HEAD), tf.int64)
+    matches = tf.reduce_all(head * (_SIGNATURES > 0) == _SIGNATURES, 1)
+    problem = "its {} bytes are no JPEG, PNG, GIF, BMP or WebP image. Store the image in one of those formats."
+    check(tf.reduce_any(matches), field, problem, tf.strings.length(encoded))
+    layout = tf.argmax(matches)
+    bits = tf.reshape(tf.bitwise.right_shift(tf.expand_dims(head, 1), np.arange(8)) & 1, [-1])
+    stated = tf.abs(tf.reduce_sum(tf.gather(_WEIGHTS, layout) * bits, -1))  # a top-down BMP has a negative height
+    try:  # without a branch, which would cost more than all of this
+        frame = tf.io.extract_jpeg_shape(either(layout == 0, encoded, tf.constant(jpeg.one_pixel())))[:2]
     except tf.errors.OpError:  # only when run eagerly
         raise RecordError("its JPEG header is cut off or damaged. Store the image again.", field) from None
-    height, width = tf.unstack(size, 2)
+    height, width = tf.unstack(tf.cast(stated, tf.int32) + frame * tf.gather(_EXTRAS, layout), 2)
     return height, width
 
 
@@ -74,17 +85,3 @@ def checked_masks(files: tf.Tensor, size: tuple[Any, Any]) -> tf.Tensor:
     fits = (height == size[0]) & (width == size[1]) & (octets[:, 8] <= 8)
     with tf.control_dependencies(check(fits, None, problem, height, width, octets[:, 8], *size)):
         return tf.identity(files)
-
-
-@traced_once
-def _other_size(encoded: tf.Tensor, field: str) -> tf.Tensor:
-    starts, signatures, heights, widths, extras = zip(*_LAYOUTS, strict=True)
-    head = tf.strings.substr(encoded + bytes(_HEAD), 0, _HEAD)
-    matches = tf.strings.substr(head, starts, list(map(len, signatures))) == signatures
-    problem = "its {} bytes are no JPEG, PNG, GIF, BMP or WebP image. Store the image in one of those formats."
-    check(tf.reduce_any(matches), field, problem, tf.strings.length(encoded))
-    layout = tf.argmax(matches)
-    octets = tf.cast(tf.io.decode_raw(head, tf.uint8), tf.int64)
-    bits = tf.reshape(tf.bitwise.right_shift(octets[:, None], np.arange(8)) % 2, [-1])
-    size = tf.reduce_sum(tf.gather(np.stack([heights, widths], 1), layout) * bits, -1)
-    return tf.cast(tf.abs(size), tf.int32) + tf.gather(extras, layout)  # a top-down BMP has a negative height

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import struct
+from typing import Any
+
+import cv2
+import numpy as np
+import tensorflow as tf
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 MARGIN = 4
@@ -15,6 +21,18 @@ RATIOS = (1, 2, 4, 8)
 """The factors by which the decoder can shrink."""
 _SEQUENTIAL, _PROGRESSIVE, _SCAN = (0xC0, 0xC1), 0xC2, 0xDA
 _SEGMENT = struct.Struct(">BBHBHHB")
+
+
+def crop_around(start: tf.Tensor, end: tf.Tensor, size: tf.Tensor, margin: Any = MARGIN) -> tuple[tf.Tensor, tf.Tensor]:
+    """For windows from `start` to `end` [..., 2], rows first: the corner of what to decode, and the decoder's crop."""
+    corner = tf.maximum(start - margin, 0) // [1, BLOCK] * [1, BLOCK]
+    return corner, tf.concat([corner, tf.minimum(end + margin, size) - corner], -1)
+
+
+@functools.cache
+def one_pixel() -> bytes:
+    """A file for ops that must run, and have none of their own."""
+    return cv2.imencode(".jpg", np.zeros((1, 1), np.uint8))[1].tobytes()
 
 
 def plain_header(file: bytes) -> tuple[int, int, bool] | None:

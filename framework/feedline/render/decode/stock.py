@@ -46,10 +46,8 @@ def decode_window(
     level = tf.reduce_sum(tf.cast(shrinks & tf.reduce_all(blocks[:, None] % jpeg.RATIOS[1:] == 0, 0), tf.int32))
     ratio = tf.gather(jpeg.RATIOS, level)
     start, end, size = tf.unstack(-(-tf.concat([swapped(window), [[height, width]]], 0) // ratio))
-    margin = jpeg.MARGIN if in_part else size
-    corner = tf.maximum(start - margin, 0) // [1, jpeg.BLOCK] * [1, jpeg.BLOCK]
     # Down to the last row, since only there does the op fail on damage, and that must not depend on the draw.
-    crop = tf.concat([corner, tf.minimum(end + margin + size * [1, 0], size) - corner], 0)
+    corner, crop = jpeg.crop_around(start, end + size * [1, 0], size, jpeg.MARGIN if in_part else size)
     decode = functools.partial(tf.io.decode_and_crop_jpeg, file, crop, channels, dct_method=_METHODS[accurate])
     pixels = tf.switch_case(level, [functools.partial(decode, ratio=each) for each in jpeg.RATIOS])
     return cut(pixels, start - corner, end - start), ratio

@@ -6,10 +6,8 @@ decodes all other files itself: large ones, so that few are in memory at a time,
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 
-import cv2
 import numpy as np
 import tensorflow as tf
 
@@ -63,15 +61,14 @@ def decoded_ahead(
     wanted = is_read(read)
     ahead = wanted & _ordinary(files, sizes)
     start, end = tf.split(tf.gather(read * _SIGNS, [1, 0, 3, 2], axis=1), 2, 1)
-    corner = tf.maximum(start - jpeg.MARGIN, 0) // [1, jpeg.BLOCK] * [1, jpeg.BLOCK]
-    crops = tf.concat([corner, tf.minimum(end + jpeg.MARGIN, sizes) - corner], 1)
+    corner, crops = jpeg.crop_around(start, end, sizes)
 
     def decode() -> list[tf.Tensor]:
         # The number of ops is fixed, so those without a file of their own get one of a single pixel.
         missing = most - tf.size(files)
         own = tf.pad(ahead, [[0, missing]])
         each = tf.cond(
-            tf.reduce_all(own), lambda: files, lambda: tf.where(own, tf.pad(files, [[0, missing]]), _one_pixel())
+            tf.reduce_all(own), lambda: files, lambda: tf.where(own, tf.pad(files, [[0, missing]]), jpeg.one_pixel())
         )
         parts = tf.where(own[:, None], tf.pad(crops, [[0, missing], [0, 0]]), [0, 0, 1, 1])
         windows: list[tf.Tensor] = []
@@ -104,8 +101,3 @@ def _is_baseline(heads: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
     fits = tf.reduce_all(octets[:, 2:6:2] * 256 + octets[:, 3:6:2] == tf.gather(sizes, file), 1)
     found = tf.cast(fits & (number > 0) & (octets[:, 6] % 2 == 1), tf.int32)
     return tf.math.unsorted_segment_max(found, file, tf.size(heads)) > 0
-
-
-@functools.cache
-def _one_pixel() -> bytes:
-    return cv2.imencode(".jpg", np.zeros((1, 1), np.uint8))[1].tobytes()

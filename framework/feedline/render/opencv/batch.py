@@ -70,7 +70,7 @@ def _files(
     """What the painter gets of a source that is a file: keys for the cache, sizes, and then as `decoded_ahead`."""
     keys = tf.fingerprint(files) if reader.cache else sizes
     if reader.cache or not reader.windows or most is None:
-        return [keys, sizes, tf.where(is_read(read), files, ""), -tf.ones_like(sizes)]
+        return [keys, sizes, files, -tf.ones_like(sizes)]
     return [keys, sizes, *decoded_ahead(files, sizes, read, reader.channels, most, threads)]
 
 

@@ -13,7 +13,7 @@ from feedline.render.decode.reader import Rectangle
 from feedline.render.opencv.placing import Way
 
 _BAND_PIXELS = 2**16  # in fewer, a further call costs more than it saves
-_SIDE = 256
+_SIDE = 256  # plain pictures are kept in multiples of this
 _SHIFT, _MIRROR, _AFFINE, _PERSPECTIVE = map(int, (Way.SHIFT, Way.MIRROR, Way.AFFINE, Way.PERSPECTIVE))
 _LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 

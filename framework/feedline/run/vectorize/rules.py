@@ -16,6 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of, ranges, require
+from feedline.tracing import new_op
 
 SHARED, STACKED, RAGGED = Form.SHARED, Form.STACKED, Form.RAGGED
 Build = Callable[..., Any]
@@ -39,7 +40,7 @@ def again(op: tf.Operation, *inputs: Any, **attributes: int) -> Any:
     attrs = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
     attrs |= {name: tf.compat.v1.AttrValue(i=value) for name, value in attributes.items()}
     tensors = [tf.convert_to_tensor(new, old.dtype) for new, old in zip(inputs, op.inputs, strict=True)]
-    made = tf.compat.v1.get_default_graph().create_op(op.type, tensors, attrs=attrs).outputs
+    made = new_op(op.type, tensors, attrs)
     return made[0] if len(made) == 1 else list(made)
 
 

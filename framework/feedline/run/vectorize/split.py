@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from feedline.run.vectorize.branches import RareBranch
 from feedline.run.vectorize.rules import IGNORED_INPUTS, RULES, Build, again
 from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of
 from feedline.tracing import Excerpt, is_pure, needed
@@ -32,42 +33,63 @@ class Split:
             if op not in self._inputs and is_pure(op) and all(each.op in self._shared for each in op.inputs):
                 self._shared.add(op)
         self._builds: dict[tf.Operation, Build] = {}
-        by_row: set[tf.Operation] = set()
+        self._branches: list[RareBranch] = []
+        whole, by_row = graph.as_graph_def(), set[tf.Operation]()
+        functions = {each.signature.name: each for each in whole.library.function}
         for op in reversed(self._ops):
-            if op not in by_row and op not in self._shared and (build := self._build_of(op)):
+            if op in self._shared:
+                continue
+            if op not in by_row and (build := self._build_of(op)):
                 self._builds[op] = build
-            elif op not in self._shared:
-                by_row.update([op], op.control_inputs, (each.op for each in op.inputs))
+                continue
+            if op not in by_row and (branch := RareBranch.of(op, functions)) and self._stacks(op):
+                self._branches.insert(0, branch)
+            else:
+                by_row.add(op)
+            by_row.update(op.control_inputs, (each.op for each in op.inputs))
         by_row -= self._shared
         for op in [op for op in self._builds if self._only_measures(op, by_row)]:
             del self._builds[op]
             by_row.add(op)
-        self._for_row, self._for_batch = Excerpt(graph, needed(self._ops, by_row)), self._wanted()
+        self._for_batch = self._wanted()
         read = [*self._outputs, *(each for op in self._for_batch for each in _read_by(op, op in self._builds))]
-        self._passed = list({each.ref(): each for each in read if each.op in by_row}.values())
+        read = [each for each in read if each.op in by_row]
+        read += [each for branch in self._branches for each in branch.op.inputs]
+        self._passed = list({each.ref(): each for each in read}.values())
+        self._given = [*self._passed, *(each for branch in self._branches for each in branch.op.outputs)]
+        self._for_row = Excerpt(graph, whole, needed(self._ops, by_row | {each.op for each in read}))
 
     @property
     def passed(self) -> tuple[tf.TensorSpec, ...]:
-        """Of the results of `row`, stacked."""
+        """Of the results of `branches`."""
         return tuple(
             tf.TensorSpec([None, *each.shape], each.dtype)
             if each.shape.is_fully_defined()
             else tf.TensorSpec([None], tf.variant)
-            for each in self._passed
+            for each in self._given
         )
 
     def row(self, inputs: Sequence[Any]) -> tuple[tf.Tensor, ...]:
-        """What one row hands to `batch`, all of static shapes. The ops go into the current graph."""
+        """What one row hands on, all of static shapes. The ops go into the current graph."""
         tensors = self._for_row.copied(dict(zip(self._inputs, inputs, strict=False)), self._passed)
+        for old, new in zip(self._passed, tensors, strict=True):
+            new.set_shape(old.shape)
         return tuple(each if each.shape.is_fully_defined() else _as_variant(each) for each in tensors)
 
+    def branches(self, passed: Sequence[tf.Tensor]) -> tuple[tf.Tensor, ...]:
+        """The stacked results of `row`, and those of rare branches, which would keep `batch` from running in turn."""
+        stacked = {old.ref(): new for old, new in zip(self._passed, passed, strict=True)}
+        made = (branch.for_batch([stacked[each.ref()] for each in branch.op.inputs]) for branch in self._branches)
+        return *passed, *(each for outputs in made for each in outputs)
+
     def batch(self, passed: Sequence[tf.Tensor], inputs: Sequence[Any]) -> list[Any]:
-        """The function's outputs for all rows, from the stacked results of `row`. Of `inputs` it reads the shared ones.
+        """The function's outputs for all rows, from the results of `branches`. Of `inputs` it reads the shared ones.
 
         An output whose first dimension differs comes as its entries and where each row's start.
         """
         batch = Batch(tf.shape(passed[0])[0])
-        values = {old.ref(): _unpacked(new, old) for old, new in zip(self._passed, passed, strict=True)}
+        pairs = zip(self._given, passed, strict=True)
+        values = {old.ref(): _unpacked(new, old) for old, new in pairs if old.op not in self._shared}
         for op, given in zip(self._inputs, [*inputs, *self._function.captured_inputs], strict=True):
             if op in self._shared:
                 values[op.outputs[0].ref()] = Value(given, Form.SHARED, op.outputs[0].shape)
@@ -99,6 +121,13 @@ class Split:
         if op.type != "Identity" and Form.LOOSE in (*forms, *map(self._form, op.outputs)):
             return None
         return None if Form.LOOSE in (form_of(each.shape) for each in op.outputs) else RULES[op.type](op, forms)
+
+    def _stacks(self, op: tf.Operation) -> bool:
+        """Whether all that it takes and gives is small, and of a static shape."""
+        return all(
+            each.dtype not in (tf.resource, tf.variant) and 0 < (each.shape.num_elements() or 0) <= _LARGEST
+            for each in (*op.inputs, *op.outputs)
+        )
 
     def _only_measures(self, op: tf.Operation, by_row: Collection[tf.Operation]) -> bool:
         """Whether it asks for the length of a row's tensor that the batch has no other use for, and need not copy."""

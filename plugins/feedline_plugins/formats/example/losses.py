@@ -28,7 +28,8 @@ def counted(example: feedline.Example, files: tf.Tensor) -> feedline.Example:
         keyed = tf.size(tf.raw_ops.StringSplitV2(input=head, sep=b"tRNS", maxsplit=1).values) > 1
         return tf.stack([bits == 16, (color_type >= 4) | keyed])
 
-    deep, alpha = tf.unstack(tf.cond(tf.strings.substr(first, 0, 4) == b"\x89PNG", flags, lambda: tf.zeros(2, bool)), 2)
+    is_png = tf.strings.substr(first, 0, 4) == b"\x89PNG"
+    deep, alpha = tf.unstack(tf.cond(is_png, flags, lambda: tf.constant([False, False])), 2)
     return example.count("images_cut_to_8_bits", deep).count("images_with_alpha", alpha)
 
 

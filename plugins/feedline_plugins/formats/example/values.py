@@ -105,7 +105,7 @@ def _shaped(stored: Any, key: str, field: Declaration, lengths: Mapping[str, Any
         filler = tf.fill([size * tf.cast(tf.size(flat) == 0, tf.int32)], tf.constant(field.default, flat.dtype))
         flat = tf.concat([flat, filler], 0)
     problem = f"it has {{}} values, but the shape {list(field.entry)} takes {size}. Check `shape`, or name an `axis`."
-    feedline.check(tf.size(flat) == size, key, problem, tf.size(flat))
+    feedline.check((count := tf.size(flat)) == size, key, problem, count)
     return tf.reshape(flat, field.entry)
 
 
