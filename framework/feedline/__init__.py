@@ -4,6 +4,8 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING, Any
 
+from feedline.garbage import uncollected
+
 # Unless TensorFlow pools host memory, every batch is mapped afresh, and the page faults cost more than decoding.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**24))  # the pool grows on demand; this lifts its cap
@@ -21,7 +23,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"feedline.{name}")
     if name == "__all__" or not name.startswith("_"):
         submodule = importlib.util.find_spec(f"feedline.{name}")
-        api = None if submodule else importlib.import_module("feedline.api")
+        with uncollected():
+            api = None if submodule else importlib.import_module("feedline.api")
         if api and (name == "__all__" or name in api.__all__):
             return getattr(api, name)
     raise AttributeError(f"module 'feedline' has no attribute {name!r}")

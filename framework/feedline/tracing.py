@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.garbage import uncollected
+
 _IN_TURN = {"_executor": tf.compat.v1.AttrValue(s=b"SINGLE_THREADED_EXECUTOR")}
 
 
@@ -41,13 +43,11 @@ def _share_constants(graph: tf.Graph) -> None:
 
 def new_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any] | None) -> Sequence[tf.Tensor]:
     """The outputs of an op, or of a function by its name. The public `create_op` takes twice as long."""
-    return (
-        tf.compat.v1.get_default_graph()
-        ._create_op_internal(kind, inputs, name=kind.lstrip("_"), attrs=attributes)
-        .outputs
-    )
+    graph = tf.compat.v1.get_default_graph()
+    return graph._create_op_internal(kind, inputs, name=kind.lstrip("_"), attrs=attributes).outputs
 
 
+@uncollected()
 def traced(function: Callable[..., Any], *specs: Any) -> Any:
     """A concrete function."""
     return graph_function(function).get_concrete_function(*specs)
@@ -134,6 +134,7 @@ class Excerpt:
         self._definition = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
         self._definition.node.extend(node for node in whole.node if node.name in self._names)
 
+    @uncollected()
     def copied(self, inputs: Mapping[tf.Operation, Any], outputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """The outputs' twins in the current graph, where `inputs` stand for the placeholders."""
         graph = tf.compat.v1.get_default_graph()

@@ -15,6 +15,7 @@ import pluggy
 
 from feedline.errors import ConfigError, unknown
 from feedline.example.field import Field
+from feedline.garbage import uncollected
 from feedline.plugin.hooks import Hooks
 from feedline.plugin.kinds import KINDS, Augmentation, Plugin, Target, snake_case
 
@@ -133,6 +134,7 @@ def _clashes(cls: Any) -> list[str]:
 
 
 @functools.cache
+@uncollected()
 def registry() -> Registry:
     """The plugins of all installed packages. Feedline's own come first, so that no other can take their names."""
     found = Registry()

@@ -57,6 +57,10 @@ class _Batcher(Guard):
         self._tables = [tables(group.dataset.rows) for group in plan.groups]
         self.reads_batches = any(graph.reads_batches for graph in graphs)
         self.stages = len(graphs[0].functions) - 1
+        self._plan, self.allows_python = plan, plan.allows_python
+
+    def twin(self) -> _Batcher:
+        return _Batcher(self._plan, self._graphs, Sampler(self._plan))
 
     def read_batch(self, keys: RowKey) -> RowKey:
         if len(self._graphs) == 1:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from feedline.plan.rows import RowKey
 from feedline.plan.siblings import FAMILY, families, regrouped, sibling
-from feedline.run.lean import flat_mapped, mapped
+from feedline.run.lean import flat_mapped, flat_mapped_on_demand, mapped
 from feedline.tracing import called, traced
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -40,6 +40,12 @@ class Guard(ABC):
     """Whether `read_batch` has anything to do."""
     stages: int
     """How many functions run for all members of the rows' families, before the last one runs for the rows."""
+
+    allows_python: bool
+
+    @abstractmethod
+    def twin(self) -> Guard:
+        """One that does the same, with tensors that are made now."""
 
     @abstractmethod
     def read_batch(self, keys: RowKey) -> RowKey:
@@ -76,7 +82,24 @@ class Guard(ABC):
         """
         at_once = min(threads, _BATCHES_AT_ONCE)
         within = -(-threads // at_once)
-        single = {name: tf.TensorSpec(spec.shape[1:], spec.dtype) for name, spec in steps.element_spec.items()}
+        specs, at_hand = steps.element_spec, None if self.allows_python else self._careful(steps.element_spec)
+
+        def step(keys: RowKey) -> Dataset:
+            # A batch with fillers goes the careful way at once.
+            whole = self._whole(keys, within, most or size).take(tf.cast(keys["row"][-1] >= 0, tf.int64))
+            if at_hand:
+                return _first_of(whole, keys, at_hand)
+            # Most runs never need the careful way, and tracing it is an eighth of the time to the first batch.
+            failed = Dataset.from_tensors(keys)
+            later = flat_mapped_on_demand(failed, lambda: self.twin()._careful(specs), whole.element_spec)
+            return whole.concatenate(later).take(1)
+
+        return flat_mapped(steps, step, at_once)
+
+    def _careful(self, specs: Mapping[str, tf.TensorSpec]) -> Callable[[RowKey], Dataset]:
+        """From keys of these specs to their batch, with a guard around each row."""
+        size = specs["row"].shape[0]
+        single = {name: tf.TensorSpec(spec.shape[1:], spec.dtype) for name, spec in specs.items()}
         self._attempt = traced(self._single, single)
 
         def carefully(keys: RowKey) -> Dataset:
@@ -92,17 +115,11 @@ class Guard(ABC):
                 return Dataset.from_tensors(row).repeat(tf.where(self.ends_run(row), np.int64(size), np.int64(1)))
 
             each, real = Dataset.from_tensor_slices(keys), tf.math.count_nonzero(keys["row"] >= 0)
-            rows = flat_mapped(each.take(real), lambda key: _first_of(self.attempt(key), key, failed)).flat_map(
-                repeated
-            )
-            return rows.concatenate(each.skip(real).map(self.filler)).batch(size, drop_remainder=True)
+            rows = flat_mapped(each.take(real), lambda key: _first_of(self.attempt(key), key, failed))
+            rows = rows.flat_map(repeated).concatenate(each.skip(real).map(self.filler))
+            return rows.batch(size, drop_remainder=True)
 
-        def step(keys: RowKey) -> Dataset:
-            # A batch with fillers goes the careful way at once.
-            whole = self._whole(keys, within, most or size).take(tf.cast(keys["row"][-1] >= 0, tf.int64))
-            return _first_of(whole, keys, carefully)
-
-        return flat_mapped(steps, step, at_once)
+        return carefully
 
     def attempt(self, key: RowKey) -> Dataset:
         """The key's row, or nothing if it cannot be made."""

@@ -8,11 +8,14 @@ one device, and the graph optimiser never sees them.
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from feedline.garbage import uncollected
 from feedline.tensors import specs_of
 from feedline.tracing import graph_function, never_waits
 
@@ -22,49 +25,73 @@ _ONE_DEVICE = {"experimental_ints_on_device": True}  # on a CPU, this says nothi
 
 def mapped(dataset: Dataset, function: Callable[[Any], Any], at_once: int = 1) -> Dataset:
     """`at_once` elements are worked on at a time."""
-    options = {"preserve_cardinality": True}
+    traced = _Function(function, dataset.element_spec)
     if at_once == 1:
-        return _applied(_map_in_turn, dataset, function, **options)
-    return _applied(
-        tf.raw_ops.ParallelMapDatasetV2, dataset, function, num_parallel_calls=at_once, deterministic="true", **options
-    )
+        return traced.mapping(dataset, in_turn=never_waits(traced.concrete))
+    options = {"num_parallel_calls": at_once, "deterministic": "true", "preserve_cardinality": True}
+    return traced.applied(tf.raw_ops.ParallelMapDatasetV2, dataset, **options)
 
 
 def flat_mapped(dataset: Dataset, function: Callable[[Any], Dataset], at_once: int = 1) -> Dataset:
     """With `at_once` above 1, so many of the function's datasets run at a time. Each must then have one element."""
+    traced = _Function(function, dataset.element_spec)
     if at_once == 1:
-        return _applied(tf.raw_ops.FlatMapDataset, dataset, function)
-    options = {"cycle_length": at_once, "num_parallel_calls": at_once, "block_length": 1, "deterministic": "true"}
-    buffers = {"buffer_output_elements": 2, "prefetch_input_elements": at_once}
-    return _applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, function, **options, **buffers)
+        return traced.applied(tf.raw_ops.FlatMapDataset, dataset)
+    # The longer cycle gives work to a thread whose element must wait for its turn.
+    options = {"cycle_length": 2 * at_once, "num_parallel_calls": at_once, "block_length": 1, "deterministic": "true"}
+    buffers = {"buffer_output_elements": 2, "prefetch_input_elements": 0}
+    return traced.applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, **options, **buffers)
 
 
-def _map_in_turn(f: Any, **options: Any) -> tf.Tensor:
-    return tf.raw_ops.MapDataset(f=f, use_inter_op_parallelism=not never_waits(f), **options)
+def flat_mapped_on_demand(dataset: Dataset, make: Callable[[], Callable[[Any], Dataset]], spec: Any) -> Dataset:
+    """As `flat_mapped`, but Python makes and traces the function only when an element comes. It gives `spec`."""
+    given, lock = dataset.element_spec, threading.Lock()
+    traced = functools.cache(lambda: _Function(make(), given))
+
+    def run(*tensors: tf.Tensor) -> tf.Tensor:
+        with lock:
+            function = traced()
+        element = Dataset.from_tensors(tf.nest.pack_sequence_as(given, tensors))
+        return tf.data.experimental.to_variant(function.applied(tf.raw_ops.FlatMapDataset, element))
+
+    def in_python(element: Any) -> tf.Tensor:
+        return tf.ensure_shape(tf.py_function(run, tf.nest.flatten(element), tf.variant), [])
+
+    # In turn, Python runs on the dataset's own thread, and so holds up none of the pool's.
+    made = _Function(in_python, given).mapping(dataset, in_turn=True)
+    return flat_mapped(made, lambda variant: tf.data.experimental.from_variant(variant, spec))
 
 
-def _applied(op: Callable[..., tf.Tensor], dataset: Dataset, function: Callable[[Any], Any], **options: Any) -> Dataset:
-    specs = []
+class _Function:
+    """Of a dataset's elements, which have the spec `given`."""
 
-    def flat(*tensors: tf.Tensor) -> list[tf.Tensor]:
-        result = function(tf.nest.pack_sequence_as(dataset.element_spec, tensors))
-        if isinstance(result, tf.data.Dataset):
-            specs.append(result.element_spec)
-            return [tf.data.experimental.to_variant(result)]
-        specs.append(specs_of(result := tf.nest.map_structure(tf.convert_to_tensor, result)))
-        return tf.nest.flatten(result)
+    @uncollected()
+    def __init__(self, function: Callable[[Any], Any], given: Any) -> None:
+        def flat(*tensors: tf.Tensor) -> list[tf.Tensor]:
+            result = function(tf.nest.pack_sequence_as(given, tensors))
+            if isinstance(result, tf.data.Dataset):
+                self._spec = result.element_spec
+                return [tf.data.experimental.to_variant(result)]
+            self._spec = specs_of(result := tf.nest.map_structure(tf.convert_to_tensor, result))
+            return tf.nest.flatten(result)
 
-    marked = graph_function(flat, experimental_attributes=_ONE_DEVICE)
-    concrete = marked.get_concrete_function(*tf.nest.flatten(dataset.element_spec))
-    concrete.add_to_graph(tf.compat.v1.get_default_graph() if not tf.executing_eagerly() else None)
-    variant = op(
-        input_dataset=tf.data.experimental.to_variant(dataset),
-        other_arguments=concrete.captured_inputs,
-        f=concrete,
-        output_types=[each.dtype for each in tf.nest.flatten(specs)],
-        output_shapes=[each.shape for each in tf.nest.flatten(specs)],
-        **options,
-    )
-    result = tf.data.experimental.from_variant(variant, specs[0])
-    result.kept = dataset, concrete  # with a function, TensorFlow forgets the Python that it calls
-    return result
+        marked = graph_function(flat, experimental_attributes=_ONE_DEVICE)
+        self.concrete = marked.get_concrete_function(*tf.nest.flatten(given))
+
+    def mapping(self, dataset: Dataset, in_turn: bool) -> Dataset:
+        options = {"use_inter_op_parallelism": not in_turn, "preserve_cardinality": True}
+        return self.applied(tf.raw_ops.MapDataset, dataset, **options)
+
+    def applied(self, op: Callable[..., tf.Tensor], dataset: Dataset, **options: Any) -> Dataset:
+        self.concrete.add_to_graph(tf.compat.v1.get_default_graph() if not tf.executing_eagerly() else None)
+        variant = op(
+            input_dataset=tf.data.experimental.to_variant(dataset),
+            other_arguments=self.concrete.captured_inputs,
+            f=self.concrete,
+            output_types=[each.dtype for each in tf.nest.flatten(self._spec)],
+            output_shapes=[each.shape for each in tf.nest.flatten(self._spec)],
+            **options,
+        )
+        result = tf.data.experimental.from_variant(variant, self._spec)
+        result.kept = dataset, self.concrete  # with a function, TensorFlow forgets the Python that it calls
+        return result

@@ -34,6 +34,10 @@ class Pass(Guard):
         self._graph, self._table = graph, table or Table.of(graph.dataset.rows)
         self.reads_batches = graph.reads_batches
         self.stages = len(graph.functions) - 1
+        self.allows_python = graph.dataset.allows_python
+
+    def twin(self) -> Pass:
+        return Pass(self._graph)
 
     @tf.autograph.experimental.do_not_convert
     def over(self, steps: Dataset, size: int, most: int | None = None) -> Dataset:

@@ -77,6 +77,8 @@ class RowGraph:
             painted = self.dataset.renderer.paint_batch(self._nodes, values, [*self._roots.values()], threads, most)
             for (side, name), pictures in zip(self._roots, painted, strict=True):
                 spec = self.spec[side][name].most_specific_common_supertype([each.spec[side][name] for each in others])
+                if not spec.shape.is_fully_defined():  # the renderer knows only this graph's shape
+                    pictures = tf.raw_ops.PlaceholderWithDefault(input=pictures, shape=[pictures.shape[0], *spec.shape])
                 batch[side] = {**batch.get(side, {}), name: tf.ensure_shape(pictures, [None, *spec.shape])}
         return batch
 

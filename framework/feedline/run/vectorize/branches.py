@@ -49,6 +49,7 @@ class RareBranch:
             "output_shapes": tf.compat.v1.AttrValue(list={"shape": [each.shape.as_proto() for each in outputs]}),
         }
         made = new_op("MapDefun", [tf.gather(each, listed) for each in arguments], attributes)
+        tf.raw_ops.Assert(condition=True, data=[made[0]])  # so that its checks run even if nothing reads its results
         return [
             tf.tensor_scatter_nd_update(tf.broadcast_to(usual, [tf.size(condition), *usual.shape]), rows, rare)
             for usual, rare in zip(self.usual, made, strict=True)
