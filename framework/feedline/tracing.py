@@ -53,6 +53,18 @@ def traced(function: Callable[..., Any], *specs: Any) -> Any:
     return graph_function(function).get_concrete_function(*specs)
 
 
+@uncollected()
+def traced_flat(function: Callable[..., Any], *specs: Any) -> Any:
+    """As `traced`, without branches or side effects other than checks. That spares TensorFlow's search for those."""
+
+    def checked(*arguments: Any) -> Any:
+        results, graph = function(*arguments), tf.compat.v1.get_default_graph()
+        graph.control_outputs += [op for op in graph.get_operations() if op.type == "Assert"]
+        return results
+
+    return graph_function(checked, experimental_attributes={"_disable_acd": True}).get_concrete_function(*specs)
+
+
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
     """Graphs share one trace of the function for each kind of arguments. Eager calls run it as it is."""
     shared = graph_function(function)

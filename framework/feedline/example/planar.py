@@ -245,7 +245,7 @@ class Boxes(Planar):
     def survivors(self) -> tf.Tensor | None:
         if not (self.drops and self.view and len(self.axes) == 1):
             return None
-        return tf.reduce_all(self.value[:, 2:] - self.value[:, :2] > 1e-3, 1)
+        return tf.reduce_all(_sides(self.value) > 1e-3, 1)
 
     def draw(self, name: str, example: Example, panels: Panels) -> None:
         if self.view is None or self.view not in example.views:
@@ -358,7 +358,12 @@ class Keypoints(Planar):
 
 
 def _area(boxes: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_prod(tf.maximum(boxes[..., 2:] - boxes[..., :2], 0), -1)
+    return tf.reduce_prod(tf.maximum(_sides(boxes), 0), -1)
+
+
+def _sides(boxes: tf.Tensor) -> tf.Tensor:
+    low, high = tf.split(boxes, 2, -1)
+    return high - low
 
 
 def _fills_a_canvas(shape: tf.TensorShape) -> bool:

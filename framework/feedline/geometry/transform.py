@@ -59,8 +59,10 @@ class Transform:
     def apply(self, points: tf.Tensor) -> tf.Tensor:
         """Move float32 points [..., 2], x before y."""
         flat = tf.reshape(points, [-1, 2])
-        moved = tf.matmul(flat, self.matrix[:, :2], transpose_b=True) + self.matrix[:, 2]
-        plane = moved[:, :2] / moved[:, 2:] if self.form == Form.PROJECTIVE else moved[:, :2]
+        linear, shift = tf.split(self.matrix, [2, 1], 1)
+        moved = tf.matmul(flat, linear, transpose_b=True) + tf.reshape(shift, [3])
+        plane, depth = tf.split(moved, [2, 1], 1)
+        plane = plane / depth if self.form == Form.PROJECTIVE else plane
         sides = tf.TensorShape(points.shape)[1:]
         result = tf.reshape(plane, [-1, *sides] if sides.num_elements() else tf.shape(points))
         result.set_shape(points.shape)

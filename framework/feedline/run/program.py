@@ -79,6 +79,8 @@ class RowProgram:
         if not (self._table and random) or watch:
             return self._augmented(key, rng, self.dataset.steps, watch=watch)
         stage, made = self._earlier or (None, ())
+        needed = self.dataset.key_spec(self.dataset.wants_siblings, bool(stage))
+        key = {name: value for name, value in key.items() if name in needed}
         inputs = key, self._table.tensors, made
         replays = self.dataset.shared((Replay, stage, *key), list[Replay])
         if replays:

@@ -15,7 +15,7 @@ from feedline.plan.table import Table
 from feedline.run.program import RowProgram
 from feedline.run.vectorize.split import Split
 from feedline.sources.index import UNREAD
-from feedline.tracing import called, traced
+from feedline.tracing import called, traced, traced_flat
 
 if TYPE_CHECKING:
     from feedline.run.stage import Stage
@@ -80,4 +80,4 @@ class RowFunction:
             outputs = self._split.batch(passed, [None] * len(self._specs[0]) + tf.nest.flatten(shared))
             return tf.nest.pack_sequence_as(self.concrete.structured_outputs, outputs)
 
-        return eagerly(lambda: traced(batch, self._split.passed, *self._specs[1:]))
+        return eagerly(lambda: traced_flat(batch, self._split.passed, *self._specs[1:]))

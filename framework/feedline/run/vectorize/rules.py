@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of, ranges, require
+from feedline.run.vectorize import ops
+from feedline.run.vectorize.ops import cast, expand_dims, gather, ranges, require, reshape
+from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of
 from feedline.tracing import new_op
 
 SHARED, STACKED, RAGGED = Form.SHARED, Form.STACKED, Form.RAGGED
@@ -37,7 +39,7 @@ def _rule(*types: str) -> Callable[[Rule], Rule]:
 
 def again(op: tf.Operation, *inputs: Any, **attributes: int) -> Any:
     """The same op on other inputs, with some of its whole-number attributes changed."""
-    attrs = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
+    attrs = {name: value for name, value in op.node_def.attr.items() if name[0] != "_"}
     attrs |= {name: tf.compat.v1.AttrValue(i=value) for name, value in attributes.items()}
     tensors = [tf.convert_to_tensor(new, old.dtype) for new, old in zip(inputs, op.inputs, strict=True)]
     made = new_op(op.type, tensors, attrs)
@@ -56,7 +58,7 @@ def _axes(tensor: tf.Tensor, rank: int) -> list[int] | None:
 
 def _widened(tensor: tf.Tensor, missing: int) -> tf.Tensor:
     """With new axes after the first, so that it broadcasts as a row's tensor did."""
-    return tf.reshape(tensor, [-1, *[1] * missing, *tensor.shape[1:]]) if missing else tensor
+    return reshape(tensor, [-1, *[1] * missing, *tensor.shape[1:]]) if missing else tensor
 
 
 def _with(lengths: Lengths | None, made: Any) -> Any:
@@ -123,10 +125,10 @@ def _shape(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
     rest, dtype = op.inputs[0].shape[1:], op.outputs[0].dtype
 
     def build(batch: Batch, value: Value) -> tf.Tensor:
-        counts = tf.cast(batch.ragged(value).lengths.counts, dtype)
+        counts = cast(batch.ragged(value).lengths.counts, dtype)
         if op.type == "Size":
             return counts * rest.num_elements() if rest.rank else counts
-        column = tf.expand_dims(counts, 1)
+        column = expand_dims(counts, 1)
         return column * np.eye(1, 1 + rest.rank, dtype=int)[0] + [0, *rest] if rest.rank else column
 
     return build if op.inputs[0].shape.rank else None
@@ -140,15 +142,15 @@ def _reshape(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
 
     def build(batch: Batch, value: Value, *shape: Value) -> Any:
         if value.form is STACKED:
-            return tf.reshape(value.tensor, [-1, *after])
+            return reshape(value.tensor, [-1, *after])
         if _out(op) is STACKED:
             require(value.lengths.counts * before[1:].num_elements() == after.num_elements())
-            return tf.reshape(value.tensor, [-1, *after])
+            return reshape(value.tensor, [-1, *after])
         lengths = value.lengths.times(Fraction(before[1:].num_elements(), after[1:].num_elements()))
         if op.type == "Reshape" and tf.get_static_value(op.inputs[1]) is None:  # it may state the row's length
-            stated = tf.cast(shape[0].tensor[..., 0], tf.int32)
+            stated = cast(shape[0].tensor[..., 0], tf.int32)
             require((stated == -1) | (stated == lengths.counts))
-        return tf.reshape(value.tensor, [-1, *after[1:]]), lengths
+        return reshape(value.tensor, [-1, *after[1:]]), lengths
 
     return build
 
@@ -158,7 +160,7 @@ def _broadcast(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
     shape, missing = op.outputs[0].shape, op.outputs[0].shape.rank - op.inputs[0].shape.rank
     if forms[0] is not STACKED or _out(op) is not STACKED:
         return None
-    return lambda batch, value: tf.broadcast_to(_widened(value.tensor, missing), [batch.count, *shape])
+    return lambda batch, value: tf.broadcast_to(_widened(value.tensor, missing), batch.shape(shape))
 
 
 @_rule("Pack", "Unpack")
@@ -210,12 +212,12 @@ def _concat(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
         parts = [batch.ragged(value) for value in values[:-1]]
 
         def joined() -> tuple[Lengths, tf.Tensor]:
-            lengths = Lengths(tf.add_n([part.lengths.counts for part in parts]))
+            lengths = Lengths(tf.add_n([part.lengths.counts for part in parts]), batch)
             rows = tf.concat([part.lengths.rows for part in parts], 0)
             return lengths, tf.math.top_k(-rows, tf.size(rows)).indices  # equal rows keep their order
 
         lengths, order = batch.once(("joined", *(part.lengths for part in parts)), joined)
-        return tf.gather(tf.concat([part.tensor for part in parts], 0), order), lengths
+        return gather(tf.concat([part.tensor for part in parts], 0), order), lengths
 
     return (
         build if all(f is RAGGED or t.shape.is_fully_defined() for t, f in zip(op.inputs, forms, strict=True)) else None
@@ -247,18 +249,18 @@ def _slice(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
 
     def one(batch: Batch, value: Value, *_: Value) -> tf.Tensor:
         require(value.lengths.counts > begin[0])
-        return rest(tf.gather(value.tensor, value.lengths.starts + begin[0]))
+        return rest(gather(value.tensor, value.lengths.starts + begin[0]))
 
     def leading(batch: Batch, value: Value, _: Value, stop: Value, __: Value) -> Any:
         old = (value := batch.ragged(value)).lengths
 
         def clipped() -> tuple[Lengths, tf.Tensor]:
-            most = tf.cast(stop.tensor[..., 0], tf.int32)
-            new = Lengths(tf.clip_by_value(tf.where(most < 0, most + old.counts, most), 0, old.counts))
+            most = cast(stop.tensor[..., 0], tf.int32)
+            new = Lengths(tf.clip_by_value(tf.where(most < 0, most + old.counts, most), 0, old.counts), batch)
             return new, ranges(old.starts, old.starts + new.counts)
 
         lengths, indices = batch.once(("clipped", old, stop if end is None else int(end[0])), clipped)
-        return rest(tf.gather(value.tensor, indices)), lengths
+        return rest(gather(value.tensor, indices)), lengths
 
     if single:
         return one if forms[0] is RAGGED and begin[0] >= 0 and _out(op) is STACKED else None
@@ -277,17 +279,17 @@ def _pad(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
 
     def build(batch: Batch, value: Value, amounts: Value, *fill: Value) -> Any:
         old = (value := batch.ragged(value)).lengths
-        front, back = tf.unstack(tf.cast(batch.stacked(amounts)[:, 0], tf.int32), 2, 1)
+        front, back = tf.unstack(cast(batch.stacked(amounts)[:, 0], tf.int32), 2, 1)
         require(tf.minimum(front, back) >= 0)
         if _out(op) is STACKED:
             lengths, places = None, np.arange(after[0], dtype=np.int32)
             front, starts, counts = (column[:, None] for column in (front, old.starts, old.counts))
         else:
-            places = (lengths := Lengths(front + old.counts + back)).places
-            front, starts, counts = (tf.gather(column, lengths.rows) for column in (front, old.starts, old.counts))
+            places = (lengths := Lengths(front + old.counts + back, batch)).places
+            front, starts, counts = (gather(column, lengths.rows) for column in (front, old.starts, old.counts))
         filled = again(op, value.tensor, np.eye(before.rank, 2, dtype=int) * [1, 0], *(v.tensor for v in fill))
         places = -front + places
-        return _with(lengths, tf.gather(filled, tf.where((places >= 0) & (places < counts), starts + places + 1, 0)))
+        return _with(lengths, gather(filled, tf.where((places >= 0) & (places < counts), starts + places + 1, 0)))
 
     return build
 
@@ -299,7 +301,7 @@ def _gather(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
         return None
     axis, fixed = axes[0], op.inputs[1].shape.is_fully_defined()
     if source is SHARED and axis == 0:
-        return lambda batch, table, indices, _: _with(indices.lengths, tf.gather(table.tensor, indices.tensor))
+        return lambda batch, table, indices, _: _with(indices.lengths, gather(table.tensor, indices.tensor))
     if chosen is SHARED and fixed and not shared_axes and (source is STACKED or axis):
         axis += source is STACKED
         return lambda batch, value, indices, _: _with(value.lengths, again(op, value.tensor, indices.tensor, axis))
@@ -310,12 +312,13 @@ def _gather(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
         old = (value := batch.ragged(value)).lengths
 
         def flat() -> tf.Tensor:
-            own = tf.cast(indices.tensor if chosen is RAGGED else batch.stacked(indices), tf.int32)
-            columns = [tf.gather(c, indices.lengths.rows) if chosen is RAGGED else c for c in (old.starts, old.counts)]
+            own = cast(indices.tensor if chosen is RAGGED else batch.stacked(indices), tf.int32)
+            columns = [gather(c, indices.lengths.rows) if chosen is RAGGED else c for c in (old.starts, old.counts)]
             starts, counts = (_widened(column, own.shape.rank - 1) for column in columns)
-            return tf.where((own >= 0) & (own < counts), starts + own, -1)  # which fails, as the row's op would
+            inside = ops.op("LogicalAnd", ops.op("GreaterEqual", own, 0), ops.op("Less", own, counts))
+            return ops.op("SelectV2", inside, ops.op("AddV2", starts, own), -1)  # which fails, as the row's op would
 
-        return _with(indices.lengths, tf.gather(value.tensor, batch.once((old, indices), flat)))
+        return _with(indices.lengths, gather(value.tensor, batch.once((old, indices), flat)))
 
     return build if axis == 0 and source is not SHARED and (chosen is RAGGED or fixed) else None
 
@@ -324,8 +327,8 @@ def _gather(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
 def _where(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
     def build(batch: Batch, mask: Value) -> Any:
         old = (mask := batch.ragged(mask)).lengths
-        counts = tf.math.unsorted_segment_sum(tf.cast(mask.tensor, tf.int32), old.rows, batch.count)
-        return tf.cast(tf.gather(old.places, tf.where(mask.tensor)), tf.int64), Lengths(counts)
+        counts = ops.op("UnsortedSegmentSum", cast(mask.tensor, tf.int32), old.rows, batch.count)
+        return cast(gather(old.places, ops.op("Where", mask.tensor)), tf.int64), Lengths(counts, batch)
 
     return build if op.inputs[0].shape.rank == 1 and op.inputs[0].dtype == tf.bool else None
 
@@ -333,7 +336,7 @@ def _where(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
 @_rule("Range")
 def _range(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
     def build(batch: Batch, start: Value, limit: Value, _: Value) -> Any:
-        lengths = Lengths(tf.cast(limit.tensor - start.tensor, tf.int32))
+        lengths = Lengths(cast(limit.tensor - start.tensor, tf.int32), batch)
         require(lengths.counts >= 0)
         return ranges(start.tensor, limit.tensor), lengths
 
@@ -357,36 +360,37 @@ def _reduce(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
             made = functools.reduce(
                 tf.add if op.type == "Sum" else tf.multiply, tf.unstack(value.tensor, axis=inner[0])
             )
-            made = tf.expand_dims(made, inner[0]) if op.get_attr("keep_dims") else made
+            made = expand_dims(made, inner[0]) if op.get_attr("keep_dims") else made
         else:
             made = again(op, value.tensor, inner) if inner else value.tensor
         if not across:
             return _with(value.lengths, made)
-        join = getattr(tf.math, "unsorted_segment_" + {"All": "min", "Any": "max"}.get(op.type, op.type.lower()))
-        made = join(tf.cast(made, tf.int32) if dtype == tf.bool else made, value.lengths.rows, batch.count)
-        return tf.reshape(made > 0 if dtype == tf.bool else made, [-1, *after])
+        join = "UnsortedSegment" + {"All": "Min", "Any": "Max"}.get(op.type, op.type)
+        made = ops.op(join, cast(made, tf.int32) if dtype == tf.bool else made, value.lengths.rows, batch.count)
+        return reshape(made > 0 if dtype == tf.bool else made, [-1, *after])
 
     return build
 
 
 @_rule("MatMul")
 def _product(op: tf.Operation, forms: Sequence[Form]) -> Build | None:
-    turned = {name: op.get_attr(name) for name in ("transpose_a", "transpose_b")}
+    turned = {"adj_x": op.get_attr("transpose_a"), "adj_y": op.get_attr("transpose_b")}
     if op.outputs[0].dtype != tf.float32 or not op.inputs[1].shape.is_fully_defined():
         return None
 
     def exact(value: Value, batch: Batch) -> Value:
         """In float64 the products are exact, so the result does not depend on which kernel TensorFlow picks."""
-        return batch.once(("exact", value), lambda: Value(tf.cast(value.tensor, tf.float64), value.form, value.shape))
+        return batch.once(("exact", value), lambda: Value(cast(value.tensor, tf.float64), value.form, value.shape))
 
     def build(batch: Batch, left: Value, right: Value) -> Any:
         first, second = exact(left, batch).tensor, exact(right, batch)
         if left.form is not RAGGED:
-            return tf.cast(tf.matmul(first, second.tensor, **turned), tf.float32)
+            return cast(ops.op("BatchMatMulV2", first, second.tensor, **turned), tf.float32)
         each = second.tensor if right.form is SHARED else batch.for_entries(second, left.lengths)
-        return tf.cast(tf.squeeze(tf.matmul(tf.expand_dims(first, 1), each, **turned), 1), tf.float32), left.lengths
+        product = ops.op("BatchMatMulV2", expand_dims(first, 1), each, **turned)
+        return cast(reshape(product, [-1, op.outputs[0].shape[1]]), tf.float32), left.lengths
 
-    plain = op.inputs[0].shape.is_fully_defined() or (forms[0] is RAGGED and not turned["transpose_a"])
+    plain = op.inputs[0].shape.is_fully_defined() or (forms[0] is RAGGED and not turned["adj_x"])
     return build if plain else None
 
 

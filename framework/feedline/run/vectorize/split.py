@@ -89,7 +89,7 @@ class Split:
         """
         batch = Batch(tf.shape(passed[0])[0])
         pairs = zip(self._given, passed, strict=True)
-        values = {old.ref(): _unpacked(new, old) for old, new in pairs if old.op not in self._shared}
+        values = {old.ref(): _unpacked(new, old, batch) for old, new in pairs if old.op not in self._shared}
         for op, given in zip(self._inputs, [*inputs, *self._function.captured_inputs], strict=True):
             if op in self._shared:
                 values[op.outputs[0].ref()] = Value(given, Form.SHARED, op.outputs[0].shape)
@@ -173,11 +173,11 @@ def _as_variant(tensor: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.RaggedTensorToVariant(rt_nested_splits=[], rt_dense_values=tensor, batched_input=False)
 
 
-def _unpacked(stacked: tf.Tensor, like: tf.Tensor) -> Value:
+def _unpacked(stacked: tf.Tensor, like: tf.Tensor, batch: Batch) -> Value:
     if like.shape.is_fully_defined():
         return Value(stacked, Form.STACKED, like.shape)
     (splits,), flat = tf.raw_ops.RaggedTensorFromVariant(
         encoded_ragged=stacked, input_ragged_rank=0, output_ragged_rank=1, Tvalues=like.dtype, Tsplits=tf.int32
     )
     flat.set_shape(like.shape)
-    return Value(flat, Form.RAGGED, like.shape, Lengths(splits[1:] - splits[:-1]))
+    return Value(flat, Form.RAGGED, like.shape, Lengths(splits[1:] - splits[:-1], batch))

@@ -9,7 +9,10 @@ from enum import Enum
 from fractions import Fraction
 from typing import Any, TypeVar
 
+import numpy as np
 import tensorflow as tf
+
+from feedline.run.vectorize.ops import cast, gather, op, ranges, require, reshape
 
 Result = TypeVar("Result")
 
@@ -29,34 +32,40 @@ def form_of(shape: tf.TensorShape) -> Form:
 
 
 class Lengths:
-    """How many entries each row has of a ragged tensor: int32 [rows]."""
+    """How many entries each row of a batch has of a ragged tensor: int32 [rows]."""
 
-    def __init__(self, counts: tf.Tensor) -> None:
-        self.counts = counts
+    def __init__(self, counts: tf.Tensor, batch: Batch) -> None:
+        self.counts, self._batch = counts, batch
         self._scale, self._related = Fraction(1), {Fraction(1): self}
 
     @functools.cached_property
     def starts(self) -> tf.Tensor:
-        return tf.cumsum(self.counts, exclusive=True)
+        return op("Cumsum", self.counts, 0, exclusive=True)
 
     @functools.cached_property
     def rows(self) -> tf.Tensor:
-        """The row of each entry."""
-        ends, entries = tf.cumsum(self.counts), tf.range(tf.size(self.places))
-        return tf.squeeze(tf.raw_ops.UpperBound(sorted_inputs=_as_row(ends), values=_as_row(entries)), 0)
+        """The row of each entry, as int64."""
+        return op("RightShift", self._entries, np.int64(32))
 
     @functools.cached_property
     def places(self) -> tf.Tensor:
         """The place of each entry within its row."""
-        return ranges(0, self.counts)
+        return cast(self._entries, tf.int32)
+
+    @functools.cached_property
+    def _entries(self) -> tf.Tensor:
+        """With the row in the upper 32 bits, and the place in the lower."""
+        firsts = self._batch.once("firsts", lambda: tf.range(cast(self._batch.count, tf.int64)) * 2**32)
+        return ranges(firsts, op("AddV2", firsts, cast(self.counts, tf.int64)))
 
     def times(self, factor: Fraction) -> Lengths:
         """After a reshape. Undoing that gives this very object back, which spares comparing the two."""
         if (scale := self._scale * factor) not in self._related:
-            scaled = self.counts * factor.numerator
+            scaled = op("Mul", self.counts, factor.numerator)
             if factor.denominator > 1:
                 require(scaled % factor.denominator == 0)
-            other = self._related[scale] = Lengths(scaled // factor.denominator)
+                scaled //= factor.denominator
+            other = self._related[scale] = Lengths(scaled, self._batch)
             other._scale, other._related = scale, self._related
         return self._related[scale]
 
@@ -82,25 +91,29 @@ class Batch:
             self._made[key] = make()
         return self._made[key]
 
+    def shape(self, of_row: tf.TensorShape) -> tf.Tensor:
+        """Of a stacked tensor."""
+        return self.once(("shape", *of_row), lambda: tf.stack([self.count, *of_row]))
+
     def stacked(self, value: Value) -> tf.Tensor:
         """[rows, ...] of a shared or a stacked value."""
         if value.form is Form.STACKED:
             return value.tensor
-        return self.once(("stacked", value), lambda: tf.broadcast_to(value.tensor, [self.count, *value.shape]))
+        return self.once(("stacked", value), lambda: op("BroadcastTo", value.tensor, self.shape(value.shape)))
 
     def ragged(self, value: Value) -> Value:
         if value.form is Form.RAGGED:
             return value
         length, *rest = value.shape
         if length is None:  # it is shared
-            lengths = Lengths(tf.fill([self.count], tf.shape(value.tensor)[0]))
-            return Value(tf.gather(value.tensor, lengths.places), Form.RAGGED, value.shape, lengths)
-        lengths = self.once(length, lambda: Lengths(tf.fill([self.count], length)))
-        return Value(tf.reshape(self.stacked(value), [-1, *rest]), Form.RAGGED, value.shape, lengths)
+            lengths = Lengths(tf.fill([self.count], tf.shape(value.tensor)[0]), self)
+            return Value(gather(value.tensor, lengths.places), Form.RAGGED, value.shape, lengths)
+        lengths = self.once(length, lambda: Lengths(tf.fill([self.count], length), self))
+        return Value(reshape(self.stacked(value), [-1, *rest]), Form.RAGGED, value.shape, lengths)
 
     def for_entries(self, value: Value, lengths: Lengths) -> tf.Tensor:
         """A stacked value, once for each entry of its row."""
-        return self.once((value, lengths), lambda: tf.gather(value.tensor, lengths.rows))
+        return self.once((value, lengths), lambda: gather(value.tensor, lengths.rows))
 
     def aligned(self, values: Sequence[Value]) -> tuple[Lengths, list[tf.Tensor]]:
         """Ragged values, which must be equally long in each row, or have one entry, which is then broadcast."""
@@ -110,26 +123,12 @@ class Batch:
 
         def common() -> tuple[Lengths, dict[Lengths, tf.Tensor]]:
             counts = functools.reduce(lambda a, b: tf.where(a == 1, b, a), [each.counts for each in distinct])
-            lengths, indices = Lengths(counts), {}
+            lengths, indices = Lengths(counts, self), {}
             for each in distinct:
                 require((each.counts == counts) | (each.counts == 1))
-                steps = tf.gather(tf.sign(each.counts - 1), lengths.rows)  # 0 where the one entry is repeated
-                indices[each] = tf.gather(each.starts, lengths.rows) + lengths.places * steps
+                steps = gather(tf.sign(each.counts - 1), lengths.rows)  # 0 where the one entry is repeated
+                indices[each] = gather(each.starts, lengths.rows) + lengths.places * steps
             return lengths, indices
 
         lengths, indices = self.once(distinct, common)
-        return lengths, [tf.gather(value.tensor, indices[value.lengths]) for value in values]
-
-
-def ranges(starts: Any, ends: Any) -> tf.Tensor:
-    """Each row's whole numbers from its start up to its end, one row after the other."""
-    return tf.raw_ops.RaggedRange(starts=starts, limits=ends, deltas=tf.constant(1, ends.dtype)).rt_dense_values
-
-
-def _as_row(vector: tf.Tensor) -> tf.Tensor:
-    return tf.expand_dims(vector, 0)
-
-
-def require(ok: tf.Tensor) -> None:
-    """Fails the batch where the row's op would have failed. Its rows are then tried singly, which names the fault."""
-    tf.raw_ops.Assert(condition=tf.reduce_all(ok), data=["a row fails"])
+        return lengths, [gather(value.tensor, indices[value.lengths]) for value in values]
