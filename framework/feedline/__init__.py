@@ -4,7 +4,7 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING, Any
 
-from feedline.garbage import uncollected
+from feedline.garbage import collecting_rarely
 
 # Unless TensorFlow pools host memory, every batch is mapped afresh, and the page faults cost more than decoding.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
@@ -23,7 +23,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"feedline.{name}")
     if name == "__all__" or not name.startswith("_"):
         submodule = importlib.util.find_spec(f"feedline.{name}")
-        with uncollected():
+        with collecting_rarely():
             api = None if submodule else importlib.import_module("feedline.api")
         if api and (name == "__all__" or name in api.__all__):
             return getattr(api, name)

@@ -1,4 +1,4 @@
-"""Keeping Python's garbage collector out of work that makes objects by the hundred thousand and frees none."""
+"""Keeping Python's garbage collector out of work that makes objects by the hundred thousand and frees few."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_OBJECTS = 200_000  # between two collections
+
 
 @contextmanager
-def uncollected() -> Iterator[None]:
+def collecting_rarely() -> Iterator[None]:
     """For imports and tracing. Each full collection would go through all of TensorFlow's modules."""
-    enabled = gc.isenabled()
-    gc.disable()
+    usual = gc.get_threshold()[0]
+    if not 0 < usual < _OBJECTS:  # the user's choice, or that of a block around this one
+        yield
+        return
+    gc.set_threshold(_OBJECTS)
     try:
         yield
     finally:
-        if enabled:
-            gc.enable()
+        gc.set_threshold(usual)

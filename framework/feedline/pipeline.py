@@ -18,6 +18,7 @@ from feedline.config.settings import Service, Settings, Shard, pipeline_keys
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.field import Field
+from feedline.garbage import collecting_rarely
 from feedline.graph_mode import as_in_tf2, eagerly, restored_step
 from feedline.plan import state
 from feedline.plan.build import build_plan, outline_plan
@@ -69,6 +70,7 @@ class Pipeline:
         self._source = source
         self._start(lambda settings: build_plan(settings, passes, source))
 
+    @collecting_rarely()
     def _start(self, planned: Callable[[Settings], Plan]) -> None:
         settings = build_options(Settings, pipeline_keys(self.config))
         landing_device(settings.prefetch.device)
@@ -141,6 +143,7 @@ class Pipeline:
         return specs_of(outputs)
 
     @tf.autograph.experimental.do_not_convert
+    @collecting_rarely()
     def dataset(
         self, start_step: Any = None, *, then: Callable[[tf.data.Dataset], Any] | None = None
     ) -> tf.data.Dataset:

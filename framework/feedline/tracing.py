@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.garbage import uncollected
-
 _IN_TURN = {"_executor": tf.compat.v1.AttrValue(s=b"SINGLE_THREADED_EXECUTOR")}
 
 
@@ -47,13 +45,11 @@ def new_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]
     return graph._create_op_internal(kind, inputs, name=kind.lstrip("_"), attrs=attributes).outputs
 
 
-@uncollected()
 def traced(function: Callable[..., Any], *specs: Any) -> Any:
     """A concrete function."""
     return graph_function(function).get_concrete_function(*specs)
 
 
-@uncollected()
 def traced_flat(function: Callable[..., Any], *specs: Any) -> Any:
     """As `traced`, without branches or side effects other than checks. That spares TensorFlow's search for those."""
 
@@ -146,7 +142,6 @@ class Excerpt:
         self._definition = tf.compat.v1.GraphDef(versions=whole.versions, library=whole.library)
         self._definition.node.extend(node for node in whole.node if node.name in self._names)
 
-    @uncollected()
     def copied(self, inputs: Mapping[tf.Operation, Any], outputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """The outputs' twins in the current graph, where `inputs` stand for the placeholders."""
         graph = tf.compat.v1.get_default_graph()

@@ -1,3 +1,4 @@
+import gc
 import pickle
 from dataclasses import dataclass
 
@@ -13,8 +14,7 @@ from feedline.tracing import traced
 from support import detection, encoded, numbered, rows, small, smooth_image, write_records
 
 
-@pytest.mark.slow
-def test_the_steps_are_traced_once_for_all_targets_and_once_for_all_datasets(own_registry, tmp_path):
+def test_the_steps_are_traced_once_for_all_targets_and_datasets(own_registry, tmp_path):
     traces = []
 
     @feedline.register
@@ -27,10 +27,30 @@ def test_the_steps_are_traced_once_for_all_targets_and_once_for_all_datasets(own
     path = write_records(tmp_path / "a.tfrecord", numbered(4))
     pipe = small(path, "format.num_classes=4", "augment.noted={}", "target.centernet={}", "target.one_hot={}")
     assert rows(pipe, 1)["record"].size == 4 and rows(pipe.shard(1, 2, 3), 1)["record"].size == 3
-    assert traces == [False, False]
+    assert traces == [False]
     traces.clear()
     small(path, "format.num_classes=4", "augment.noted={}", "augment.mosaic={}", "target.one_hot={}")
-    assert traces == [False, False]  # for the mix's own `prepare`, and for all that follows it
+    assert traces == [False]
+
+
+def test_small_pictures_that_wait_are_told_from_each_other_and_from_zeros(own_registry, tmp_path):
+    @feedline.register
+    @dataclass(frozen=True)
+    class Beside(feedline.Augmentation):
+        def __call__(self, example, rng):
+            dark = example.recolor(np.eye(3) / 2).fields["image"]
+            return example.set(dark=dark, zeros=feedline.Field(tf.zeros([4, 6, 3], tf.uint8)))
+
+    path = write_records(tmp_path / "a.tfrecord", [detection(pixels=np.full((40, 60, 3), 200, np.uint8))] * 4)
+    features, labels = next(iter(small(path, "image_size=[4,6]", "augment.beside={}", "target=null").dataset()))
+    found = features | labels
+    assert [np.unique(found[name]).tolist() for name in ("image", "dark", "zeros")] == [[200], [100], [0]]
+
+
+def test_building_leaves_the_garbage_collector_as_it_was(tmp_path):
+    before = gc.get_threshold()
+    small(write_records(tmp_path / "a.tfrecord", numbered(4))).dataset()
+    assert gc.get_threshold() == before
 
 
 def test_a_pickled_pipeline_gives_the_same_batches(tmp_path):

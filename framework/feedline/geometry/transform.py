@@ -101,6 +101,8 @@ IDENTITY = Transform(np.eye(3, dtype=np.float32), Form.ALIGNED)
 def float_matrix(rows: Sequence[Sequence[Any]]) -> tf.Tensor:
     """A float32 matrix from numbers and scalar tensors of any type."""
     entries = [tf.cast(entry, tf.float32) if tf.is_tensor(entry) else float(entry) for row in rows for entry in row]
+    if not any(map(tf.is_tensor, entries)):
+        return tf.constant(entries, tf.float32, [len(rows), len(entries) // len(rows)])
     return tf.reshape(tf.convert_to_tensor(entries, tf.float32), [len(rows), -1])
 
 

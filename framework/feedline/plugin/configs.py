@@ -21,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from feedline.config.overrides import GROUPS, STORED, chosen_group, config_errors, escaped, plain_override
 from feedline.config.settings import default_config
-from feedline.garbage import uncollected
+from feedline.garbage import collecting_rarely
 from feedline.plugin.bare_steps import null_steps, refuse_bare_steps
 from feedline.plugin.registry import registry
 
@@ -81,7 +81,7 @@ def _as_text(value: Any) -> Any:
     return escaped(value) if isinstance(value, str) else value
 
 
-@uncollected()
+@collecting_rarely()
 def compose(experiment: str | None = None, overrides: Sequence[str] = ()) -> DictConfig:
     """The config of an experiment after Hydra overrides. It works inside a running Hydra app too."""
     install_configs()

@@ -15,7 +15,7 @@ import pluggy
 
 from feedline.errors import ConfigError, unknown
 from feedline.example.field import Field
-from feedline.garbage import uncollected
+from feedline.garbage import collecting_rarely
 from feedline.plugin.hooks import Hooks
 from feedline.plugin.kinds import KINDS, Augmentation, Plugin, Target, snake_case
 
@@ -134,7 +134,7 @@ def _clashes(cls: Any) -> list[str]:
 
 
 @functools.cache
-@uncollected()
+@collecting_rarely()
 def registry() -> Registry:
     """The plugins of all installed packages. Feedline's own come first, so that no other can take their names."""
     found = Registry()

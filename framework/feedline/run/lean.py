@@ -15,7 +15,6 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from feedline.garbage import uncollected
 from feedline.tensors import specs_of
 from feedline.tracing import graph_function, never_waits
 
@@ -65,7 +64,6 @@ def flat_mapped_on_demand(dataset: Dataset, make: Callable[[], Callable[[Any], D
 class _Function:
     """Of a dataset's elements, which have the spec `given`."""
 
-    @uncollected()
     def __init__(self, function: Callable[[Any], Any], given: Any) -> None:
         def flat(*tensors: tf.Tensor) -> list[tf.Tensor]:
             result = function(tf.nest.pack_sequence_as(given, tensors))

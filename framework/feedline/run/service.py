@@ -8,7 +8,6 @@ import re
 import socket
 import time
 
-import grpc
 import tensorflow as tf
 
 from feedline.errors import ConfigError
@@ -53,6 +52,8 @@ def _require_dispatcher(address: str) -> None:
 
 def _lacks_workers(address: str) -> bool:
     """TensorFlow has no Python call for this request. Its answer is a list of the workers, or else has no bytes."""
+    import grpc  # few need it
+
     try:
         with grpc.insecure_channel(address.removeprefix("grpc://")) as channel:
             return not channel.unary_unary("/tensorflow.data.DispatcherService/GetWorkers")(b"", timeout=5)
