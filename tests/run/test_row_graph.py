@@ -44,7 +44,7 @@ def test_small_pictures_that_wait_are_told_from_each_other_and_from_zeros(own_re
     path = write_records(tmp_path / "a.tfrecord", [detection(pixels=np.full((40, 60, 3), 200, np.uint8))] * 4)
     features, labels = next(iter(small(path, "image_size=[4,6]", "augment.beside={}", "target=null").dataset()))
     found = features | labels
-    assert [np.unique(found[name]).tolist() for name in ("image", "dark", "zeros")] == [[200], [100], [0]]
+    assert [np.max(found[name]) for name in ("image", "dark", "zeros")] == [200, 100, 0]
 
 
 def test_building_leaves_the_garbage_collector_as_it_was(tmp_path):

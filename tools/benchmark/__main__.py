@@ -41,9 +41,11 @@ def measure(workload: Workload, data: Path, options: argparse.Namespace) -> Resu
 def print_gil_time(workload: Workload, data: Path, options: argparse.Namespace) -> None:
     with started(workload.contenders[OURS], data, options.environments) as running:
         running.answer()
-        held = gil_time(running, programs("py_spy", options.environments) / "py-spy")
+        py_spy = programs("py_spy", options.environments) / "py-spy"
+        times = [gil_time(running, py_spy) for _ in range(options.rounds)]
+    held, spread = median(times), f"({min(times):.3f}–{max(times):.3f})"
     target = f" (at most {workload.gil} ms: {verdict(held <= workload.gil)})" if workload.gil else ""
-    print(f"{workload.title}: the GIL is held for {held:.3f} ms of each example{target}")
+    print(f"{workload.title}: the GIL is held for {held:.3f} ms of each example {spread}{target}")
 
 
 def print_first_batch(workload: Workload, data: Path, options: argparse.Namespace) -> None:

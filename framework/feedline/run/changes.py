@@ -20,19 +20,20 @@ def changed_file(plan: Plan, records: tf.Tensor) -> tf.Tensor:
     """The text for `fail_with` if a file of a finished batch has changed. No op can tell, so it takes Python."""
     looked: dict[str, float] = {}
 
-    def change(records: np.ndarray) -> bytes:
+    def change(numbers: np.ndarray) -> list[bytes]:
         now = time.monotonic()
-        for dataset in datasets:
-            index, own = dataset.index, records - dataset.first_record
-            for file in set(index.file_of(own[(own >= 0) & (own < len(index))]).tolist()):
-                path = index.files[file].source.path
-                if is_local(path) or now > looked.get(path, -_REMOTE_SECONDS) + _REMOTE_SECONDS:
-                    looked[path] = now
-                    try:
-                        index.files[file].require_unchanged()
-                    except DataError as error:
-                        return fault_text(error)
-        return b""
+        for file in (files[number] for number in numbers.tolist() if number >= 0):
+            if is_local(path := file.source.path) or now > looked.get(path, -_REMOTE_SECONDS) + _REMOTE_SECONDS:
+                looked[path] = now
+                try:
+                    file.require_unchanged()
+                except DataError as error:
+                    return [fault_text(error)]
+        return [b""]
 
-    datasets = plan.datasets
-    return in_python(change, [records], tf.string, []) if plan.allows_python else tf.constant("")
+    if not plan.allows_python:
+        return tf.constant("")
+    files = [file for dataset in plan.datasets for file in dataset.index.files]
+    starts = np.concatenate([dataset.first_record + dataset.index.starts[:-1] for dataset in plan.datasets])
+    numbers = tf.searchsorted(starts.astype(np.int64), records, "right") - 1  # -1 for a filler
+    return in_python(change, [tf.unique(numbers).y], [tf.string], [[]])[0]

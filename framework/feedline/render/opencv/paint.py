@@ -120,11 +120,19 @@ def fill(canvas: np.ndarray, areas: Sequence[Rectangle], spans: np.ndarray | Non
         cv2.copyTo(_plain(height, width, color), _outside(width, spans).view(np.uint8), canvas)
         return
     left, top, right, bottom = areas[0] if areas else (0, 0, 0, 0)
-    if bottom - top < height:
-        canvas[:top] = canvas[bottom:] = _plain(1, width, color)[0]
-    if right - left < width:
-        row = _plain(1, width, color)[0]
-        canvas[top:bottom, :left], canvas[top:bottom, right:] = row[:left], row[right:]
+    if top:
+        canvas[:top] = _line(width, color)
+    if bottom < height:
+        canvas[bottom:] = _line(width, color)
+    if left:
+        canvas[top:bottom, :left] = _line(left, color)
+    if right < width:
+        canvas[top:bottom, right:] = _line(width - right, color)
+
+
+@functools.lru_cache(4096)
+def _line(width: int, fill: tuple[int, ...]) -> np.ndarray:
+    return _tiled(1, -(-width // _SIDE) * _SIDE, fill)[0, :width]
 
 
 def _outside(width: int, spans: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from feedline.geometry.region import row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
 from feedline.render.job import Warped
 from feedline.render.warp import REACH, Warp, is_resize, moved, pixels_in, sampled_range, window_around
-from feedline.tracing import called, traced
+from feedline.tracing import called, traced_flat
 
 
 class Way(IntEnum):
@@ -67,7 +67,7 @@ def spans_of(placed: Placements, wanted: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
 def _placing(form: Form, filter: str | None) -> Any:
     """Traced once for the process."""
     pairs = tf.TensorSpec([None, 2], tf.int32)
-    return traced(
+    return traced_flat(
         functools.partial(_place, form, filter),
         tf.TensorSpec([None, 3, 3]),
         tf.TensorSpec([None, None, 3]),

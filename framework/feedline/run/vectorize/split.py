@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
@@ -108,11 +110,7 @@ class Split:
     def _form(self, tensor: tf.Tensor) -> Form:
         if tensor.op in self._shared:
             return Form.SHARED
-        form = form_of(tensor.shape)
-        size = (
-            0 if form is Form.LOOSE else tensor.shape[form is Form.RAGGED :].num_elements() if tensor.shape.rank else 1
-        )
-        return form if 0 < size <= _LARGEST and (self._ragged or form is Form.STACKED) else Form.LOOSE
+        return _form_for_batch(None if tensor.shape.rank is None else (*tensor.shape,), self._ragged)
 
     def _build_of(self, op: tf.Operation) -> Build | None:
         if op.type not in RULES:
@@ -158,6 +156,15 @@ class Split:
                 )
             results.append(new)
         return results
+
+
+@functools.lru_cache(1024)
+def _form_for_batch(shape: tuple[int | None, ...] | None, ragged: bool) -> Form:
+    """LOOSE also for what is better left to each row."""
+    if shape is None or (form := form_of(tf.TensorShape(shape))) is Form.LOOSE:
+        return Form.LOOSE
+    size = math.prod(side for side in shape if side is not None)
+    return form if 0 < size <= _LARGEST and (ragged or form is Form.STACKED) else Form.LOOSE
 
 
 def _read_by(op: tf.Operation, by_a_rule: bool = True) -> Sequence[tf.Tensor]:
