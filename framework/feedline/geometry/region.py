@@ -70,7 +70,7 @@ def visible_boxes(boxes: tf.Tensor, transform: Transform, view: View) -> tf.Tens
     """The box around the visible part of each moved box. It has no area where nothing is visible."""
     if max(transform.form, view.transform.form) in (Form.ALIGNED, Form.CURVED):
         limits = window(view)
-        low, high = tf.gather(limits, [0, 1, 0, 1]), tf.gather(limits, [2, 3, 2, 3])
+        low, high = tf.unstack(tf.gather(limits, [[0, 1, 0, 1], [2, 3, 2, 3]]))
         return tf.minimum(tf.maximum(moved_boxes(boxes, transform), low), high)
     flat = tf.cast(tf.reshape(boxes, [-1, 4]), tf.float64)
     normals = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]], np.float64)

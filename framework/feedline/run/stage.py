@@ -22,6 +22,7 @@ from feedline.run.packing import Opaque, Packing
 from feedline.run.program import RowProgram
 from feedline.run.row_function import RowFunction
 from feedline.run.shared_trace import Made
+from feedline.run.vectorize.ops import gather, op
 from feedline.run.vectorize.values import Form, form_of
 
 
@@ -88,6 +89,6 @@ def stages_of(dataset: DatasetPlan, defer: bool, vectorize: bool) -> list[Stage]
 
 def _entry(stacked: Any, slot: tf.Tensor) -> tf.Tensor:
     if not isinstance(stacked, tuple):
-        return tf.gather(stacked, slot)
+        return gather(stacked, slot)
     entries, starts = stacked
-    return tf.gather(entries, tf.range(tf.gather(starts, slot), tf.gather(starts, slot + 1)))
+    return gather(entries, op("Range", gather(starts, slot), gather(starts, slot + 1), 1))

@@ -49,7 +49,7 @@ def windows_read(
 
 
 def is_read(window: tf.Tensor) -> tf.Tensor:
-    return window[:, 2] > 0
+    return tf.unstack(window, 4, 1)[2] > 0
 
 
 @traced_once

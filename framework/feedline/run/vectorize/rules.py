@@ -41,7 +41,8 @@ def again(op: tf.Operation, *inputs: Any, **attributes: int) -> Any:
     """The same op on other inputs, with some of its whole-number attributes changed."""
     attrs = {name: value for name, value in op.node_def.attr.items() if name[0] != "_"}
     attrs |= {name: tf.compat.v1.AttrValue(i=value) for name, value in attributes.items()}
-    tensors = [tf.convert_to_tensor(new, old.dtype) for new, old in zip(inputs, op.inputs, strict=True)]
+    pairs = zip(inputs, op.inputs, strict=True)
+    tensors = [new if isinstance(new, tf.Tensor) else tf.constant(new, old.dtype) for new, old in pairs]
     made = new_op(op.type, tensors, attrs)
     return made[0] if len(made) == 1 else list(made)
 

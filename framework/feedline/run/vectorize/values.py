@@ -122,12 +122,15 @@ class Batch:
             return distinct[0], [value.tensor for value in values]
 
         def common() -> tuple[Lengths, dict[Lengths, tf.Tensor]]:
-            counts = functools.reduce(lambda a, b: tf.where(a == 1, b, a), [each.counts for each in distinct])
+            single = {each: op("Equal", each.counts, 1) for each in distinct}
+            counts = distinct[-1].counts
+            for each in reversed(distinct[:-1]):
+                counts = op("SelectV2", single[each], counts, each.counts)
             lengths, indices = Lengths(counts, self), {}
             for each in distinct:
-                require((each.counts == counts) | (each.counts == 1))
-                steps = gather(tf.sign(each.counts - 1), lengths.rows)  # 0 where the one entry is repeated
-                indices[each] = gather(each.starts, lengths.rows) + lengths.places * steps
+                require(op("LogicalOr", op("Equal", each.counts, counts), single[each]))
+                places = op("SelectV2", gather(single[each], lengths.rows), 0, lengths.places)
+                indices[each] = op("AddV2", gather(each.starts, lengths.rows), places)
             return lengths, indices
 
         lengths, indices = self.once(distinct, common)
