@@ -135,7 +135,8 @@ def either(condition: tf.Tensor, chosen: tf.Tensor, otherwise: tf.Tensor) -> tf.
     """`tf.where` would copy the tensor, and `tf.cond` would keep a function's ops from running in turn."""
     if tf.executing_eagerly():
         return chosen if condition else otherwise
-    wrapped = tf.where(condition, *(tf.raw_ops.OptionalFromValue(components=[each]) for each in (chosen, otherwise)))
+    both = tf.stack([tf.raw_ops.OptionalFromValue(components=[each]) for each in (otherwise, chosen)])
+    wrapped = tf.gather(both, tf.cast(condition, tf.int32))
     shape = chosen.shape.most_specific_compatible_shape(otherwise.shape)
     return tf.raw_ops.OptionalGetValue(optional=wrapped, output_types=[chosen.dtype], output_shapes=[shape])[0]
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 import feedline
 from feedline.plan.table import Table
 from feedline.run.vectorize.split import Split
+from feedline.tensors import select
 from feedline.tracing import never_waits, traced
 
 COUNTS = [3, 0, 5, 1, 0, 2]
@@ -137,6 +138,12 @@ def test_a_branch_beside_constants_runs_for_the_rows_that_take_it(least):
     np.testing.assert_allclose(first, np.where(rare[:, None], np.exp(matrices[:, 0] * 3), [7, 8, 9]) + 1, rtol=1e-5)
     assert second.numpy().tolist() == np.where(rare, 3, -1).tolist()
     assert never_waits(row)
+
+
+def test_a_choice_between_two_shapes_takes_no_branch():
+    choose = traced(lambda first: select(first, tf.ones([80, 90]), tf.zeros([80, 70])), tf.TensorSpec([], tf.bool))
+    assert never_waits(choose) and choose.structured_outputs.shape.as_list() == [80, None]
+    assert [choose(tf.constant(first)).shape for first in (True, False)] == [(80, 90), (80, 70)]
 
 
 def test_a_check_in_a_rare_branch_fails_the_batch_though_nothing_reads_its_result():

@@ -40,7 +40,6 @@ class Guard(ABC):
     """Whether `read_batch` has anything to do."""
     stages: int
     """How many functions run for all members of the rows' families, before the last one runs for the rows."""
-
     allows_python: bool
 
     @abstractmethod

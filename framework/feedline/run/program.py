@@ -84,7 +84,9 @@ class RowProgram:
         inputs = key, self._table.tensors, made
         replays = self.dataset.shared((Replay, stage, *key), list[Replay])
         if replays:
-            return self._adopted(replays[0](inputs), key)
+            example, parts = self._adopted(replays[0](inputs), key), self._entry(key).parts
+            last = ["", *self.dataset.steps][-1]
+            return replace(example, row=replace(example.row, part=parts.get(f"augment.{last}", 0)))
         example = self._augmented(key, rng, self.dataset.steps)
         with suppress(Opaque):
             replays.append(Replay(self.made(example), inputs))
@@ -99,7 +101,7 @@ class RowProgram:
 
     def completed(self, example: Example, key: RowKey) -> Example:
         """The second half: padding and targets."""
-        example = replace(example, row=self._row(key))
+        example = replace(example, row=replace(example.row, partner=None))
         if (padding := self.dataset.padding) is not None:
             example = self._call("padding", padding, example.settle(), self._rng(key).fork("padding"))
         for name, target in self.dataset.targets.items():

@@ -1,7 +1,7 @@
-"""The format and some steps as one function, so that they are traced once.
+"""Two ways to trace the format and some steps only once.
 
-A row and its partners all call it; else each mix in a chain would double the tracing. The calls differ only in their
-generators, so each draw's seed is an argument.
+A row and its partners all call one `SharedTrace`; else each mix in a chain would double the tracing. The calls differ
+only in their generators, so each draw's seed is an argument. A `Replay` copies the ops, so that they can be vectorized.
 """
 
 from __future__ import annotations

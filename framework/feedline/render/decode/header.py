@@ -33,8 +33,8 @@ def _number(first_bit: int, bits: int, big_endian: bool = False) -> np.ndarray:
     return weights
 
 
-# Where the signature is, the signature, the height and the width. With 1, the size of a JPEG's frame is added to both:
-# for other files that is one pixel, which is just what these leave out.
+# Where the signature is, the signature, the height, the width, and whether the size of a JPEG's frame is added to them.
+# Other files get a frame of one pixel, and two kinds of WebP store their sides less one.
 _LAYOUTS = [
     (0, jpeg.START, _number(0, 0), _number(0, 0), 1),
     (0, b"\x89PNG", _number(160, 32, big_endian=True), _number(128, 32, big_endian=True), 0),
