@@ -26,7 +26,7 @@ def graph_function(function: Callable[..., Any], **options: Any) -> Any:
 
 def _share_constants(graph: tf.Graph) -> None:
     """TensorFlow makes an op for each axis and number, which is two ops in five. It has no public hook for this."""
-    create, made = graph._create_op_internal, dict[bytes, tf.Operation]()
+    create, capture, made = graph._create_op_internal, graph.capture, dict[bytes, tf.Operation]()
 
     def shared(kind: str, *arguments: Any, **options: Any) -> tf.Operation:
         if kind != "Const" or "attrs" not in options:
@@ -36,7 +36,16 @@ def _share_constants(graph: tf.Graph) -> None:
         op = create(kind, *arguments, **options)
         return op if op.control_inputs else made.setdefault(value, op)
 
-    graph._create_op_internal = shared
+    def captured(*arguments: Any, **options: Any) -> tf.Tensor:
+        """A small eager tensor becomes a constant that is also an input of the function, so it must be its own."""
+        nonlocal made
+        others, made = made, {}
+        try:
+            return capture(*arguments, **options)
+        finally:
+            made = others
+
+    graph._create_op_internal, graph.capture = shared, captured
 
 
 def new_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any] | None) -> Sequence[tf.Tensor]:

@@ -140,6 +140,13 @@ def test_a_branch_beside_constants_runs_for_the_rows_that_take_it(least):
     assert never_waits(row)
 
 
+def test_equal_constants_are_one_op_unless_they_are_captured():
+    first, second = tf.constant(3), tf.constant(3)
+    function = traced(lambda x: (x + 5) * 5 + first * second, tf.TensorSpec([], tf.int32))
+    assert [op.type for op in function.graph.get_operations()].count("Const") == 3
+    assert function(tf.constant(1)) == 39
+
+
 def test_a_choice_between_two_shapes_takes_no_branch():
     choose = traced(lambda first: select(first, tf.ones([80, 90]), tf.zeros([80, 70])), tf.TensorSpec([], tf.bool))
     assert never_waits(choose) and choose.structured_outputs.shape.as_list() == [80, None]
