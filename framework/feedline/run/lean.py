@@ -36,9 +36,9 @@ def flat_mapped(dataset: Dataset, function: Callable[[Any], Dataset], at_once: i
     traced = _Function(function, dataset.element_spec)
     if at_once == 1:
         return traced.applied(tf.raw_ops.FlatMapDataset, dataset)
-    # The longer cycle gives work to a thread whose element must wait for its turn.
-    options = {"cycle_length": 2 * at_once, "num_parallel_calls": at_once, "block_length": 1, "deterministic": "true"}
-    buffers = {"buffer_output_elements": 2, "prefetch_input_elements": 0}
+    options = {"cycle_length": at_once, "num_parallel_calls": at_once, "block_length": 1, "deterministic": "true"}
+    # Without those that start ahead, the first batch comes sooner, but the cores are idle a tenth of the time.
+    buffers = {"buffer_output_elements": 2, "prefetch_input_elements": at_once}
     return traced.applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, **options, **buffers)
 
 
