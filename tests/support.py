@@ -38,9 +38,9 @@ def proto(features):
 
 
 def parsed(record):
-    """The values of a serialised Example, as a list for each key."""
-    features = tf.train.Example.FromString(record).features.feature
-    return {key: [*f.bytes_list.value, *f.float_list.value, *f.int64_list.value] for key, f in features.items()}
+    """The values of a serialised Example, as a list for each key. Sorted, since a proto's order is left to chance."""
+    features = sorted(tf.train.Example.FromString(record).features.feature.items())
+    return {key: [*f.bytes_list.value, *f.float_list.value, *f.int64_list.value] for key, f in features}
 
 
 def write_records(path, records, compression=None):
