@@ -24,7 +24,8 @@ class Renderer(ABC):
     """Turns encoded or uint8 sources into uint8 canvases. Without `windows`, it decodes every file whole."""
 
     defers: ClassVar[bool] = False
-    """Whether jobs wait for their batch. Otherwise each is painted as soon as it is made."""
+    """Whether jobs wait for their batch. Otherwise each is painted as soon as it is made, but for the last warp of
+    a file."""
 
     def __init__(self, options: Pixels, windows: bool = True) -> None:
         self.options, self.windows = options, windows
@@ -48,6 +49,7 @@ class Renderer(ABC):
 
         return tf.map_fn(painted, frames, fn_output_signature=tf.uint8)
 
+    @abstractmethod
     def paint_batch(
         self,
         nodes: Sequence[Node],
@@ -56,12 +58,11 @@ class Renderer(ABC):
         threads: int = 1,
         most: int | None = None,
     ) -> list[tf.Tensor]:
-        """If it `defers`: [rows, h, w, channels] for each of the nodes `roots`, which are warps.
+        """[rows, h, w, channels] for each of the nodes `roots`, which are warps.
 
         `values` are stacked over each node's rows. `most` is a limit to their number. Without it, the renderer takes
         the most careful way.
         """
-        raise NotImplementedError
 
     @abstractmethod
     def masks(self, sources: tf.Tensor, warp: Warp, binary: bool = True, fill: int = 0) -> tf.Tensor:

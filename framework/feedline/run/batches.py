@@ -34,9 +34,11 @@ def unfinished_batches(plan: Plan, graphs: Sequence[BatchRowGraph], start: int, 
 
     def batches(step: tf.Tensor) -> Dataset:
         sampler, settings = Sampler(plan), plan.settings
-        return _Batcher(plan, graphs, sampler).batches(
-            sampler.steps(start, step), settings.batch_size, settings.thread_count, sampler.most_members(start)
-        )
+        keys, most = sampler.steps(start, step), sampler.most_members(start)
+        # A stream would fill its buffer again, and the data service divides the keys among its workers.
+        first_alone = not (plan.portable or plan.datasets[0].index.streams)
+        batcher = _Batcher(plan, graphs, sampler)
+        return batcher.batches(keys, settings.batch_size, settings.thread_count, most, first_alone)
 
     if plan.portable or plan.rows < _FEW_ROWS:
         return batches(first_step)
@@ -56,6 +58,7 @@ class _Batcher(Guard):
         tables = functools.cache(functools.partial(Table.of, embedded=plan.portable))
         self._tables = [tables(group.dataset.rows) for group in plan.groups]
         self.reads_batches = any(graph.reads_batches for graph in graphs)
+        self.short_axes = all(graph.function.short_axes for graph in graphs)
         self.stages = len(graphs[0].functions) - 1
         self._plan, self.allows_python = plan, plan.allows_python
 

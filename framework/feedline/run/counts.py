@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from feedline.plan.plan import Plan
 from feedline.plugin.kinds import Tensors
-from feedline.run.changes import changed_file
+from feedline.run.changes import require_unchanged
 from feedline.run.faults import fail_with
 from feedline.sources.ops import places
 
@@ -35,7 +35,8 @@ def with_counts(batches: tf.data.Dataset, plan: Plan, names: Sequence[str]) -> t
         counts = dict(zip(names, tf.unstack(batch["counts"], len(names), axis=1), strict=True)) if names else {}
         # Faults are raised here, since `map` would put a long text of its own before their messages.
         too_long = [tf.where(counts[name] > 0, text, "") for name, text in outgrown.items()]
-        faults = tf.concat([changed_file(plan, batch["features"]["record"])[None], batch["fault"], *too_long], 0)
+        with tf.control_dependencies(require_unchanged(plan, batch["features"]["record"])):
+            faults = tf.concat([batch["fault"], *too_long], 0)
         fail_with(tf.gather(faults, tf.argmax(faults != "")), plan.allows_python)
         counts["skipped"] = tf.cast(batch["bad"] >= 0, tf.int32)
         if skips:

@@ -26,16 +26,17 @@ def fail_with(text: tf.Tensor, python: bool) -> None:
 
     Raised from Python, the text stays as it is. Without Python, an Assert puts a backslash before each quote.
     """
-
-    def throw(text: bytes) -> bool:
-        kind, _, message = text.decode().partition(": ")
-        # TensorFlow shows the class's name, and makes an InvalidArgumentError only of a ValueError.
-        raise type(kind, (ValueError,), {"__module__": "feedline"})(message)
-
     fine = text == ""
     if python:
         fine = tf.cond(fine, lambda: True, lambda: in_python(throw, [text], tf.bool, []))
     tf.raw_ops.Assert(condition=fine, data=[text])
+
+
+def throw(text: bytes) -> bool:
+    """For Python that a graph calls: raise the error that `fault_text` has made a line of."""
+    kind, _, message = text.decode().partition(": ")
+    # TensorFlow shows the class's name, and makes an InvalidArgumentError only of a ValueError.
+    raise type(kind, (ValueError,), {"__module__": "feedline"})(message)
 
 
 def fault_in(error: tf.errors.OpError) -> errors.Error | None:

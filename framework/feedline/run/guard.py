@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from feedline.plan.rows import RowKey
 from feedline.plan.siblings import FAMILY, families, regrouped, sibling
-from feedline.run.lean import flat_mapped, flat_mapped_on_demand, mapped
+from feedline.run.lean import flat_mapped, flat_mapped_on_demand, interleaved, mapped
 from feedline.tracing import called, traced
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -40,6 +40,8 @@ class Guard(ABC):
     """Whether `read_batch` has anything to do."""
     stages: int
     """How many functions run for all members of the rows' families, before the last one runs for the rows."""
+    short_axes: bool
+    """As `RowProgram.short_axes`, of all rows."""
     allows_python: bool
 
     @abstractmethod
@@ -74,10 +76,10 @@ class Guard(ABC):
         """Whether this row from `on_failure` makes the rest of its batch needless."""
         return False
 
-    def batches(self, steps: Dataset, size: int, threads: int, most: int | None = None) -> Dataset:
+    def batches(self, steps: Dataset, size: int, threads: int, most: int | None = None, first_alone: bool = False) -> Dataset:
         """One batch for each element of `steps`, which holds `size` keys with those for fillers last.
 
-        The families of a batch's rows have `most` members at most.
+        The families of a batch's rows have `most` members at most. For `first_alone`, see `interleaved`.
         """
         at_once = min(threads, _BATCHES_AT_ONCE)
         within = -(-threads // at_once)
@@ -93,7 +95,7 @@ class Guard(ABC):
             later = flat_mapped_on_demand(failed, lambda: self.twin()._careful(specs), whole.element_spec)
             return whole.concatenate(later).take(1)
 
-        return flat_mapped(steps, step, at_once)
+        return interleaved(steps, step, at_once, first_alone)
 
     def _careful(self, specs: Mapping[str, tf.TensorSpec]) -> Callable[[RowKey], Dataset]:
         """From keys of these specs to their batch, with a guard around each row."""
@@ -165,7 +167,7 @@ class Guard(ABC):
             given = own if last else members
             unread = {name: value for name, value in given.items() if name != "serialized"}
             each = Dataset.from_tensor_slices(unread) if stage else self._read(given)
-            rows = mapped(each, lambda key: self.for_row(stage, key, before["made"]), threads)
+            rows = mapped(each, lambda key: self.for_row(stage, key, before["made"]), threads, self.short_axes)
             return mapped(rows.batch(count, drop_remainder=True), stacked)
 
         batches = run(0, {"made": (), "values": ()})

@@ -22,24 +22,37 @@ Dataset: TypeAlias = tf.data.Dataset
 _ONE_DEVICE = {"experimental_ints_on_device": True}  # on a CPU, this says nothing else
 
 
-def mapped(dataset: Dataset, function: Callable[[Any], Any], at_once: int = 1) -> Dataset:
-    """`at_once` elements are worked on at a time."""
+def mapped(dataset: Dataset, function: Callable[[Any], Any], at_once: int = 1, small: bool = True) -> Dataset:
+    """`at_once` elements are worked on at a time.
+
+    Only a function of `small` tensors runs in turn. Large ones would then be split among threads, at a fifth more work.
+    """
     traced = _Function(function, dataset.element_spec)
     if at_once == 1:
-        return traced.mapping(dataset, in_turn=never_waits(traced.concrete))
+        return traced.mapping(dataset, in_turn=small and never_waits(traced.concrete))
     options = {"num_parallel_calls": at_once, "deterministic": "true", "preserve_cardinality": True}
     return traced.applied(tf.raw_ops.ParallelMapDatasetV2, dataset, **options)
 
 
-def flat_mapped(dataset: Dataset, function: Callable[[Any], Dataset], at_once: int = 1) -> Dataset:
-    """With `at_once` above 1, so many of the function's datasets run at a time. Each must then have one element."""
+def flat_mapped(dataset: Dataset, function: Callable[[Any], Dataset]) -> Dataset:
+    return _Function(function, dataset.element_spec).applied(tf.raw_ops.FlatMapDataset, dataset)
+
+
+def interleaved(dataset: Dataset, function: Callable[[Any], Dataset], at_once: int, first_alone: bool) -> Dataset:
+    """As `flat_mapped`, with `at_once` of the function's datasets running at a time. Each must have one element.
+
+    Threads that start together each load the function for themselves. `first_alone` spares that, but reads the first
+    element of `dataset` twice.
+    """
     traced = _Function(function, dataset.element_spec)
+    in_order = functools.partial(traced.applied, tf.raw_ops.FlatMapDataset)
     if at_once == 1:
-        return traced.applied(tf.raw_ops.FlatMapDataset, dataset)
+        return in_order(dataset)
     options = {"cycle_length": at_once, "num_parallel_calls": at_once, "block_length": 1, "deterministic": "true"}
-    # Without those that start ahead, the first batch comes sooner, but the cores are idle a tenth of the time.
+    # Without those that start ahead, the cores are idle a tenth of the time.
     buffers = {"buffer_output_elements": 2, "prefetch_input_elements": at_once}
-    return traced.applied(tf.raw_ops.ParallelInterleaveDatasetV4, dataset, **options, **buffers)
+    together = functools.partial(traced.applied, tf.raw_ops.ParallelInterleaveDatasetV4, **options, **buffers)
+    return in_order(dataset.take(1)).concatenate(together(dataset.skip(1))) if first_alone else together(dataset)
 
 
 def flat_mapped_on_demand(dataset: Dataset, make: Callable[[], Callable[[Any], Dataset]], spec: Any) -> Dataset:

@@ -32,7 +32,7 @@ class Pass(Guard):
 
     def __init__(self, graph: RowGraph, table: Table | None = None) -> None:
         self._graph, self._table = graph, table or Table.of(graph.dataset.rows)
-        self.reads_batches = graph.reads_batches
+        self.reads_batches, self.short_axes = graph.reads_batches, graph.function.short_axes
         self.stages = len(graph.functions) - 1
         self.allows_python = graph.dataset.allows_python
 

@@ -167,6 +167,8 @@ class RowProgram:
             return None
         if not (image.encoded or image.pending or image.colors):  # rendered already, perhaps for nothing
             return None if image.value.consumers() else self._painted.get(image.value.ref())
+        if not (self.dataset.renderer.defers or (image.encoded and image.pending)):
+            return None
         job = image._waiting(example)
         return job if None not in job.work.shape and stacks(job) else None  # type: ignore[union-attr]
 
@@ -175,7 +177,7 @@ class RowProgram:
         found = example.fields[name]
         job = self._job(example, found) if isinstance(found, Image) else None
         resolved: Field = example.field(name)
-        if job:
+        if job and self.dataset.renderer.defers:
             self._painted[resolved.value.ref()] = job
         return resolved
 

@@ -41,7 +41,7 @@ class RowFunction:
         def row(key: RowKey, table: tuple[tf.Tensor, ...], made: Any) -> Any:
             program = RowProgram(dataset, Table(dataset.rows, table), (earlier, made) if earlier else None, defer)
             outputs = work(program, key)
-            self._ragged = program.short_axes
+            self.short_axes = program.short_axes
             return outputs
 
         made = earlier.function.batch_specs["made"] if earlier else ()
@@ -72,7 +72,7 @@ class RowFunction:
     @functools.cached_property
     def _split(self) -> Split:
         """A pipeline that never gives a batch need not make it."""
-        return Split(self.concrete, range(len(self._specs[0]), len(tf.nest.flatten(self._specs))), self._ragged)
+        return Split(self.concrete, range(len(self._specs[0]), len(tf.nest.flatten(self._specs))), self.short_axes)
 
     @functools.cached_property
     def _batch(self) -> Any:

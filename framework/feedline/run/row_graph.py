@@ -37,8 +37,9 @@ class RowGraph:
         siblings: bool = False,
         vectorize: bool = False,
     ) -> None:
-        self.dataset, defer = dataset, defer and dataset.renderer.defers
-        stages = stages_of(dataset, defer, vectorize) if siblings else []
+        self.dataset, defers = dataset, dataset.renderer.defers
+        stages = stages_of(dataset, defer and defers, vectorize) if siblings else []
+        defer &= defers or vectorize  # what a warp depends on can then be vectorized
         last = stages[-1] if stages else None
 
         def row(program: RowProgram, key: RowKey) -> Outputs:

@@ -101,12 +101,14 @@ def folder_state(folder: str) -> str:
 
 def stamp_of(path: str) -> tuple[int, int] | None:
     """A file's size and the time of its last write, or None if it is gone."""
-    with contextlib.suppress(OSError, tf.errors.OpError):
+    try:
         if is_local(path):
-            return local_identity(path)[1:3]
+            local = os.stat(path)
+            return local.st_size, local.st_mtime_ns
         remote = tf.io.gfile.stat(path)
         return remote.length, remote.mtime_nsec
-    return None
+    except (OSError, tf.errors.OpError):
+        return None
 
 
 def find_paths(patterns: str | Sequence[str]) -> list[str]:

@@ -56,6 +56,11 @@ class IndexedFile:
         for _ in range(count, len(self.source)):
             yield UNREAD
 
+    @property
+    def may_change(self) -> bool:
+        """Whether `require_unchanged` has anything to look at."""
+        return bool(self.packed or self.source.path != self.name or self.stamp is not None)
+
     def require_unchanged(self) -> None:
         """Raise an error if the file that records are read from is not as it was indexed."""
         if copy := self.packed or (self.source.path != self.name and self.source.path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
@@ -23,7 +23,7 @@ from feedline.render.decode.stock import (
 )
 from feedline.render.decode.values import decode_png, is_tiff
 from feedline.render.graph import warps
-from feedline.render.job import Collage, Filtered, Job, Source, Warped, warp_of
+from feedline.render.job import Collage, Filtered, Job, Node, Source, Warped, warp_of
 from feedline.render.renderer import Renderer
 from feedline.render.sampling import NEAREST_BIAS, collage, pixel_centers
 from feedline.render.warp import REACH, Warp, is_resize
@@ -50,11 +50,31 @@ class GraphRenderer(Renderer):
         assert isinstance(work, Filtered)
         return work.kernel.with_ops(pictures[0], _shown(job.inputs[0]), *pictures[1:], *values)
 
+    def paint_batch(
+        self,
+        nodes: Sequence[Node],
+        values: Sequence[Sequence[tf.Tensor]],
+        roots: Sequence[int],
+        threads: int = 1,
+        most: int | None = None,
+    ) -> list[tf.Tensor]:
+        def pictures(root: int) -> tf.Tensor:
+            work, (source,) = nodes[root]
+
+            @tf.autograph.experimental.do_not_convert
+            def painted(row: tuple[Any, Any]) -> tf.Tensor:
+                return self.paint(Job(work, (Job(nodes[source].work, (), row[0]),), row[1]))
+
+            rows = tuple(values[source]), tuple(values[root])
+            return tf.map_fn(painted, rows, fn_output_signature=tf.uint8, parallel_iterations=threads)
+
+        return list(map(pictures, roots))
+
     def _warped(
         self, source: tf.Tensor, source_size: tf.Tensor, channels: int, warp: Warp, colors: tuple[Color, ...]
     ) -> tf.Tensor:
         matrix, size = tf.convert_to_tensor(warp.to_source.matrix), tf.stack(warp.size)
-        fill = tf.constant(self.fill(channels))
+        fill = tuple(self.fill(channels).tolist())
 
         def filtered() -> tf.Tensor:
             pixels = self.decode(source, channels) if source.dtype == tf.string else source

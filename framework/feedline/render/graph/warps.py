@@ -16,6 +16,7 @@ from feedline.render.decode.stock import cut, swapped
 from feedline.render.warp import pixels_in, sampled_range, window_around
 from feedline.tracing import traced_once
 
+Fill = tuple[int, ...]
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
 _ON_THE_GRID = 2e-3  # source pixels. So small a shift changes the sharpest edge by half a level.
 _MOST_WASTE = 4.5  # resizing so many times the pixels that are shown costs as much as sampling them one by one
@@ -43,11 +44,12 @@ def read_by(
     if form == Form.ALIGNED:
         scale = tf.cast(blocks, tf.float32)
         step, origin = tf.linalg.diag_part(matrix)[:2] / scale, matrix[:2, 2] / scale
-        borders = tf.range(tf.reduce_max(last) + 1)[:, None]
-        on_canvas = (borders - origin) / step
-        fits = (tf.abs((on_canvas - tf.round(on_canvas)) * step) < _ON_THE_GRID) & (borders <= last)
-        start = tf.reduce_max(tf.where(fits & (borders <= window[0]), borders, -np.inf), 0)
-        end = tf.reduce_min(tf.where(fits & (borders >= window[1]), borders, np.inf), 0)
+        # A row for x and one for y: broadcasting over a last axis of two is many times slower.
+        borders, (before, after) = tf.range(tf.reduce_max(last) + 1), tf.unstack(window[..., None], 2)
+        on_canvas = (borders - origin[:, None]) / step[:, None]
+        fits = (tf.abs((on_canvas - tf.round(on_canvas)) * step[:, None]) < _ON_THE_GRID) & (borders <= last[:, None])
+        start = tf.reduce_max(tf.where(fits & (borders <= before), borders, -np.inf), 1)
+        end = tf.reduce_min(tf.where(fits & (borders >= after), borders, np.inf), 1)
         waste = tf.reduce_prod((end - start) / tf.abs(step) / tf.cast(box[1] - box[0], tf.float32))
         exact = (waste < _MOST_WASTE) & tf.reduce_all((low > start) & (high < end))
         window = tf.where(exact, tf.stack([start, end]), window)
@@ -125,38 +127,43 @@ def filtered(pixels: tf.Tensor, matrix: tf.Tensor, size: tf.Tensor, filter: str)
         pixels = _scaled(pixels, tf.where(axis, origin, 0.0), tf.where(axis, step, 1.0), sides, _KERNELS[filter], True)
     part = _mirrored(pixels, ends[1] < ends[0])
     part = tf.cond(turned, lambda: tf.transpose(part, [1, 0, 2]), lambda: part)
-    return _framed(part, box, size, tf.zeros([channels], tf.uint8))
+    return _framed(part, box, size, (0,) * channels)
 
 
 @traced_once
-def placed(part: tf.Tensor, box: tf.Tensor, edges: tf.Tensor, size: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+def placed(part: tf.Tensor, box: tf.Tensor, edges: tf.Tensor, size: tf.Tensor, fill: Fill) -> tf.Tensor:
     """The canvas with the `shown_box` of upright edges in its place, and fill around it."""
     start, end = tf.unstack(pixels_in(tf.reshape(upright_box(edges), [2, 2])))
     return tf.cond(
         tf.reduce_all(start < end),
         lambda: _framed(part, box, size, fill),
-        lambda: tf.tile(fill[None, None], [size[0], size[1], 1]),
+        lambda: tf.tile(np.uint8([[fill]]), [size[0], size[1], 1]),
     )
 
 
 @traced_once
-def filled(canvas: tf.Tensor, edges: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+def filled(canvas: tf.Tensor, edges: tf.Tensor, fill: Fill) -> tf.Tensor:
     # Rows of width × channels entries: broadcasting over three channels is several times slower.
     height, width, channels = tf.unstack(tf.shape(canvas), 3)
     first, end = tf.unstack(row_spans(edges, (height, width))[..., None] * channels, 2)
     entries = tf.range(width * channels)
-    rows = tf.where((entries >= first) & (entries < end), tf.reshape(canvas, [height, -1]), tf.tile(fill, [width]))
+    line = tf.tile(np.uint8(fill), [width])
+    rows = tf.where((entries >= first) & (entries < end), tf.reshape(canvas, [height, -1]), line)
     return tf.reshape(rows, [height, width, channels])
 
 
-def _framed(part: tf.Tensor, box: tf.Tensor, size: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+def _framed(part: tf.Tensor, box: tf.Tensor, size: tf.Tensor, fill: Fill) -> tf.Tensor:
     (left, top), (right, bottom), (height, width) = map(tf.unstack, [*tf.unstack(box), size])
+    rows, channels = bottom - top, len(fill)
+    lines = tf.reshape(part, [rows, -1])
+    if len(set(fill)) == 1:  # one pass, and none where the part is all of the canvas
+        margins = [[top, height - bottom], [left * channels, (width - right) * channels]]
+        return tf.reshape(tf.pad(lines, margins, constant_values=fill[0]), [height, width, channels])
 
     def plain(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-        return tf.tile(tf.tile(fill, [columns])[None], [rows, 1])
+        return tf.tile(tf.tile(np.uint8(fill), [columns])[None], [rows, 1])
 
-    rows = bottom - top
-    band = tf.concat([plain(rows, left), tf.reshape(part, [rows, -1]), plain(rows, width - right)], 1)
+    band = tf.concat([plain(rows, left), lines, plain(rows, width - right)], 1)
     return tf.reshape(tf.concat([plain(top, width), band, plain(height - bottom, width)], 0), [height, width, -1])
 
 
