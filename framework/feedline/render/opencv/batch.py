@@ -83,14 +83,12 @@ def _paint(
         arrays[number], at = rest[at : at + length], at + length
     painter = Painter(nodes, arrays, tools, counts.tolist(), numbers.tolist(), matrices, outlines.tolist(), spans)
     batches = [recycled_buffer(*painter.shape(root)) for root in roots]
-    tasks = [
-        (root, row, canvas) for root, batch in zip(roots, batches, strict=True) for row, canvas in enumerate(batch)
-    ]
+    tasks = [task for root, batch in zip(roots, batches, strict=True) for task in painter.tasks(root, batch)]
     waiting = iter(tasks)  # each thread takes the next one
 
     def work() -> None:
-        for task in waiting:
-            painter.paint(*task)
+        for function, arguments in waiting:
+            function(*arguments)
 
     helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, len(tasks)) - 1)]
     work()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -18,6 +18,8 @@ from feedline.render.opencv import paint
 from feedline.render.opencv.placing import Way
 from feedline.tracebacks import plugin_line
 
+Task = tuple[Callable[..., None], tuple[Any, ...]]
+"""A function and its arguments."""
 _SAME, _PILLOW = int(Way.SAME), int(Way.PILLOW)
 
 
@@ -52,6 +54,26 @@ class Painter:
         """Of the pictures of all rows of a warp."""
         count, channels = self._counts[number], self._nodes[number].work.channels
         return count, *(self._numbers[self._firsts[number]][1:3] if count else (0, 0)), channels
+
+    def tasks(self, number: int, batch: np.ndarray) -> Iterator[Task]:
+        """What paints all rows of a warp. The tasks may run in any order, and on any threads.
+
+        Pixel work empties the processor's caches, which slows the Python after it several times. So where a row only
+        warps a decoded window onto a rectangle, all but the calls of OpenCV is done here, for one row after the other.
+        """
+        work, (source,) = self._nodes[number]
+        origin, files, fill = self._nodes[source].work, self._arrays[source], self._tools[work.channels][1]
+        of_files = type(origin) is Source and origin.encoded and not work.colors
+        corners = files[3].tolist() if of_files else [(-1, -1)] * len(batch)
+        for row, (canvas, (y, x)) in enumerate(zip(batch, corners, strict=True)):
+            at = self._firsts[number] + row
+            way, _, _, left, top, right, bottom, first_x, first_y, end_x, end_y, across, down = self._numbers[at]
+            if y < 0 or self._outlines[at] >= 0 or across * down > 1 or left >= right or top >= bottom:
+                yield self.paint, (number, row, canvas)
+                continue
+            paint.fill(canvas, [(left, top, right, bottom)], None, fill)
+            pixels = files[4 + row][first_y - y : end_y - y, first_x - x : end_x - x]
+            yield _sample, (canvas[top:bottom, left:right], pixels, way, self._matrices[at], work.filter)
 
     def paint(self, number: int, row: int, canvas: np.ndarray) -> None:
         """One row's picture of a warp."""
@@ -189,6 +211,10 @@ class Painter:
             changes = [(each != kind.neutral(each.shape[-1])).any((1, 2)) for kind, each in pairs]
             self._changes[number] = np.transpose(changes).tolist()
         return self._changes[number]
+
+
+def _sample(area: np.ndarray, pixels: np.ndarray, way: int, matrix: np.ndarray, filter: str | None) -> None:
+    paint.sample(area, paint.widened(pixels, way), way, matrix, 0, 0, filter)
 
 
 def _may_go_first(matrix: np.ndarray) -> bool:
