@@ -7,7 +7,7 @@ from feedline.plugin.hooks import Hooks
 NAMES = """
 Augmentation Boxes Boxes3D Camera Classes ConfigError Conversion Counts DataError Error Example Field Format Fraction
 Frames Image Importer Kernel Keypoints Length Masks Metric Model Padding Panels Pipeline Planar PluginError Points3D
-Raster Record RecordError Rng Size Source Steps StoredKey Survey Target Tensors Text Transform View Waveform
+Raster Record RecordError Rng Schema Size Source Steps StoredKey Survey Target Tensors Text Transform View Waveform
 boxes_to_source build_plugin check compose derived field_kinds hookimpl install_configs keras load pad_or_clip
 plugins_in points_to_source register serialize testing to_uint8 under_key unknown
 """

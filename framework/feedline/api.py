@@ -27,9 +27,10 @@ from feedline.render.kernel import Kernel
 from feedline.results.way_back import boxes_to_source, points_to_source
 from feedline.rng import Rng
 from feedline.run.counts import Counts
-from feedline.sources.layout import StoredKey
 from feedline.sources.protos import serialize
+from feedline.sources.schema import Schema
 from feedline.sources.source import Source
+from feedline.sources.stored_keys import StoredKey
 from feedline.tensors import check, pad_or_clip
 
 __all__ = [
@@ -66,6 +67,7 @@ __all__ = [
     "Record",
     "RecordError",
     "Rng",
+    "Schema",
     "Size",
     "Source",
     "Steps",

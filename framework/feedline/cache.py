@@ -96,13 +96,13 @@ def _arrays_path(key: object) -> Path:
     return cache_folder() / f"index/{digest(key)}"
 
 
-def cached_file(folder: str, chunks: Callable[[], Iterable[Any]], name: str = "") -> Path:
+def cached_file(folder: str, chunks: Callable[[], Iterable[Any]]) -> Path:
     """A file that holds the bytes of the chunks. It is named by them, so it is never stale."""
     contents, size = hashlib.sha256(), 0
     for chunk in chunks():
         contents.update(chunk)
         size += memoryview(chunk).nbytes
-    path = cache_folder() / folder / contents.hexdigest()[:32] / name
+    path = cache_folder() / folder / contents.hexdigest()[:32]
     try:
         if not path.exists() or path.stat().st_size != size:
             with whole_file(path) as partial, partial.open("wb") as file:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-_IN_TURN = {"_executor": tf.compat.v1.AttrValue(s=b"SINGLE_THREADED_EXECUTOR")}
+from feedline.internals import IN_TURN, UNORDERED, new_op, share_constants
 
 
 def graph_function(function: Callable[..., Any], **options: Any) -> Any:
@@ -18,40 +18,10 @@ def graph_function(function: Callable[..., Any], **options: Any) -> Any:
     @functools.wraps(function)
     def sharing(*arguments: Any) -> Any:
         if not tf.executing_eagerly():
-            _share_constants(tf.compat.v1.get_default_graph())
+            share_constants(tf.compat.v1.get_default_graph())
         return function(*arguments)
 
     return tf.function(sharing, autograph=False, **options)
-
-
-def _share_constants(graph: tf.Graph) -> None:
-    """TensorFlow makes an op for each axis and number, which is two ops in five. It has no public hook for this."""
-    create, capture, made = graph._create_op_internal, graph.capture, dict[bytes, tf.Operation]()
-
-    def shared(kind: str, *arguments: Any, **options: Any) -> tf.Operation:
-        if kind != "Const" or "attrs" not in options:
-            return create(kind, *arguments, **options)
-        if (value := options["attrs"]["value"].SerializeToString()) in made:
-            return made[value]
-        op = create(kind, *arguments, **options)
-        return op if op.control_inputs else made.setdefault(value, op)
-
-    def captured(*arguments: Any, **options: Any) -> tf.Tensor:
-        """A small eager tensor becomes a constant that is also an input of the function, so it must be its own."""
-        nonlocal made
-        others, made = made, {}
-        try:
-            return capture(*arguments, **options)
-        finally:
-            made = others
-
-    graph._create_op_internal, graph.capture = shared, captured
-
-
-def new_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any] | None) -> Sequence[tf.Tensor]:
-    """The outputs of an op, or of a function by its name. The public `create_op` takes twice as long."""
-    graph = tf.compat.v1.get_default_graph()
-    return graph._create_op_internal(kind, inputs, name=kind.lstrip("_"), attrs=attributes).outputs
 
 
 def traced(function: Callable[..., Any], *specs: Any) -> Any:
@@ -67,7 +37,7 @@ def traced_flat(function: Callable[..., Any], *specs: Any) -> Any:
         graph.control_outputs += [op for op in graph.get_operations() if op.type == "Assert"]
         return results
 
-    return graph_function(checked, experimental_attributes={"_disable_acd": True}).get_concrete_function(*specs)
+    return graph_function(checked, experimental_attributes=UNORDERED).get_concrete_function(*specs)
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -93,7 +63,7 @@ def called(function: Any, *arguments: Any, prunable: bool = False) -> Any:
         return function(*arguments)
     # A session's optimiser moves other ops into a prunable call, branches among them.
     in_turn = not prunable and never_waits(function)
-    return _call_of(function, tf.nest.flatten(arguments), prunable, _IN_TURN if in_turn else {})
+    return _call_of(function, tf.nest.flatten(arguments), prunable, IN_TURN if in_turn else {})
 
 
 def never_waits(function: Any) -> bool:

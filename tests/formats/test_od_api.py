@@ -25,6 +25,7 @@ class Records:
 
     def __init__(self, records):
         self.all = [record if isinstance(record, bytes) else support.proto(record) for record in records]
+        self.schema = feedline.Schema({}, self.records)
 
     def records(self, count):
         return self.all[:count]

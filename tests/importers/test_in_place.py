@@ -17,7 +17,6 @@ from feedline.config.settings import Data, Settings, pipeline_keys
 from feedline.plugin.configs import compose
 from feedline.sources.opening import find_splits, open_index
 from feedline.sources.protos import serialize_row
-from feedline.sources.recognition import name_of
 from importer_support import BOX, KITTI_LABEL, PHOTO, all_of, coco, index_under, kitti, records, tree, xml
 from support import encoded, index_of, parsed, rows, smooth_image
 
@@ -84,7 +83,7 @@ SPLIT = {
 def test_splits_are_found_and_agree(tmp_path, layout):
     root = tree(tmp_path, SPLIT[layout])
     train, held_out, both = (index_of(root, split=name) for name in ("train", "validation", "all"))
-    assert name_of(train.source) == layout.split()[0]
+    assert train.source.name == layout.split()[0]
     assert len(held_out) == 1 and len(both) == len(train) + 1 and train.overrides == held_out.overrides
     (found,) = all_of(held_out)
     assert found.get("sample_rate", [8000]) == [8000]
@@ -309,9 +308,9 @@ def test_edited_added_and_removed_labels_show_in_the_next_run(tmp_path, files, e
     assert seen == counts
 
 
-def test_flags_are_named_as_settings_and_the_config_can_repair(tmp_path):
+def test_a_remedy_names_the_flag_and_the_option_and_the_config_can_repair(tmp_path):
     root = tree(tmp_path, {"a.jpg": PHOTO, "a.xml": xml([50, 10, 10, 50])})
-    assert "`data.source={name: voc, repair_boxes: true}`" in index_of(root).faults[0]
+    assert "--repair-boxes (in `data.source`: `repair_boxes: true`)" in index_of(root).faults[0]
     for options in {"repair_boxes": True}, {"source": {"name": "voc", "repair_boxes": True}}:
         assert all_of(index_of(root, **options))[0]["boxes"] == [SQUARE]
 

@@ -56,6 +56,12 @@ def as_version(version, state):
     return {key: value for key, value in state.items() if key != "partners"} | {"version": version}
 
 
+def without_side_files(state):
+    """The releases handed an importer's class names to the format as a file."""
+    state["fingerprint"].pop("format.fields.classes.label_map", None)
+    return state
+
+
 def assert_same(steps, expected):
     assert len(steps) == len(expected)
     for name in expected[0] if expected else ():
@@ -76,10 +82,21 @@ def test_rows_draws_pixels_and_states_are_the_releases(name, monkeypatch):
         assert_same(afresh, pinned["steps"])
         assert_same(resumed, pinned["steps"][SAVED_STEP:])
     for pinned in pins:
-        assert as_version(pinned["state"]["version"], pipe.state(SAVED_STEP)) == pinned["state"]
         assert pipe.resume(pinned["state"]).state(STEPS) == pipe.resume(pins[-1]["state"]).state(STEPS)
+        assert as_version(pinned["state"]["version"], pipe.state(SAVED_STEP)) == without_side_files(pinned["state"])
     for features, _ in (afresh[SAVED_STEP], resumed[0]) if name in PICTURED else ():
         np.testing.assert_allclose(picture(features).astype(int), PIL.Image.open(f"{name}.png"), atol=1)
+
+
+def test_a_state_whose_format_the_data_had_filled_in_resumes(monkeypatch):
+    monkeypatch.chdir(LATEST)
+    states, small = json.loads(Path("filled_in.json").read_text()), ["image_size=[32,32]", "batch_size=2"]
+    photo = min(Path("pets/train").glob("*/*")).read_bytes()
+    source = [{"image": photo, "objects": [{"bbox": [1, 2, 3, 4], "label": n}]} for n in range(4)]
+    assert feedline.load("detection", [*small, "format.num_classes=5"], source=source).resume(states["rows"]).rows == 4
+    assert feedline.load("detection", [*small, "data.files=yolo"]).resume(states["yolo"]).position(1) == 2
+    with pytest.raises(feedline.ConfigError, match=r"format\.keep_empty_boxes was"):
+        feedline.load("detection", [*small, "data.files=yolo", "format.keep_empty_boxes=true"]).resume(states["yolo"])
 
 
 def test_a_run_whose_buckets_left_rows_out_goes_on_with_all_rows(monkeypatch):

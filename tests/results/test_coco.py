@@ -201,3 +201,13 @@ def test_tiles_of_one_picture_are_not_scored(two_objects, own_registry):
     pipe = small(two_objects[0], "mode=eval", "augment=null", "augment.halves={}")
     with pytest.raises(feedline.ConfigError, match=r"augment\.halves: makes several rows of one picture"):
         pipe.score(lambda features, labels: labels, {"coco": {}})
+
+
+def test_more_objects_than_the_limit_are_told_of_and_can_be_scored(tmp_path, caplog):
+    boxes = [[n % 15 * 6, n // 15 * 6, n % 15 * 6 + 5, n // 15 * 6 + 5] for n in range(150)]
+    path = write_records(tmp_path / "a.tfrecord", [detection(boxes, [1] * 150)])
+    pipe = feedline.load("detection", [f"data.files={path}", "mode=eval", "batch_size=1", "image_size=[60,90]"])
+    assert pipe.score(lambda features, labels: labels, {"coco": {}})["AP"] == pytest.approx(67 / 101)
+    assert "150 objects of one class" in caplog.text
+    figures = pipe.score(lambda features, labels: labels, {"coco": {"max_detections": 300}})
+    assert (figures["AP"], figures["AR300"], figures["AR10"]) == pytest.approx((1, 1, 10 / 150))

@@ -20,16 +20,15 @@ CONFIGS = {name: dict(feedline.compose(name).format) for name in ("classificatio
 
 def prepared(experiment, records, stated=None, **options):
     """The format alone, without a pipeline."""
-    source = SimpleNamespace(name="mine", layout=lambda: stated or {}, overrides=list)
     serialized = list(map(serialize_row, records))
-    data = SimpleNamespace(
-        files=["a.data"], source=source, settings=Settings(), records=lambda count: serialized[:count]
-    )
+    data = SimpleNamespace(files=["a.data"], settings=Settings(), records=lambda count: serialized[:count])
+    data.schema = feedline.Schema(stated or {}, data.records)
     config = {key: value for key, value in CONFIGS[experiment].items() if key != "fields"}
     if experiment == "classification":
         declared = CONFIGS[experiment]["fields"].items()
         options = {"fields": {name: {**field, **options.get(name, {})} for name, field in declared}}
-    return feedline.build_plugin(feedline.Format, config | options).prepare(data)
+    format = feedline.build_plugin(feedline.Format, config | options).prepare(data)
+    return getattr(format, "declared", None) or format
 
 
 def test_python_rows_are_classified_untold():

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import feedline
+from container_support import write_parquet
 from feedline.sources.splits import Split, choose_split, splits_by_name
 from importer_support import all_of, index_under
 from support import NUMBER_FORMAT, write_records
@@ -79,6 +80,25 @@ def test_the_names_of_record_files_state_splits(tmp_path, names, pattern):
     write_numbers(tmp_path, names)
     files = f"data.files={tmp_path / pattern}"
     assert [numbers(files, each) for each in ("mode=train", "mode=eval", "data.split=all")] == [[0, 1], [2], [0, 1, 2]]
+
+
+@pytest.mark.parametrize("other", ["extra", "train_extra", "test_corrupted"])
+def test_shards_of_another_name_are_a_split_of_their_own(tmp_path, other):
+    names = [f"{stem}-00000-of-00001" for stem in ("train", "test", other)]
+    assert list(splits_by_name("/d", [f"/d/{name}.parquet" for name in names])) == ["train", "test", other]
+    write_numbers(tmp_path, names)
+    assert [numbers(f"data.files={tmp_path}", f"data.split={name}") for name in ("train", "test", other)] == [
+        [0],
+        [1],
+        [2],
+    ]
+
+
+def test_a_stored_run_keeps_the_longer_name_in_its_usual_split(tmp_path):
+    pytest.importorskip("pyarrow")
+    for number, stem in enumerate(["train", "train_extra", "test"]):
+        write_parquet(tmp_path / f"{stem}-00000-of-00001.parquet", [number])
+    assert [numbers(f"data.files={tmp_path}", f"data.earlier_rules={each}") for each in (False, True)] == [[0], [0, 1]]
 
 
 def test_held_out_files_alone_are_all_read(tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from feedline.cli.no_code import refusing_code
 from feedline.config.options import build_options
 from feedline.config.overrides import config_errors, plain_override, to_plain
 from feedline.errors import under_key
+from feedline.internals import any_help_text
 from feedline.plugin.configs import CONFIG_MODULE, CONFIG_NAME, install_configs
 from feedline.plugin.files import load_files
 from feedline.plugin.registry import registry
@@ -91,14 +91,11 @@ def _command_line(arguments: list[str]) -> Iterator[None]:
     """Hydra reads `sys.argv`, and prints errors itself unless a variable tells it to raise them."""
     before, unset = sys.argv, os.environ.get("HYDRA_FULL_ERROR") != "1"
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = arguments, "1"
-    # Python 3.14 checks that each help text is a string, which one of Hydra's is not.
-    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     try:
-        yield
+        with any_help_text():
+            yield
     finally:
         sys.argv = before
-        if "_check_help" in vars(argparse.ArgumentParser):
-            del argparse.ArgumentParser._check_help  # type: ignore[attr-defined]
         if unset:
             del os.environ["HYDRA_FULL_ERROR"]
 

@@ -6,6 +6,7 @@ import argparse
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import yaml
@@ -16,9 +17,10 @@ from feedline.plugin.kinds import Format
 from feedline.plugin.registry import registry
 from feedline.run.layouts import Match, experiments_of, matches
 from feedline.sources.index import Index
-from feedline.sources.layout import StoredKey, summarize
 from feedline.sources.opening import Splits, find_splits, named_splits, open_index
-from feedline.sources.recognition import name_of, named_reader
+from feedline.sources.recognition import named_reader
+from feedline.sources.schema import Schema
+from feedline.sources.stored_keys import StoredKey, summarize
 from feedline.terminal import print_table, printable, text_override
 
 _FORMAT_ALONE = ("augment=null", "target=null", "padding=fit")  # the default experiment's steps need images
@@ -31,7 +33,7 @@ def main(arguments: list[str]) -> None:
     given = _parser().parse_args(arguments)
     if given.records < 1:
         raise ConfigError("must be 1 or more.", "--records")
-    splits = find_splits(given.files, named_reader(given.source), Format())  # a bare Format asks for no masks
+    splits = find_splits(given.files, named_reader(given.source), Format())  # a bare Format reads no masks
     index = open_index(splits, Settings(Data(split="all"), on_bad_record="skip"))
     print(printable(_summary(index, named_splits(splits))))
     for record, problem in index.faults.items():
@@ -53,18 +55,19 @@ def main(arguments: list[str]) -> None:
         )
     print(f"Read {read} of them" + (f"; {others} are no Example or SequenceExample.\n" if others else ".\n"))
     print_table(["key", "type", "records", "length", "values"], map(_describe, keys))
+    _print_schema(schema := index.schema)
     names, source = {key.name for key in keys}, [text_override("data.source", given.source)] if given.source else []
     data = [_files_override(given.files), *source]
-    if index.experiment and not given.draft:
-        # The data's other overrides are applied automatically, so the command leaves them out.
-        _print_command([each for each in index.overrides if each.startswith(_CHOSEN_BY_USERS)], data)
-        return
-    found = [] if given.draft else matches(first, names)
-    if found:
-        _print_match(found, names, data)
-    else:
-        print("" if given.draft else "\nNo installed format fits these keys.")
-        _print_draft(keys, read - others, given.files)
+    if not given.draft:
+        if index.suggested:  # the data's other overrides are applied automatically, so the command leaves them out
+            return _print_command([each for each in index.overrides if each.startswith(_CHOSEN_BY_USERS)], data)
+        if not (schema.stated and schema.experiment) and (found := matches(first, names)):
+            return _print_match(found, names, data)
+        if schema.experiment:
+            return _print_command([f"experiment={schema.experiment}"], data)
+    print("" if given.draft else "\nNo installed format fits these keys.")
+    declared = {str(field.get("key")): field for field in schema.fields.values()}
+    _print_draft([replace(key, declared=declared.get(key.name, {})) for key in keys], read - others, given.files)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -81,7 +84,7 @@ def _summary(index: Index, splits: Splits) -> str:
     if sizes := [int(own.sum()) for file in index.files if (own := file.source.sizes()) is not None]:
         text += f", {sum(sizes) / 1e6:.1f} MB"
     stated = f" Splits: {', '.join(splits)}." if "" not in splits else ""
-    return f"{text}, read as {name_of(index.source)}.{stated}"
+    return f"{text}, read as {index.source.name}.{stated}"
 
 
 def _sample(index: Index, count: int) -> Iterator[bytes]:
@@ -107,6 +110,20 @@ def _describe(key: StoredKey) -> list[object]:
 
 def _span(low: float, high: float) -> str:
     return " to ".join(dict.fromkeys(f"{end:.0f}" if float(end).is_integer() else f"{end:.4g}" for end in (low, high)))
+
+
+def _print_schema(schema: Schema) -> None:
+    rows = []
+    for name, (candidates, doubt) in schema.choices.items():
+        for field in candidates:
+            stated = any(each.get("key") == field.get("key") for each in schema.stated.values())
+            facts = [f"{len(field['names'])} names"] if "names" in field else []
+            facts += [f"{option}: {field[option]}" for option in ("axis", "order", "units") if option in field]
+            origin = "stated" if stated else "in doubt" if doubt or candidates[1:] else "inferred"
+            rows.append([name, ", ".join(np.ravel(field.get("key", []))), ", ".join(facts), origin])
+    if rows:
+        print()
+        print_table(["field", "key", "facts", "origin"], rows)
 
 
 def _print_match(found: list[Match], names: set[str], data: list[str]) -> None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from feedline.errors import ConfigError
+from feedline.internals import checking_configs
 
 _BUILT = ("callbacks", "launcher", "sweeper", "job_logging", "hydra_logging")
 _NAMES_CODE = ("_target_", "()", "class", "custom_search_space")
@@ -18,22 +17,12 @@ _INSTALLED = ("hydra.launcher._target_", "hydra.sweeper._target_")  # Hydra take
 _HARMLESS = re.compile(r"(optuna\.samplers|logging|colorlog)\.[A-Z]\w+")
 
 
-@contextmanager
-def refusing_code() -> Iterator[None]:
-    """Hydra has no hook between composing a config and acting on it, so this wraps its loader."""
-    load = ConfigLoaderImpl.load_configuration
-
-    def checked(*arguments: Any, **options: Any) -> DictConfig:
-        config = load(*arguments, **options)
+def refusing_code() -> AbstractContextManager[None]:
+    def check(config: DictConfig) -> None:
         for key in _BUILT:
             _refuse_code(config.hydra.get(key), f"hydra.{key}")
-        return config
 
-    ConfigLoaderImpl.load_configuration = checked  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        ConfigLoaderImpl.load_configuration = load  # type: ignore[method-assign]
+    return checking_configs(check)
 
 
 def _refuse_code(node: Any, path: str) -> None:

@@ -4,67 +4,89 @@ from __future__ import annotations
 
 import argparse
 import glob
+import itertools
 import json
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import PIL.Image
 
+from feedline.cli.photos import Photo, photos
 from feedline.cli.results_folder import add_overwrite, new_results
-from feedline.errors import ConfigError, DataError
+from feedline.config.overrides import to_plain
+from feedline.config.settings import Data, Service, Settings
+from feedline.errors import ConfigError
 from feedline.pipeline import preprocessor_of
+from feedline.plugin.configs import compose
+from feedline.results.categories import Categories
 from feedline.results.decoding import Arrays, Decoder
 from feedline.results.drawing import picture
 from feedline.results.new_images import SOURCE_IMAGE
 from feedline.terminal import printable
 from feedline.trainers.run_folder import Run, open_run
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp")
 _COCO_SHAPES = ("boxes", "masks", "keypoints")
 _RESULTS, _PICTURES = "results.json", "pictures"
+_READING = ("data.split=", "data.source=")
 _MOST_NUMBERS = 30_000  # of one entry in the JSON file
 
 
 def main(arguments: list[str]) -> None:
     given = _parser().parse_intermixed_args(arguments)
     overrides = [each for each in given.images if "=" in each and not os.path.exists(each) and not glob.glob(each)]
-    files = _image_files([each for each in given.images if each not in overrides], given.out)
+    overrides, reading = ([each for each in overrides if each.startswith(_READING) == side] for side in (False, True))
+    patterns = [each for each in given.images if each not in (*overrides, *reading)]
     with new_results(str(given.out), given.overwrite, [_RESULTS, *[_PICTURES] * given.pictures]) as folder:
         run = open_run(given.run, overrides, given.weights)
-        count = _write_results(run, files, Path(folder), given)
+        found = photos(patterns, given.out / _PICTURES, _for_datasets(run.pipe.settings, reading))
+        results, images = _write_results(run, found, Path(folder), given)
     pictures = f", and pictures to {given.out / _PICTURES}" * given.pictures
-    print(printable(f"Wrote {count} results for {len(files)} images to {given.out / _RESULTS}{pictures}."))
+    print(printable(f"Wrote {results} results for {images} images to {given.out / _RESULTS}{pictures}."))
 
 
-def _write_results(run: Run, files: dict[str, Path], out: Path, given: argparse.Namespace) -> int:
+def _for_datasets(run: Settings, overrides: list[str]) -> Settings:
+    """The run's own split and source are those of its training data, and not of what is predicted."""
+    chosen = to_plain(compose(None, overrides))["data"] if overrides else {}
+    data = Data(split=chosen.get("split", "auto"), source=chosen.get("source"), repair_boxes=run.data.repair_boxes)
+    return replace(run, data=data, mode="eval", renderer="opencv", service=Service())
+
+
+def _write_results(run: Run, found: Iterator[Photo], out: Path, given: argparse.Namespace) -> tuple[int, int]:
     preprocessor = preprocessor_of(run.pipe)
     decoder, size = Decoder(preprocessor.dataset, run.plugin), run.pipe.settings.batch_size
     class_names = getattr(decoder.fields.get("classes"), "names", {})
-    names, results = list(files), []
-    for batch in (names[start : start + size] for start in range(0, len(names), size)):
-        features = preprocessor([files[name] for name in batch])
+    trained, results, images = preprocessor.dataset.index.source.layout().get("categories", {}), [], 0
+    while batch := list(itertools.islice(found, size)):
+        features, images = (
+            preprocessor([each.file for each in batch], [each.place for each in batch]),
+            images + len(batch),
+        )
         sizes = dict(enumerate(features["source_size"].numpy()))
         for number, row in decoder.rows(decoder.decode(run.model.call(features)), features["transform"], sizes).items():
-            name, stem = batch[number], Path(batch[number]).stem
-            image = {"image_id": int(stem) if stem.isdecimal() else stem, "file_name": name}
-            fits_coco = row.keys() & _COCO_SHAPES
-            for entry in _coco_entries(row) if fits_coco else [_plain_entry(row, decoder, out, name)]:
+            photo = batch[number]
+            categories = Categories(class_names, photo.layout.get("categories", trained))
+            for entry in (
+                _coco_entries(row) if row.keys() & _COCO_SHAPES else [_plain_entry(row, decoder, out, photo.name)]
+            ):
                 id = entry.get("category_id", entry.get("classes"))
-                results.append(image | entry | ({"class_name": class_names[id]} if id in list(class_names) else {}))
+                entry |= {"class_name": class_names[id]} if id in list(class_names) else {}
+                entry |= {"category_id": categories.own_id(entry["category_id"])} if "category_id" in entry else {}
+                results.append({"image_id": photo.id, "file_name": photo.name, **entry})
             if given.pictures:
                 drawn = picture(decoder, preprocessor.source(features[SOURCE_IMAGE][number]), row, given.min_score)
-                PIL.Image.fromarray(drawn).save(_new_file(out / _PICTURES / f"{name}.png"))
+                PIL.Image.fromarray(drawn).save(_new_file(out / _PICTURES / f"{photo.name}.png"))
     (out / _RESULTS).write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
-    return len(results)
+    return len(results), images
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("feedline predict", description="Write a trained run's results for images.")
     parser.add_argument("run", metavar="RUN", help="the folder that `feedline train` printed")
-    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or globs; then any key=value")
+    parser.add_argument("images", nargs="+", metavar="IMAGES", help="images, or any dataset; then any key=value")
     parser.add_argument("--out", type=Path, default=Path("predictions"), help="the folder to write (predictions)")
     parser.add_argument("--pictures", action=argparse.BooleanOptionalAction, default=True, help="draw each image")
     parser.add_argument(
@@ -73,29 +95,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--weights", help="a weights file. Unset: the run's best, else its last")
     add_overwrite(parser)
     return parser
-
-
-def _image_files(patterns: list[str], out: Path) -> dict[str, Path]:
-    """The images, named by their paths below the folder that holds them all."""
-    found: list[Path] = []
-    for pattern in map(os.path.expanduser, patterns):
-        before = len(found)
-        for path in map(Path, [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))):
-            inside = (each for each in sorted(path.rglob("*")) if _is_image(each, path, out))
-            found += inside if path.is_dir() else [path]
-        if len(found) == before:
-            raise DataError(f"{pattern} is no image and holds none. Folders are searched for {', '.join(_SUFFIXES)}.")
-    if not found:
-        raise DataError("no images are given.")
-    paths = [Path(os.path.abspath(path)) for path in found]
-    root = os.path.commonpath([path.parent for path in paths])
-    return {path.relative_to(root).as_posix(): path for path in paths}
-
-
-def _is_image(path: Path, folder: Path, out: Path) -> bool:
-    hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    drawn_before = path.resolve().is_relative_to(out.resolve() / _PICTURES)
-    return path.suffix.lower() in _SUFFIXES and path.is_file() and not (hidden or drawn_before)
 
 
 def _coco_entries(row: Arrays) -> Iterator[dict[str, Any]]:

@@ -19,7 +19,7 @@ from feedline.plan.rows import RowKey, Rows
 from feedline.plan.runner import Program, Runner
 from feedline.plan.survey import MixSurvey, Survey, bucket_rows, decides_rows, learning, with_format_rows, with_step
 from feedline.plugin.build import build_chain, build_plugin
-from feedline.plugin.calls import prepared
+from feedline.plugin.calls import calling, prepared
 from feedline.plugin.kinds import Augmentation, Format, Padding, Target
 from feedline.plugin.record import Record
 from feedline.render.graph.renderer import GraphRenderer
@@ -67,7 +67,7 @@ def build_plan(settings: Settings, runner: Runner, rows: Any = None, learned: Le
         splits = _find(settings, entry, readers[name], format) if rows is None else memory_splits(rows)
         first = sum(len(each.index) for each in datasets)
         dataset = replace(open_dataset(settings, splits, format), format_key=key, name=name, first_record=first)
-        datasets.append(_with_format(replace(dataset, learned=learned), runner))
+        datasets.append(_with_format(replace(dataset, learned=learned), stages, runner))
     _require_use_of_fraction(settings, datasets)
     weights = [entry.weight for entry in entries.values()]
     return _completed(settings, with_shared_classes(datasets, runner), weights, stages, runner)
@@ -166,9 +166,14 @@ def _refuse_conflicts(dataset: DatasetPlan, bucketed: bool) -> None:
         raise ConfigError(problem, "service.address")
 
 
-def _with_format(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
-    format = prepared(dataset.format_key, dataset.format, Survey(dataset, runner))
-    return with_format_rows(replace(dataset, format=format), runner)
+def _with_format(dataset: DatasetPlan, stages: _Stages, runner: Runner) -> DatasetPlan:
+    dataset = replace(dataset, format=prepared(dataset.format_key, dataset.format, Survey(dataset, runner)))
+    if wanted := {name for target in stages.targets.values() for name in target.extra_labels}:
+        with calling(dataset.format_key, dataset.format):
+            format = dataset.format.with_labels(wanted)
+        if format is not dataset.format:
+            dataset = replace(dataset, format=format, unbatched=wanted - Survey(dataset, runner).fields.keys())
+    return with_format_rows(dataset, runner)
 
 
 def _with_step(

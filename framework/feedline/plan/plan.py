@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -40,6 +40,7 @@ class DatasetPlan:
     first_record: int = 0  # among the records of a whole mix
     first_row: int = 0  # among its rows
     shared_classes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # of a whole mix, by field
+    unbatched: Collection[str] = ()  # the fields that the format reads only for the targets
     steps: Mapping[str, Augmentation] = field(default_factory=dict)
     padding: Padding | None = None
     targets: Mapping[str, Target] = field(default_factory=dict)

@@ -1,7 +1,9 @@
 """The saved position of a pipeline, and the check that it still means the same rows.
 
 Before version 3, each mix drew its partners from the whole dataset. A run that began so goes on so, and its later
-states say `"partners": "dataset"`. Version 1 differs in three more ways:
+states say `"partners": "dataset"`. The fingerprint of the format then also held two things that the data had filled
+in: the side files of an importer, and the declared fields of a format that read the records in its place. They are not
+compared. Version 1 differs in three more ways:
 
 - Its fingerprint lacks `data.repair_boxes`, which is then not compared.
 - It took any text that named a file in the working folder for a path.
@@ -21,11 +23,12 @@ from typing import Any
 
 from feedline.config.options import default_of, option_fields
 from feedline.errors import ConfigError, DataError
-from feedline.plan.plan import Plan
+from feedline.plan.plan import DatasetPlan, Plan
 from feedline.plugin.kinds import Plugin
 
 log = logging.getLogger("feedline")
 VERSION = 3
+_FILE = "a file with checksum"
 _REPAIR = "data.repair_boxes"
 _CONTENTS = re.compile(r"(image_size|pixels|augment|the order of augment|padding|target)\b")
 
@@ -67,7 +70,7 @@ def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
             and os.path.isfile(value)
         ):
             with open(value, "rb") as file:  # a side file, such as a label map
-                pairs[key] = f"a file with checksum {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+                pairs[key] = f"{_FILE} {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
     return json.loads(json.dumps(pairs, default=str))
 
 
@@ -85,6 +88,8 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan, accept_changes: bool = Fa
         as_then = fingerprint(plan, any_text_is_a_path=True)
         then = {key: now.get(key) if as_then.get(key) == value else value for key, value in then.items()}
         del now[_REPAIR]
+    for dataset in plan.datasets if state["version"] < 3 else ():
+        then, now = _without_filled_in(then, now, dataset)
     if old_partners := state["version"] < 3 or "partners" in state:  # a config may spell that rule out
         then, now = (
             {k: v for k, v in each.items() if not (k.endswith(".partners") and v == "dataset")} for each in (then, now)
@@ -107,6 +112,15 @@ def resumed_plan(state: Mapping[str, Any], plan: Plan, accept_changes: bool = Fa
     if changes:
         log.info(f"Going on from the same place in the data, though {'; '.join(changes.values())}.")
     return dataclasses.replace(plan, allows_siblings=not old_partners)
+
+
+def _without_filled_in(then: dict[str, Any], now: dict[str, Any], dataset: DatasetPlan) -> list[dict[str, Any]]:
+    own = f"{dataset.format_key}."
+    keys = {key for key in {*then, *now} if key.startswith(own)}
+    if then.get(f"{own}name") == now[f"{own}name"] or f"{own}fields.source_id.kind" not in then:
+        in_place = dataset.index.source._names_files  # the data's own checksum covers those files
+        keys = {key for key in keys - now.keys() if in_place and str(then[key]).startswith(_FILE)}
+    return [{key: value for key, value in each.items() if key not in keys} for each in (then, now)]
 
 
 def _is_path(key: str, value: str | os.PathLike[str]) -> bool:

@@ -31,6 +31,7 @@ from feedline.plugin.kinds import Augmentation, Format, Padding, Plugin
 from feedline.plugin.record import Record
 from feedline.sources.files import folder_state, is_local
 from feedline.sources.index import Index
+from feedline.sources.schema import Schema
 from feedline.sources.source import Source
 
 log = logging.getLogger("feedline")
@@ -52,6 +53,7 @@ class Survey:
         self._dataset, self._runner, self._mix = dataset, runner, mix or [dataset]
         self._traces: dict[object, tuple[RowKey, Example]] = same_steps._traces if same_steps else {}
         self._highest: dict[str, int] = {}
+        self._schema: Schema | None = None
         # For `learning`: whose survey it is, which of `_facts` that plugin has seen, and whether it has read the data.
         self._key, self._seen, self._read = "", set[str](), False
 
@@ -67,8 +69,15 @@ class Survey:
 
     @property
     def source(self) -> Source:
-        """The source of the first file, for its `layout` and `overrides`."""
+        """The source of the first file."""
         return self._data().index.source
+
+    @property
+    def schema(self) -> Schema:
+        """What the records hold, for a format to bind its fields to."""
+        stated = self.source.layout()  # which notes for each plugin that it has read the data
+        self._schema = self._schema or Schema(stated, self.records)
+        return self._schema
 
     @property
     def examples_per_row(self) -> int:

@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from feedline.cache import cached_file
 from feedline.errors import DataError
+from feedline.internals import keep_unfolded
 from feedline.plan.rows import Rows
 from feedline.sources.checksums import checksum_of
 from feedline.tensors import check
@@ -82,8 +83,7 @@ def large_tensor(chunks: Callable[[], Iterable[Any]], dtype: tf.DType, shape: li
         return tf.constant(np.concatenate(list(chunks())), dtype, shape)
     mapped = tf.raw_ops.ImmutableConst(dtype=dtype, shape=shape, memory_region_name=str(path))
     if not tf.executing_eagerly():
-        # Constant folding would copy the table only to find it too large. It passes over ops that have this attribute.
-        mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(b=True))
+        keep_unfolded(mapped.op)  # folding would copy the table only to find it too large
     return mapped
 
 

@@ -22,9 +22,10 @@ class Conversion:
     count: int
     """How many there will be."""
     files: Mapping[str, str] = field(default_factory=dict)
-    """Text files to write beside them, by name."""
+    """Text files for `feedline convert` to write beside them, by name."""
     overrides: Sequence[str] = ()
-    """What `feedline train` needs besides `data.files`. `{out}` stands for the output folder."""
+    """What `feedline train` needs besides `data.files`. `{out}` stands for the folder that `feedline convert`
+    writes. In place, `layout` takes the place of such overrides."""
     notes: Counter[str] = field(default_factory=Counter)
     """Counts of all that was changed or left out."""
     inputs: Sequence[Path] | None = None
@@ -32,3 +33,5 @@ class Conversion:
     of these changes, or SOURCE, an option that is a path, or a file in a record. Unset: all that lies under SOURCE."""
     totals: Counter[str] = field(default_factory=Counter)
     """Counts of what was found and of what was used, which `convert` prints. `notes` explain the difference."""
+    layout: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """What the records hold, such as the names of their classes, as `Source.layout` gives it."""

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from feedline.plan.survey import Survey
     from feedline.plugin.conversion import Conversion
     from feedline.plugin.record import Record
-    from feedline.sources.layout import StoredKey
+    from feedline.sources.stored_keys import StoredKey
 
 Tensors = dict[str, tf.Tensor]
 """Tensors by name, as a batch's features and its labels are."""
@@ -82,8 +82,12 @@ class Format(Plugin):
         """How many rows the record gives, if not always one. `record.part` then says which is wanted."""
         return None
 
+    def reads(self, name: str) -> bool:
+        """Whether it may read such a field of the data, as `masks`. An importer need not make one that it does not."""
+        return type(self).__call__ is not Format.__call__
+
     def with_labels(self, names: Collection[str]) -> Self:
-        """For metrics: the prepared format, reading too those of these labels that it reads only on request."""
+        """The prepared format, reading too those of a target's or a metric's `extra_labels` that the data has."""
         return self
 
     def samples(self, count: int, random: np.random.Generator) -> Iterable[bytes]:
@@ -194,6 +198,9 @@ class Target(Plugin):
     """Makes what a model learns from. Compact, ragged work goes in `__call__`, and dense work in `finish`."""
 
     kind: ClassVar[str] = "target"
+    extra_labels: ClassVar[tuple[str, ...]] = ()
+    """Labels that it heeds where the data has them, such as `is_crowd`. The batch gets them only if the format's
+    options say so."""
 
     def __call__(self, example: Example) -> Example:
         """One padded example with labels added or changed. It runs in the dataset, before batching."""

@@ -13,7 +13,6 @@ import numpy as np
 import PIL.Image
 import tensorflow as tf
 
-from feedline.config.options import derived
 from feedline.config.settings import Service, Settings
 from feedline.errors import ConfigError, DataError, RecordError
 from feedline.example.example import Example
@@ -33,6 +32,7 @@ from feedline.render.graph.renderer import GraphRenderer
 from feedline.run import passes
 from feedline.run.finish import run_targets
 from feedline.run.program import RowProgram
+from feedline.sources.inference import Layout
 from feedline.sources.memory import InMemory
 from feedline.tensors import CPU
 
@@ -62,12 +62,14 @@ class Preprocessor:
         if portable and any(decides_rows(step, settings) for step in dataset.steps.values()):
             self._fault(tf.constant(_blank(_LARGE)), "")  # tiles are refused now, and not when the model is served
 
-    def __call__(self, images: Sequence[Any]) -> Tensors:
+    def __call__(self, images: Sequence[Any], names: Sequence[str] = ()) -> Tensors:
+        """`names` are for messages."""
         if isinstance(images, str | bytes | os.PathLike) or not len(images):
             raise DataError("takes a list of one or more images: paths, encoded files or uint8 arrays.")
         files, rows = [], []
         for number, image in enumerate(images):
             name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"images[{number}]"
+            name = names[number] if names else name
             files.append(tf.constant(_encoded(image, name)))
             try:
                 rows.append(self._traced(files[-1]))
@@ -114,22 +116,18 @@ class Preprocessor:
 
 def image_fields(dataset: DatasetPlan) -> tuple[str, dict[str, Field]]:
     """All that new images need of a format: the name of its image, and its fields."""
-    return passes.trace(replace(dataset.format_only(), settings=replace(dataset.settings, mode="eval")), _outline)
+    evaluated = replace(dataset.format_only(), settings=replace(dataset.settings, mode="eval"))
+    picture, fields = passes.trace(evaluated, _outline)
+    return picture, {name: found for name, found in fields.items() if name not in dataset.unbatched}
 
 
-def without_data(settings: Settings, picture: str, fields: Mapping[str, Field], needs: Sequence[str]) -> DatasetPlan:
-    """A dataset of one blank picture that has a format's `image_fields`, and the settings that the real data needed."""
+def without_data(
+    settings: Settings, picture: str, fields: Mapping[str, Field], needs: Sequence[str], layout: Layout
+) -> DatasetPlan:
+    """A dataset of one blank picture that has a format's `image_fields`, and the real data's overrides and layout."""
     data = replace(settings.data, files=None, mix={}, split="all")
-    source = _Blank(path="a blank picture", rows=[_blank((1, 1))], needs=needs)
+    source = InMemory(path="a blank picture", rows=[_blank((1, 1))], needs=needs, stated=layout)
     return open_dataset(replace(settings, data=data, service=Service()), {"": [source]}, _OneImage(picture, fields))
-
-
-@dataclass(frozen=True)
-class _Blank(InMemory):
-    needs: Sequence[str] = derived(())
-
-    def overrides(self) -> Sequence[str]:
-        return self.needs
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from feedline.errors import ConfigError, unknown
+from feedline.internals import on_serialising
 
 log = logging.getLogger("feedline")
 
@@ -38,7 +39,8 @@ def landing_on(device: str, dataset: tf.data.Dataset, batches: int) -> tf.data.D
         )
 
     placed = dataset.apply(tf.data.experimental.prefetch_to_device(device, batches))
-    placed.cardinality, placed._as_serialized_graph = dataset.cardinality, refuse
+    placed.cardinality = dataset.cardinality
+    on_serialising(placed, refuse)
     return placed
 
 

@@ -76,7 +76,9 @@ class Guard(ABC):
         """Whether this row from `on_failure` makes the rest of its batch needless."""
         return False
 
-    def batches(self, steps: Dataset, size: int, threads: int, most: int | None = None, first_alone: bool = False) -> Dataset:
+    def batches(
+        self, steps: Dataset, size: int, threads: int, most: int | None = None, first_alone: bool = False
+    ) -> Dataset:
         """One batch for each element of `steps`, which holds `size` keys with those for fillers last.
 
         The families of a batch's rows have `most` members at most. For `first_alone`, see `interleaved`.

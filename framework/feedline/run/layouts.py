@@ -24,9 +24,9 @@ from feedline.render.opencv.renderer import OpenCvRenderer
 from feedline.run import passes
 from feedline.run.eager import common_fault
 from feedline.run.program import RowProgram
-from feedline.sources.layout import summarize
 from feedline.sources.memory import memory_splits
 from feedline.sources.opening import open_index
+from feedline.sources.stored_keys import summarize
 from feedline.terminal import quietly
 
 _SHOWN = 20

@@ -51,8 +51,9 @@ def interleaved(dataset: Dataset, function: Callable[[Any], Dataset], at_once: i
     options = {"cycle_length": at_once, "num_parallel_calls": at_once, "block_length": 1, "deterministic": "true"}
     # Without those that start ahead, the cores are idle a tenth of the time.
     buffers = {"buffer_output_elements": 2, "prefetch_input_elements": at_once}
-    together = functools.partial(traced.applied, tf.raw_ops.ParallelInterleaveDatasetV4, **options, **buffers)
-    return in_order(dataset.take(1)).concatenate(together(dataset.skip(1))) if first_alone else together(dataset)
+    rest = dataset.skip(1) if first_alone else dataset
+    rest = traced.applied(tf.raw_ops.ParallelInterleaveDatasetV4, rest, **options, **buffers)
+    return in_order(dataset.take(1)).concatenate(rest) if first_alone else rest
 
 
 def flat_mapped_on_demand(dataset: Dataset, make: Callable[[], Callable[[Any], Dataset]], spec: Any) -> Dataset:

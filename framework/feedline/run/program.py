@@ -129,7 +129,7 @@ class RowProgram:
         features: Tensors = {"record": self._entry(key).record + self.dataset.first_record}
         labels: Tensors = {}
         for name, found in example.fields.items():
-            if found.value.dtype != tf.string or self._settings.keep_strings:
+            if (found.value.dtype != tf.string or self._settings.keep_strings) and name not in self.dataset.unbatched:
                 with naming_bugs(name, found):
                     tensors = _static(name, found.pad(example.sizes), example).outputs(name)
                 (features if found.role == "feature" else labels).update(tensors)

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from feedline.config.settings import Settings
 from feedline.errors import ConfigError, DataError
-from feedline.sources.copies import Copies, NoRoom, blocks_of, inflated, packed
-from feedline.sources.files import File, is_local
+from feedline.sources.copies import Copies, NoRoom, packed
+from feedline.sources.files import File, blocks_of, inflated, is_local
 from feedline.sources.index import IndexedFile
 from feedline.sources.source import Source, has_ops
 from feedline.terminal import Bar

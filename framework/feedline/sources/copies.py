@@ -8,20 +8,16 @@ import logging
 import os
 import shutil
 import uuid
-import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import filelock
 import numpy as np
-import tensorflow as tf
 
 from feedline.cache import LEFT_FREE, cache_folder, digest, whole_file
-from feedline.errors import DataError
 
 log = logging.getLogger("feedline")
-_BLOCK = 2**22
 
 
 class NoRoom(Exception):
@@ -110,29 +106,6 @@ def _lease(folder: Path) -> tuple[Path, filelock.BaseFileLock]:
     lock = filelock.FileLock(path.with_suffix(".lock"), thread_local=False)
     lock.acquire()
     return path, lock
-
-
-def blocks_of(path: str) -> Iterator[bytes]:
-    """A file's bytes, from one open."""
-    with tf.io.gfile.GFile(path, "rb") as file:
-        while block := file.read(_BLOCK):
-            yield block
-
-
-def inflated(path: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """The contents of a gzip or zlib file, in blocks of a bounded size."""
-    stream = zlib.decompressobj(wbits=47)
-    try:
-        for data in blocks:
-            while data:
-                stream = zlib.decompressobj(wbits=47) if stream.eof else stream
-                yield stream.decompress(data, _BLOCK)
-                data = stream.unused_data if stream.eof else stream.unconsumed_tail
-        yield stream.flush()
-        if not stream.eof:
-            raise zlib.error("it is cut off")
-    except zlib.error as error:
-        raise DataError(f"{path} cannot be decompressed ({error}). Copy or write the file again.") from None
 
 
 def packed(records: Iterable[bytes]) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ import re
 import uuid
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -22,7 +22,7 @@ from feedline.errors import DataError
 _SHARD_SPEC = re.compile(r"(?P<name>.+)@(?P<count>[1-9]\d{0,4})(?P<suffix>\.\w+)?")
 _SHARD_NAME = re.compile(r"(?P<name>.+)-\d+-of-(?P<count>\d+)(?P<suffix>\..+)?")
 _NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")
-_HEAD = 4096
+_HEAD, _BLOCK = 4096, 2**22  # bytes
 
 
 def is_local(path: str) -> bool:
@@ -80,6 +80,28 @@ class File:
         with contextlib.suppress(zlib.error):
             return zlib.decompressobj(wbits=47).decompress(self.head, _HEAD)
         return b""
+
+
+def blocks_of(path: str) -> Iterator[bytes]:
+    """A file's bytes, from one open."""
+    with tf.io.gfile.GFile(path, "rb") as file:
+        while block := file.read(_BLOCK):
+            yield block
+
+
+def inflated(path: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The contents of a gzip or zlib file. A small piece inflates to a few megabytes at most, and damage costs it."""
+    stream = zlib.decompressobj(wbits=47)
+    try:
+        for data in (block[at : at + _HEAD] for block in blocks for at in range(0, len(block), _HEAD)):
+            while data := data.lstrip(b"\0") if stream.eof else data:  # tar may fill up its last block with zeros
+                stream = zlib.decompressobj(wbits=47) if stream.eof else stream
+                yield stream.decompress(data)
+                data = stream.unused_data
+        if not stream.eof:
+            raise zlib.error("it is cut off")
+    except zlib.error as error:
+        raise DataError(f"{path} cannot be decompressed ({error}). Copy or write the file again.") from error
 
 
 def local_identity(path: str) -> tuple[str, int, int, int]:

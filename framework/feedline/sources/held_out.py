@@ -28,15 +28,14 @@ def held_out_from(split: str, splits: Mapping[str, Sequence[Source]]) -> list[tu
         for name, sources in splits.items()
         for source in sources
         if usual_split(split) == "train" and usual_split(name) in ("validation", "test")
-        if isinstance(source, InPlace) and source not in splits[split]
+        if source._names_files and source not in splits[split]
     ]
 
 
 def without_held_out(file: IndexedFile, held_out: Sequence[tuple[str, Source]]) -> IndexedFile:
-    source = file.source
+    source: Any = file.source
     for name, other in held_out:
         with contextlib.suppress(DataError):  # what is wrong with that split is told when it is read
-            assert isinstance(source, InPlace)
             origins = indexed(other, File(other.path)).source.index["origins"]
             source = source.without(origins, f"records left out, since the split {name!r} has their files too")
     if source is file.source:
@@ -52,7 +51,7 @@ def conversion_without_held_out(
 ) -> Conversion:
     """`importer` has made the `conversion` of a training split, and `whole` is the same without a choice of split."""
 
-    def in_place(reader: Importer) -> InPlace:  # a bare Format asks for no masks
+    def in_place(reader: Importer) -> InPlace:  # a bare Format reads no masks
         return InPlace(importer=reader.for_format(Format()), path=os.path.abspath(source))
 
     splits = in_place(whole).find_splits()

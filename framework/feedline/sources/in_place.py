@@ -2,59 +2,66 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
 import json
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import PIL.Image
 
-from feedline.cache import cached_file, digest
+from feedline.cache import digest
 from feedline.config.options import option_fields, with_defaults
 from feedline.config.settings import Settings
-from feedline.errors import ConfigError, DataError, RecordError
+from feedline.errors import ConfigError, DataError, PluginError, RecordError
 from feedline.plugin.kinds import Importer
 from feedline.sources.files import stamp_of
+from feedline.sources.inference import Layout
 from feedline.sources.protos import bare_header, serialize
 from feedline.sources.source import Source
 from feedline.terminal import progress
 
-_FLAG = re.compile(r"(?<= )--(?P<no>no-)?(?P<name>[a-z][a-z-]*)(?:=(?P<value>\w+))?")
+_OUT = "{out}"  # in an override, the folder that `feedline convert` writes
 
 
 @dataclass(frozen=True)
 class InPlace(Source):
+    _names_files = True
+
     _: KW_ONLY
     importer: Importer
     stated: Collection[str] = dataclasses.field(default=(), repr=False, compare=False)  # its options that were set
     rules: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # the settings that its index depends on
-    sketch: bool = False  # see `Index.sketched`
+    sketch: bool = False
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.importer.name
+
+    @property
+    def precedence(self) -> int:  # type: ignore[override]
+        return self.importer.precedence
 
     def find_splits(self) -> Mapping[str, Sequence[Source]]:
-        with self._flags_as_options():
-            splits = self.importer.find_splits(Path(self.path))
         return {
             name: [dataclasses.replace(self, importer=importer, path=os.path.abspath(path))]
-            for name, (importer, path) in splits.items()
+            for name, (importer, path) in self.importer.find_splits(Path(self.path)).items()
         }
 
     def build_index(self) -> Mapping[str, Any]:
         """Two entries for each record, one after the other: its labels, and as JSON its files' paths and stamps."""
-        with self._flags_as_options():
-            conversion, entries, ends = self.importer(Path(self.path)), bytearray(), [0]
+        conversion, entries, ends = self.importer(Path(self.path)), bytearray(), [0]
         contents, inputs, faults = hashlib.sha256(), {self.path}, {}
         weights, origins = [], []
-        with progress("Reading labels", conversion.count) as bar, self._flags_as_options():
+        with progress("Reading labels", conversion.count) as bar:
             for number, record in enumerate(conversion.records):
                 if isinstance(record, RecordError):
-                    faults[number], labels, files = self._reworded(record.problem), b"", {"": record.file or self.path}
+                    faults[number], labels, files = record.problem, b"", {"": record.file or self.path}
                 else:
                     labels, files = separate_files(record)
                 stamps = {key: stamp_of(path) for key, path in files.items()}
@@ -70,10 +77,14 @@ class InPlace(Source):
         options = (getattr(self.importer, field.name) for field in dataclasses.fields(self.importer))
         stated = [*(option for option in options if isinstance(option, Path)), *(conversion.inputs or ())]
         inputs.update(map(os.path.abspath, stated), _tree(self.path) if conversion.inputs is None else ())
-        needs = {"overrides": list(conversion.overrides), "files": dict(conversion.files)}
-        contents.update(json.dumps(needs).encode())
-        notes = {self._reworded(note): count for note, count in conversion.notes.items()}
-        facts = {**needs, "notes": notes, "faults": faults, "fingerprint": contents.hexdigest()[:16]}
+        # Resume states hold the fingerprint, so its formula must not change.
+        contents.update(json.dumps({"overrides": list(conversion.overrides), "files": dict(conversion.files)}).encode())
+        needs = [each for each in conversion.overrides if _OUT not in each]
+        if len(needs) < len(conversion.overrides) and not conversion.layout:
+            problem = f"the importer {self.name!r} needs files that only `feedline convert` writes."
+            raise PluginError(f"{problem} Convert the data, or state what they hold in `Conversion.layout`.")
+        facts: Any = {"overrides": needs, "layout": conversion.layout, "notes": conversion.notes, "faults": faults}
+        facts["fingerprint"] = contents.hexdigest()[:16]
         return {
             "entries": np.frombuffer(entries, np.uint8),
             "ends": ends,
@@ -129,39 +140,38 @@ class InPlace(Source):
     def notes(self) -> Mapping[str, int]:
         return self._facts["notes"]
 
+    def layout(self) -> Layout:
+        return self._facts["layout"]
+
     def overrides(self) -> Sequence[str]:
-        overrides = self._facts["overrides"]
-        for name, text in self._facts["files"].items():
-            path = cached_file("side", lambda text=text: [text.encode()], name)  # type: ignore[misc]
-            overrides = [each.replace(f"{{out}}/{name}", str(path)) for each in overrides]
-        return overrides
+        return self._facts["overrides"]
+
+    def _under(self, settings: Settings) -> Self:
+        """An importer's options `repair_boxes` and `exif` follow the config's keys of those names, unless they are set.
+
+        So do its derived fields `earlier_rules` and `record_bytes`.
+        """
+        exif, earlier = settings.pixels.exif, settings.data.earlier_rules
+        own = () if earlier else self.stated
+        if "exif" in own and {exif, getattr(self.importer, "exif", None)} == {"apply", "ignore"}:
+            problem = f"is `{exif}`, but the option `exif` of `data.source` is not. Set only one."
+            raise ConfigError(problem, "pixels.exif")
+        wanted = {"repair_boxes=true": settings.data.repair_boxes, "exif=ignore": exif == "ignore"}
+        overrides = [each for each in wanted if wanted[each] and each.partition("=")[0] not in own]
+        importer = with_defaults(self.importer, overrides, by_value=True)
+        rules: Any = {"earlier_rules": earlier, "record_bytes": None if earlier else settings.limits.record_bytes}
+        rules = {name: rules[name] for name in rules if hasattr(importer, name) and name not in option_fields(importer)}
+        limit = {"pixels": PIL.Image.MAX_IMAGE_PIXELS}  # a larger image is a fault
+        return dataclasses.replace(self, importer=dataclasses.replace(importer, **rules), rules=rules | limit)
+
+    def _sketched(self) -> Self:
+        return dataclasses.replace(self, sketch=True)
 
     def _loaded(self, key: str, path: str, labels: bytes) -> Mapping[str, Any]:
         """An importer's `picture_in` gives a picture's key and size from the labels, which spares a sketch the file."""
         if self.sketch and (picture := getattr(self.importer, "picture_in", lambda *_: None)(key, labels)):
             return {picture[0]: bare_header(*picture[1])}
         return load_file(self.importer, key, path, labels)
-
-    def _reworded(self, text: str) -> str:
-        """An importer's message, with each flag of `feedline convert` as the setting that it is in place."""
-        fields = option_fields(self.importer)
-
-        def setting(flag: re.Match[str]) -> str:
-            if (name := flag["name"].replace("-", "_")) not in fields:
-                return flag[0]
-            switch = str(not flag["no"]).lower() if isinstance(fields[name].default, bool) else "..."
-            return f"`data.source={{name: {self.importer.name}, {name}: {flag['value'] or switch}}}`"
-
-        return _FLAG.sub(setting, text)
-
-    @contextlib.contextmanager
-    def _flags_as_options(self) -> Iterator[None]:
-        try:
-            yield
-        except (ConfigError, DataError) as error:
-            if (text := self._reworded(str(error))) != str(error):
-                raise DataError(text) from None
-            raise
 
     @functools.cached_property
     def _facts(self) -> dict[str, Any]:
@@ -174,27 +184,6 @@ class InPlace(Source):
 
     def _files(self, number: int) -> list[dict[str, Any]]:
         return json.loads(self._entry(number, 1))
-
-
-def under_settings(source: Source, settings: Settings) -> Source:
-    """An importer's options `repair_boxes` and `exif` follow the config's keys of those names, unless they are set.
-
-    So do its derived fields `earlier_rules` and `record_bytes`.
-    """
-    if not isinstance(source, InPlace):
-        return source
-    exif, own = settings.pixels.exif, () if settings.data.earlier_rules else source.stated
-    if "exif" in own and {exif, getattr(source.importer, "exif", None)} == {"apply", "ignore"}:
-        raise ConfigError(f"is `{exif}`, but the option `exif` of `data.source` is not. Set only one.", "pixels.exif")
-    wanted = {"repair_boxes=true": settings.data.repair_boxes, "exif=ignore": exif == "ignore"}
-    overrides = [each for each in wanted if wanted[each] and each.partition("=")[0] not in own]
-    importer, earlier = with_defaults(source.importer, overrides, by_value=True), settings.data.earlier_rules
-    rules: dict[str, Any] = {
-        "earlier_rules": earlier,
-        "record_bytes": None if earlier else settings.limits.record_bytes,
-    }
-    rules = {name: rules[name] for name in rules if hasattr(importer, name) and name not in option_fields(importer)}
-    return dataclasses.replace(source, importer=dataclasses.replace(importer, **rules), rules=rules)
 
 
 def separate_files(record: bytes | Mapping[str, Any]) -> tuple[bytes, dict[str, str]]:

@@ -15,9 +15,8 @@ from feedline.config.settings import Limits
 from feedline.errors import DataError, Error, RecordError
 from feedline.sources.copies import read_packed
 from feedline.sources.files import stamp_of
-from feedline.sources.in_place import InPlace
-from feedline.sources.memory import InMemory
 from feedline.sources.protos import oversized, serialize_row
+from feedline.sources.schema import Schema
 from feedline.sources.source import Source, has_ops
 from feedline.sources.splits import Split
 
@@ -111,15 +110,24 @@ class Index:
         return all(file.identity for file in self.files)
 
     @property
-    def experiment(self) -> str | None:
-        """The one that the source suggests."""
+    def schema(self) -> Schema:
+        return Schema(self.source.layout(), lambda count: list(self.first_records(count, 2 * count)))
+
+    @property
+    def suggested(self) -> str | None:
+        """The experiment that the source suggests."""
         return dict(each.split("=", 1) for each in self.overrides).get("experiment")
+
+    @property
+    def experiment(self) -> str | None:
+        """The suggested one, or else the one that suits the schema."""
+        return self.suggested or self.schema.experiment
 
     def sketched(self) -> Index:
         """Its records with a bare header for each picture, where the source keeps pictures apart from labels."""
-        if not isinstance(self.source, InPlace | InMemory):
+        if self.source._sketched() is self.source:
             return self
-        return replace(self, files=[replace(each, source=replace(each.source, sketch=True)) for each in self.files])  # type: ignore[call-arg]
+        return replace(self, files=[replace(each, source=each.source._sketched()) for each in self.files])
 
     def file_of(self, record: Any) -> Any:
         return np.searchsorted(self.starts, record, "right") - 1
@@ -159,7 +167,7 @@ class Index:
     def mean_size(self) -> float:
         """The bytes of a record. Where the source does not know them, the first records stand for all."""
         known = [int(sizes.sum()) for file in self.files if (sizes := file.source.sizes()) is not None]
-        if known and not isinstance(self.source, InPlace):  # which knows only the sizes before any conversion
+        if known and not self.source._names_files:  # such a source knows only the sizes before any conversion
             return sum(known) / len(self)
         return float(np.mean([len(record) for record in self.first_records(16, 16)] or 0))
 

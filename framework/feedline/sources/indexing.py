@@ -14,17 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import PIL.Image
 
 from feedline.cache import Arrays, digest, load_arrays, save_arrays
 from feedline.errors import DataError, Error, PluginError
 from feedline.plugin.kinds import Plugin
 from feedline.sources.files import File, local_identity
-from feedline.sources.in_place import InPlace
 from feedline.sources.index import IndexedFile, describe
-from feedline.sources.layout import layout_of
 from feedline.sources.protos import files_of, serialize_row
 from feedline.sources.source import Source, has_ops
+from feedline.sources.stored_keys import keys_and_types
 
 _FACTS = "feedline facts"  # the engine's own entry among the cached arrays
 _FILES = "feedline files"  # and the paths that records stand for
@@ -33,15 +31,14 @@ _SAMPLED = 2**25  # the largest first record whose keys are read
 
 def indexed(source: Source, file: File) -> IndexedFile:
     """`source` reads the file or a copy of it."""
-    key: tuple[object, ...] = file.identity, source.compression, repr(source), _context_of(source), _FILES
-    key = (*key, PIL.Image.MAX_IMAGE_PIXELS) if isinstance(source, InPlace) else key  # a larger image is a fault
+    key = file.identity, source.compression, repr(source), _context_of(source), _FILES
     with naming(source, file.path):
         arrays = load_arrays(key)
         if arrays is None or arrays[_FACTS][0] != _state(source, arrays)[0]:
             arrays = _build(source, key)
     state, fingerprint, keys = arrays[_FACTS].tolist()
     # An importer's labels are read from the index, so editing them does a run no harm.
-    stamp = None if file.is_folder or isinstance(source, InPlace) else file.stamp
+    stamp = None if file.is_folder or source._names_files else file.stamp
     return IndexedFile(_with_index(source, arrays), file.path, digest((key, state)), fingerprint, keys, stamp=stamp)
 
 
@@ -49,7 +46,7 @@ def first_keys(source: Source) -> str:
     """Equal for sources whose first records have the same keys and types."""
     with contextlib.suppress(Exception):  # a bad record is named when it is reached
         if _has_small_start(source):
-            return digest(layout_of(serialize_row(source.read(0))))
+            return digest(keys_and_types(serialize_row(source.read(0))))
     return ""
 
 
@@ -116,10 +113,11 @@ def _context_of(value: Any) -> list[Any]:
 
 @functools.cache
 def _code_digest(cls: type) -> str:
-    """Of a class's module and, in a package, of the modules beside it, where its helpers usually are."""
+    """Of a class's module and, in a package, of the modules around it, where its helpers usually are."""
     module = sys.modules.get(cls.__module__)
     path = Path(getattr(module, "__file__", None) or "")
     if not path.is_file():  # typed into a notebook
         return digest(time.time_ns())
-    files = sorted(path.parent.glob("*.py")) if getattr(module, "__package__", "") else [path]
+    depth = len(package.split(".")) if (package := getattr(module, "__package__", "")) else 0
+    files = sorted(path.parents[max(depth - 2, 0)].glob("**/*.py" if depth > 1 else "*.py")) if depth else [path]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

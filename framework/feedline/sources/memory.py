@@ -6,13 +6,14 @@ import contextlib
 import hashlib
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from feedline.config.options import derived
 from feedline.errors import ConfigError, DataError
+from feedline.sources.inference import Layout
 from feedline.sources.protos import serialize_row, sketched_row
 from feedline.sources.source import Source, Stored
 from feedline.sources.splits import is_split_name
@@ -23,8 +24,12 @@ _LOCK = threading.RLock()  # a user's dataset may share one open file between it
 
 @dataclass(frozen=True)
 class InMemory(Source):
+    _has_file = False
+
     rows: Any = derived()
-    sketch: bool = derived(False)  # see `Index.sketched`
+    stated: Layout = derived()
+    needs: Sequence[str] = derived(())
+    sketch: bool = derived(False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -43,6 +48,15 @@ class InMemory(Source):
             with contextlib.suppress(Exception):  # a bad row is named when it is reached
                 contents.update(serialize_row(self.read(number)))
         return contents.hexdigest()[:16]
+
+    def layout(self) -> Layout:
+        return self.stated or {}
+
+    def overrides(self) -> Sequence[str]:
+        return self.needs
+
+    def _sketched(self) -> Self:
+        return replace(self, sketch=True)
 
 
 class _Columns:

@@ -22,18 +22,26 @@ from feedline.sources.checksums import with_checksums
 from feedline.sources.copier import Copier
 from feedline.sources.files import File, absent, find_paths, missing_shards
 from feedline.sources.held_out import held_out_from, without_held_out
-from feedline.sources.in_place import InPlace, under_settings
 from feedline.sources.index import Index, IndexedFile
 from feedline.sources.indexing import first_keys, indexed, naming
-from feedline.sources.memory import InMemory
 from feedline.sources.protos import oversized
-from feedline.sources.recognition import Reader, compression_of, name_of, source_for
+from feedline.sources.recognition import Reader, compression_of, source_for
 from feedline.sources.source import Source, has_ops
-from feedline.sources.splits import SIDES, Split, choose_split, divided, splits_of_files, usual_split
+from feedline.sources.splits import (
+    SIDES,
+    Split,
+    choose_split,
+    divided,
+    split_words,
+    splits_of_files,
+    stem_of,
+    usual_split,
+)
 from feedline.terminal import progress
 
 log = logging.getLogger("feedline")
 _MOST_IN_PLACE = 100  # an importer looks around each path, so the time grows with the square of their number
+_OF_ONE_FILE = ("categories", "image_id")  # the ids that results go out under
 Splits = Mapping[str, Sequence[Source]]
 """A source for each file, by the name of its split, or under "" where the data states none."""
 
@@ -42,15 +50,15 @@ def find_splits(patterns: str | Sequence[str], named: Reader | None = None, form
     splits: dict[str, list[Source]] = {}
     for number, path in enumerate(paths := find_paths(patterns)):
         source = source_for(File(path), named, format)
-        if isinstance(source, InPlace) and not number and len(paths) > _MOST_IN_PLACE:
+        if source._names_files and not number and len(paths) > _MOST_IN_PLACE:
             raise DataError(
-                f"`data.files` names {len(paths)} paths, and {name_of(source)!r} would read each as a dataset of its "
+                f"`data.files` names {len(paths)} paths, and {source.name!r} would read each as a dataset of its "
                 f"own. It takes {_MOST_IN_PLACE} at most. Name their folder, {os.path.commonpath(paths)}."
             )
         with naming(source, path):
             found = {name: sources for name, sources in source.find_splits().items() if sources}
         if not found:
-            raise DataError(f"{path} holds no file for the source {name_of(source)!r}. Name the files or a glob.")
+            raise DataError(f"{path} holds no file for the source {source.name!r}. Name the files or a glob.")
         for name, sources in found.items():
             splits.setdefault(name, []).extend(sources)
     if "" in splits and len(splits) > 1:
@@ -61,7 +69,7 @@ def find_splits(patterns: str | Sequence[str], named: Reader | None = None, form
 def open_index(splits: Splits, settings: Settings) -> Index:
     """The index of the split that the settings choose."""
     place = next(iter(splits.values()))[0].path
-    splits = splits if settings.data.earlier_rules else _kept_apart(splits, settings.data.split)
+    splits = _merged(splits) if settings.data.earlier_rules else _kept_apart(splits, settings.data.split)
     split = choose_split(settings.data.split, settings.training, [name for name in splits if name], place)
     _require_use_of_fraction(split, settings, place)
     if settings.limits.pixels > max(Limits.pixels, PIL.Image.MAX_IMAGE_PIXELS or math.inf):
@@ -73,6 +81,15 @@ def open_index(splits: Splits, settings: Settings) -> Index:
     if split.opposite:
         return replace(index, opposite=functools.partial(_open, splits, Split(split.opposite), settings))
     return index
+
+
+def _merged(splits: Splits) -> Splits:
+    """Under `data.earlier_rules`, files named as `train_extra-0-of-1` belong to the usual split in their name."""
+    merged: dict[str, list[Source]] = {}
+    for name, sources in splits.items():
+        by_name = all(stem_of(source.path) == name for source in sources) and len(words := split_words(name)) == 1
+        merged.setdefault(words.pop() if by_name else name, []).extend(sources)
+    return merged
 
 
 def _kept_apart(splits: Splits, wanted: str) -> Splits:
@@ -88,7 +105,7 @@ def _kept_apart(splits: Splits, wanted: str) -> Splits:
         }
     if not divided(paths := [source.path for source in splits[""]]):
         return splits
-    if isinstance(splits[""][0], InPlace):  # each would number its classes by itself
+    if splits[""][0]._names_files:  # each would number its classes by itself
         raise DataError(
             f"{' and '.join(paths[:3])} look like different splits. Name their folder, or set `data.split=all`."
         )
@@ -122,14 +139,14 @@ def _require_use_of_fraction(split: Split, settings: Settings, place: str) -> No
 def _open(splits: Splits, split: Split, settings: Settings) -> Index:
     chosen = itertools.chain(*splits.values()) if split.name == "all" else splits[split.name]
     sources = sorted({_key(source): source for source in chosen}.values(), key=lambda each: each.path)
-    if isinstance(sources[0], InMemory):
+    if not sources[0]._has_file:
         files = [IndexedFile(each, each.path, None, each.fingerprint(), first_keys(each)) for each in sources]
         streams = settings.data.read == "stream"
     else:
         sources = _present(sources, split, len(splits), settings)
-        files, streams = _open_files([under_settings(source, settings) for source in sources], settings)
+        files, streams = _open_files([source._under(settings) for source in sources], settings)
     held_out = [] if settings.data.earlier_rules else held_out_from(split.name, splits)
-    held_out = [(name, under_settings(source, settings)) for name, source in held_out]
+    held_out = [(name, source._under(settings)) for name, source in held_out]
     members = {name: set(map(_key, own)) for name, own in named_splits(splits).items() if name}
     files = [
         replace(without_held_out(file, held_out), splits=tuple(name for name in members if key in members[name]))
@@ -147,9 +164,9 @@ def _key(source: Source) -> tuple[str, str]:
 
 def _present(sources: list[Source], split: Split, splits: int, settings: Settings) -> list[Source]:
     """Data may state files that are not there. Reading all splits goes on with the rest, as for any folder."""
-    if (other := next((each for each in sources if name_of(each) != name_of(sources[0])), None)) is not None:
+    if (other := next((each for each in sources if each.name != sources[0].name), None)) is not None:
         raise DataError(
-            f"{sources[0].path} is {name_of(sources[0])}, but {other.path} is {name_of(other)}. Narrow `data.files`, "
+            f"{sources[0].path} is {sources[0].name}, but {other.path} is {other.name}. Narrow `data.files`, "
             "or join them with `data.mix`."
         )
     if missing := absent([source.path for source in sources]):
@@ -214,17 +231,26 @@ def _agreed_overrides(files: Sequence[IndexedFile]) -> list[str]:
     An importer suggests an experiment by what a split happens to hold, so there the largest split's counts.
     """
     needs: dict[str, tuple[object, str]] = {}
+    unlike = {file.keys: file for file in files if len(file.source)}  # one for each set of keys
     for file in sorted(files, key=lambda file: -len(file.source)):
-        stated = {"layout": file.source.layout(), **dict(each.split("=", 1) for each in file.source.overrides())}
+        layout = {name: field for name, field in file.source.layout().items() if name not in _OF_ONE_FILE}
+        stated = {"layout": layout, **dict(each.split("=", 1) for each in file.source.overrides())}
+        if len(unlike) > 1 and unlike.get(file.keys) is file and (task := _task_of(file)):
+            stated["kind of labels"] = task
         for key, value in stated.items():
-            may_differ = key == "experiment" and isinstance(file.source, InPlace)
+            may_differ = key == "experiment" and file.source._names_files
             if needs.setdefault(key, (value, file.name))[0] != value and not may_differ:
                 names = " and ".join(sorted([needs[key][1], file.name]))
                 raise DataError(
                     f"{names} differ in their {key}, so they are not one dataset. "
                     "Narrow `data.files`, or join them with `data.mix`."
                 )
-    return [f"{key}={value}" for key, (value, _) in needs.items() if key != "layout"]
+    return [f"{key}={value}" for key, (value, _) in needs.items() if key not in ("layout", "kind of labels")]
+
+
+def _task_of(file: IndexedFile) -> str | None:
+    """A list that a record lacks reads as empty, so a file without boxes would pass for one without objects."""
+    return Index([file], np.array([0, len(file.source)]), {}, Limits.record_bytes).schema.experiment
 
 
 def _report(index: Index) -> None:

@@ -42,11 +42,6 @@ def source_for(file: File, named: Reader | None, format: Format | None) -> Sourc
     return InPlace(importer=importer, path=file.path, stated=stated(reader))
 
 
-def name_of(source: Source) -> str:
-    """As `data.source` would give it."""
-    return source.importer.name if isinstance(source, InPlace) else source.name
-
-
 def compression_of(source: Source, file: File) -> str:
     return file.compression if file.compression and not source.recognizes(file.path, file.head) else ""
 

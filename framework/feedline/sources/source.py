@@ -7,14 +7,15 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
 
 from feedline.config.options import derived
+from feedline.config.settings import Settings
 from feedline.plugin.kinds import Plugin
-from feedline.sources.files import files_ending
+from feedline.sources.files import blocks_of, files_ending, inflated
 from feedline.sources.splits import splits_by_name
 
 Stored = bytes | Mapping[str, Any]
@@ -36,6 +37,8 @@ class Source(Plugin):
     """Of the sources and importers that recognise a path, the one with the highest reads it. A tie is refused."""
     reads_remote: ClassVar[bool] = False
     """Whether it opens `path` through `tf.io.gfile`, and so can do without a local copy."""
+    _names_files: ClassVar[bool] = False  # its path is a whole dataset, whose labels are in the index
+    _has_file: ClassVar[bool] = True
 
     path: str = derived("")
     """The file to read. Once there is an index, it may be a local or decompressed copy of the user's file."""
@@ -94,6 +97,10 @@ class Source(Plugin):
         """Whether `read` is quick. If not, the engine scans the file once into a local copy, and reads from that."""
         return type(self).read is not Source.read
 
+    def blocks(self) -> Iterator[bytes]:
+        """The file's bytes from its start, decompressed if it has a `compression`. Damage raises `DataError`."""
+        return inflated(self.path, blocks_of(self.path)) if self.compression else blocks_of(self.path)
+
     # What it knows about the records. All of these may use `index`.
 
     def fingerprint(self) -> str:
@@ -102,9 +109,8 @@ class Source(Plugin):
         By default it is a hash of the whole file. It is cached with the index.
         """
         contents = hashlib.sha256()
-        with tf.io.gfile.GFile(self.path, "rb") as file:
-            while block := file.read(2**22):
-                contents.update(block)
+        for block in blocks_of(self.path):
+            contents.update(block)
         return contents.hexdigest()[:16]
 
     def place(self, number: int) -> tuple[str, int]:
@@ -128,14 +134,16 @@ class Source(Plugin):
         return {}
 
     def layout(self) -> Mapping[str, Mapping[str, Any]]:
-        """What the data says about its keys: the fields `image`, `classes` and `boxes`, as far as it has them.
+        """The data's part of its `Schema`: the fields `image`, `classes`, `boxes`, `is_crowd`, `area`, `image_id` and
+        others, each declared as for the format `example`. What it leaves out is inferred from the first records.
 
-        Each is declared as for the format `example`. Formats use them where their usual keys are absent.
+        `classes` may have `ids` beside its `names`, where those do not count from 0. `categories` holds the `ids` and
+        `names` that the dataset itself uses, if its records store others.
         """
         return {}
 
     def overrides(self) -> Sequence[str]:
-        """Settings that the data needs, such as `format.label_map=PATH`. Each applies unless the config sets it.
+        """Settings that the data needs, such as `pixels.exif=apply`. Each applies unless the config sets it.
 
         An engine key at its default counts as unset, except `pixels.exif`. `experiment=NAME` is only a suggestion.
         """
@@ -154,6 +162,16 @@ class Source(Plugin):
     def scan_op(self, path: tf.Tensor, compression: tf.Tensor) -> tf.data.Dataset:
         """The serialised records of any of the files, in order."""
         raise NotImplementedError
+
+    # For the engine's own sources
+
+    def _under(self, settings: Settings) -> Self:
+        """The source as these settings have it read."""
+        return self
+
+    def _sketched(self) -> Self:
+        """With a bare header for each picture that it keeps apart from the labels."""
+        return self
 
     # Testing
 

@@ -17,6 +17,7 @@ _WORDS = {
     "test": ("test", "testing"),
 }
 _USUAL = {word: split for split, words in _WORDS.items() for word in words}
+_SHARD = re.compile(r"(?P<stem>[^.]+?)(\.\w+)?-\d+-of-\d+")
 SIDES = ("train", "validation")
 
 
@@ -75,10 +76,10 @@ def is_split_name(name: object) -> bool:
 
 def splits_by_name(folder: str, paths: Sequence[str]) -> dict[str, list[str]]:
     """A folder's files by the split that their names state, or else the names of the folders that they lie in."""
-    splits: dict[str, list[str]] = {}
+    splits, own = dict[str, list[str]](), _own_splits(paths)
     for path in paths:
         inner, name = os.path.split(path.removeprefix(folder))
-        named = _split_words(name) or _split_words(inner)
+        named = {own[path]} if path in own else split_words(name) or split_words(inner)
         if len(named) > 1:
             raise DataError(f"the name of {path} states several splits. Name the files to read with a glob.")
         splits.setdefault(next(iter(named), ""), []).append(path)
@@ -97,26 +98,41 @@ def splits_of_files(paths: Sequence[str]) -> list[str]:
     """
 
     def telling(names: list[str]) -> list[set[str]]:
-        words = list(map(_split_words, names))
+        words = list(map(split_words, names))
         common = set.intersection(*words)
         return [each - common for each in words]
 
     folders = telling([os.path.basename(os.path.dirname(path)) for path in paths])
-    named = (own or folder for own, folder in zip(telling(list(map(os.path.basename, paths))), folders, strict=True))
-    return [" and ".join(sorted(words)) for words in named]
+    named = (name or folder for name, folder in zip(telling(list(map(os.path.basename, paths))), folders, strict=True))
+    own = _own_splits(paths)
+    return [own.get(path) or " and ".join(sorted(words)) for path, words in zip(paths, named, strict=True)]
 
 
 def divided(paths: Sequence[str]) -> bool:
     """Whether their names hold any of the files out. Each must then be of one split."""
-    names = splits_of_files(paths)
+    names, own = splits_of_files(paths), _own_splits(paths)
     if set(names) <= {"", "train"}:
         return False
     for path, name in zip(paths, names, strict=True):
-        if name not in _WORDS:
+        if name not in _WORDS and path not in own:
             problem = f"states {f'the splits {name}' if name else 'no split, unlike other files'}"
             raise DataError(f"the name of {path} {problem}. Narrow `data.files`, or set `data.split=all`.")
     return True
 
 
-def _split_words(text: str) -> set[str]:
+def stem_of(path: str) -> str:
+    """What stands before a shard's number, as in `train-00000-of-00002.parquet`; or "" without such a number."""
+    return match["stem"] if (match := _SHARD.match(os.path.basename(path))) else ""
+
+
+def _own_splits(paths: Sequence[str]) -> dict[str, str]:
+    """Where shards are named for their split alone, so are `extra-0-of-1` and `test_corrupted-0-of-1` beside them."""
+    stems = {path: stem for path in paths if (stem := stem_of(path))}
+    usual = {usual_split(stem) for stem in stems.values()} - {None}
+    return {
+        path: stem for path, stem in stems.items() if usual and not usual_split(stem) and split_words(stem) <= usual
+    }
+
+
+def split_words(text: str) -> set[str]:
     return {_USUAL[word] for word in re.findall("[a-z]+", text.lower()) if word in _USUAL}

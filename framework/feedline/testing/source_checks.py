@@ -25,10 +25,10 @@ from feedline.plugin.record import Record
 from feedline.plugin.registry import registry
 from feedline.sources.checksums import checksum_of
 from feedline.sources.index import Index
-from feedline.sources.layout import features_of
 from feedline.sources.opening import find_splits, open_index
-from feedline.sources.recognition import name_of, named_reader
+from feedline.sources.recognition import named_reader
 from feedline.sources.source import Source
+from feedline.sources.stored_keys import values_of
 from feedline.testing.checks import check
 from feedline.testing.following import require
 from feedline.testing.samples import sample_rows
@@ -85,7 +85,7 @@ class SourceFixture:
 def recognizes_its_files(fixture: SourceFixture) -> None:
     if not fixture.cls.suffixes and fixture.cls.recognizes.__func__ is Source.recognizes.__func__:  # type: ignore[attr-defined]
         raise SkipTest("it is only ever chosen by `data.source`")
-    found = name_of(next(iter(find_splits(fixture.path).values()))[0])
+    found = next(iter(find_splits(fixture.path).values()))[0].name
     require(found == fixture.cls.name, f"its files are read as {found!r}. Raise its `precedence`.")
 
 
@@ -95,9 +95,9 @@ def reads_what_was_written(fixture: SourceFixture) -> None:
     index = fixture.open(fixture.written(rows))
     require(len(index) == len(rows), f"it finds {len(index)} records where {len(rows)} were written.")
     for number, row in enumerate(rows):
-        features = (features_of(index.read(number)) or ({}, {}))[0].values()
-        has_image = any(row["image"] in each.bytes_list.value for each in features)
-        has_label = any(list(each.int64_list.value) == [row["label"]] for each in features)
+        features = (values_of(index.read(number)) or ({}, {}))[0].values()
+        has_image = any(row["image"] in each for each in features)
+        has_label = any(list(each) == [row["label"]] for each in features)
         require(has_image and has_label, f"record {number} does not hold the image and the label of row {number}.")
 
 

@@ -40,6 +40,8 @@ class Knowledge:
     """In a mix, the name of the dataset that new images are treated like."""
     needs: list[str]
     """The settings that this dataset filled in."""
+    layout: dict[str, Any]
+    """What its source states, such as its own category ids."""
     files: dict[str, str]
     """For each side file that the config names, such as a label map, the name of its copy."""
 
@@ -66,6 +68,7 @@ def save_knowledge(folder: Path, pipe: Pipeline, validation: Pipeline | None) ->
         "image": image,
         "dataset": dataset.name,
         "needs": [each for each in dataset.index.overrides if not each.startswith(("format.", "experiment="))],
+        "layout": _stored("data", dataset.index.source.layout()) or {},
         "files": _copy_side_files(pipe.config, folder / _FILES),
     }
     with whole_file(folder / LEARNED) as partial:

@@ -109,7 +109,7 @@ def _from_knowledge(
         raise NotLearned("`format` must learn from the training data.")
     else:
         settings = build_options(Settings, pipeline_keys(config))
-        like = replace(without_data(settings, *known.image, known.needs), name=known.dataset)
+        like = replace(without_data(settings, *known.image, known.needs, known.layout), name=known.dataset)
         pipe = outlined(for_evaluation(config), notes, like)
     return outlined({**config, "mode": "train"}, notes, like), pipe
 

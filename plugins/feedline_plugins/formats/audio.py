@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -40,7 +39,7 @@ class Audio(feedline.Format):
     label: str | None = None
     """The key of a class id for the whole sound. It becomes the label `classes`."""
     label_map: str | None = None
-    """A `.pbtxt` file with the names of the ids."""
+    """A `.pbtxt` file with the names of the ids. Unset: those that the data states."""
     first_class: NonNegativeInt | None = None
     """The lowest id. Unset: as the label map says, or else 0."""
     num_classes: PositiveInt | None = None
@@ -54,10 +53,9 @@ class Audio(feedline.Format):
             )
 
     def prepare(self, data: feedline.Survey) -> Self:
-        stated = 0
-        with suppress(tf.errors.OpError, UnicodeDecodeError):  # a bad record is named when it is read as a row
-            stated = int(feedline.Record(tf.constant(data.records()[0])).parse(_RATE)["sample_rate"])
-        return replace(self, sample_rate=self.sample_rate or max(stated, 0) or None, classes=self._class_ids())
+        stated = [rate for rate in data.schema.first_with("sample_rate", 1)["sample_rate"] if isinstance(rate, int)]
+        classes = ClassIds.of(self.label_map, self.first_class, self.num_classes, data.schema.class_names(self.label))
+        return replace(self, sample_rate=self.sample_rate or max([0, *stated]) or None, classes=classes)
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
         label = {self.label: tf.io.FixedLenFeature([], tf.int64)} if self.label else {}
@@ -93,7 +91,7 @@ class Audio(feedline.Format):
         return {key: self._rate / rate for key, rate in self.frames.items() if rate}
 
     def _class_ids(self) -> ClassIds:
-        return self.classes or ClassIds.of(self.label_map, self.first_class, self.num_classes)
+        return self.classes or ClassIds.of(self.label_map, self.first_class, self.num_classes, {})
 
     def _waveform(self, samples: tf.Tensor, rate: tf.Tensor) -> feedline.Waveform:
         count = tf.size(samples)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import tensorflow as tf
@@ -18,9 +18,9 @@ class ClassIds:
     count: int | None
 
     @staticmethod
-    def of(label_map: str | None, first: int | None, count: int | None, listed: Sequence[str] = ()) -> ClassIds:
+    def of(label_map: str | None, first: int | None, count: int | None, listed: Mapping[int, str]) -> ClassIds:
         """What the config leaves unset follows from the label map or the `listed` names. Else ids start at 0."""
-        names = LabelMap.read(label_map).names if label_map else dict(enumerate(listed, first or 0))
+        names = LabelMap.read(label_map).names if label_map else listed
         first = min(names, default=0) if first is None else first
         return ClassIds(names, first, count or (max(names) - first + 1 if names else None))
 

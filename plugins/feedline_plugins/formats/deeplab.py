@@ -11,7 +11,6 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 from pydantic import Field
 
 import feedline
@@ -35,8 +34,8 @@ class Deeplab(feedline.Format):
     id_keys = (_FILENAME,)
 
     names: tuple[str, ...] | str = ()
-    """The names of the stored ids from 0 on, or a file that has one on each line. Unset: those that the first
-    record lists under `image/segmentation/class/names`, if any."""
+    """The names of the stored ids from 0 on, or a file that has one on each line. Unset: those that the data
+    states, or that the first record lists under `image/segmentation/class/names`, if any."""
     num_classes: Annotated[int, Field(ge=1, le=IGNORE)] | None = None
     """How many stored ids there are. Unset: as many as `names` or `colors`. A higher id is a bad record."""
     colors: tuple[Color, ...] = ()
@@ -47,7 +46,9 @@ class Deeplab(feedline.Format):
     count: int | None = feedline.derived()
 
     def prepare(self, data: feedline.Survey) -> Self:
-        names = self._listed() or (() if self.num_classes or self.colors else _names_in(data.records(1)[0]))
+        names = self._listed() or tuple(data.schema.class_names(MAP_KEY).values())
+        if not (names or self.num_classes or self.colors):
+            names = tuple(name.decode(errors="replace") for name in data.schema.first_with(_NAMES, 1)[_NAMES])
         stored = self.num_classes or len(names) or len(self.colors)
         if stored > IGNORE:
             raise feedline.ConfigError(f"has {stored} classes, but a class map holds {IGNORE} at most.", "names")
@@ -55,6 +56,9 @@ class Deeplab(feedline.Format):
         count = max({*ids, *self.remap.values()} - {IGNORE}, default=0) + 1 if stored else None
         kept = {id: name for id, name in reversed(list(zip(ids, names, strict=False))) if id != IGNORE}
         return replace(self, class_names=kept, count=count)
+
+    def reads(self, name: str) -> bool:
+        return name in ("image", "class_map")
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
         parsed = record.parse(
@@ -88,14 +92,6 @@ class Deeplab(feedline.Format):
             return tuple(read_names(Path(os.path.expanduser(self.names))))
         except OSError as error:
             raise feedline.ConfigError(f"{self.names} cannot be read: {error.strerror}.", "names") from None
-
-
-def _names_in(record: bytes) -> tuple[str, ...]:
-    try:
-        stored = tf.train.Example.FromString(record).features.feature[_NAMES]
-    except DecodeError:  # a bad record is reported when its row is made
-        return ()
-    return tuple(name.decode(errors="replace") for name in stored.bytes_list.value)
 
 
 def deeplab_features(filename: str, size: tuple[int, ...]) -> dict[str, Any]:

@@ -1,26 +1,13 @@
-"""The lists that records store: which ones there are, and tables from them."""
+"""Tables from the lists that records store."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 
 import feedline
-
-_SEARCHED = 8  # records; few, since a lidar frame is large
-
-
-def first_keys(data: feedline.Survey) -> set[str]:
-    """The keys that any of the first records has."""
-    keys: set[str] = set()
-    for record in data.records(_SEARCHED):
-        with suppress(DecodeError):  # a bad record is reported when its row is made
-            keys.update(tf.train.Example.FromString(record).features.feature)
-    return keys
 
 
 def or_filled(values: tf.Tensor, length: Any, value: Any = 0) -> tf.Tensor:

@@ -14,6 +14,7 @@ import numpy as np
 import feedline
 from feedline_plugins.formats.deeplab import IGNORE, MAP_KEY
 from feedline_plugins.importers.class_colors import ClassTable, color_text
+from feedline_plugins.importers.ledger import option
 from feedline_plugins.importers.pictures import opened
 
 _GREY = 0x010101  # a grey level times this is its packed RGB colour
@@ -35,7 +36,8 @@ class MaskFile:
         with opened(path) as image:
             if image.format in ("JPEG", "MPO"):
                 raise feedline.DataError(
-                    f"{path} is a JPEG, which changes ids. Save masks as PNG, or for two classes pass --threshold=128."
+                    f"{path} is a JPEG, which changes ids. Save masks as PNG, or for two classes pass "
+                    f"{option('threshold', '128')}."
                 )
             plain = image.format == "PNG" and image.mode in ("L", "P")
             mode, stored = _stored(image)
@@ -110,7 +112,7 @@ class Coding:
             cause = "the list of classes has none" if classes.names else "they may have been smoothed"
             raise feedline.DataError(
                 f"the masks, such as {masks[0].path}, have {len(colors)} colours, but {cause}. "
-                "Give the colour of each class with --names."
+                f"Give the colour of each class with {option('names')}."
             )
         named = ClassTable(list(map(color_text, colors)), colors)
         return Coding(

@@ -18,7 +18,7 @@ from feedline_plugins.importers.class_coding import Coding, MaskFile, load_map
 from feedline_plugins.importers.class_colors import USUAL_FILES, ClassTable, read_classes
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, ending, entries, files_under, glimpse, named, read_lines
 from feedline_plugins.importers.ledger import Ledger
-from feedline_plugins.importers.pictures import Picture, load_picture, opened
+from feedline_plugins.importers.pictures import KEY, Picture, load_picture, opened
 from feedline_plugins.importers.splits import _SplitImporter, by_split, chosen_split, usual_name, voc_lists
 
 Pairs = dict[Path, list[Path]]
@@ -68,6 +68,8 @@ class _MapImporter(_SplitImporter):
         names = "".join(f"{name}\n" for name in coding.classes.names)
         ledger.need("experiment=segmentation")
         ledger.need("format.names={out}/classes.txt" if names else f"format.num_classes={coding.count}")
+        ledger.state("image", KEY)
+        ledger.state("class_map", MAP_KEY, dict(enumerate(coding.classes.names)))
 
         def record(image: Path) -> dict[str, Any]:
             mask, *others = map(ledger.use, pairs[ledger.use(image)])
@@ -76,10 +78,8 @@ class _MapImporter(_SplitImporter):
             size, stored = self._map(mask, read, coding, ledger)
             picture = Picture.read(image, ledger, self.exif, size)
             if picture.size != size:
-                other = "ignore" if self.exif == "apply" else "apply"
-                remedy = f"Try --exif={other}." if picture.orientation >= 5 else "Was one of them resized?"
                 problem = f"is {size[1]} wide and {size[0]} high, but its image {picture.size[1]} and {picture.size[0]}"
-                raise feedline.DataError(f"{mask} {problem}. {remedy}")
+                raise feedline.DataError(f"{mask} {problem}. {picture.remedy}")
             return deeplab_features(image.relative_to(source).as_posix(), size) | picture.features | stored
 
         return ledger.conversion(chosen, record, Path, files={"classes.txt": names} if names else {})
@@ -171,7 +171,7 @@ class ClassMaps(_MapImporter):
         if self.threshold is None:
             return Coding.of(classes, masks)
         if len(classes.names) not in (0, 2):
-            raise feedline.DataError(f"--threshold gives two classes, but {len(classes.names)} are named.")
+            raise feedline.DataError(f"a threshold gives two classes, but {len(classes.names)} are named.")
         return Coding(classes, 2)
 
     def _map(self, path: Path, read: Any, coding: Coding, ledger: Ledger) -> tuple[tuple[int, int], dict[str, Path]]:

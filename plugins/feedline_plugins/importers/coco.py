@@ -30,17 +30,18 @@ from feedline_plugins.importers.detection import (
     _DetectionImporter,
     box_around,
     keypoint_columns,
-    pose_overrides,
+    state_pose,
 )
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, ending, entries, glimpse, images_near, normal, tails
-from feedline_plugins.importers.ledger import Ledger
-from feedline_plugins.importers.masks import decode_mask, mask_columns, may_read_masks, outlines_of
+from feedline_plugins.importers.ledger import Ledger, option
+from feedline_plugins.importers.masks import decode_mask, mask_columns, outlines_of
 from feedline_plugins.importers.splits import by_split, chosen_split
 
 Placed = list[tuple[str, Annotation]]
 """Annotations, each with its place in the file."""
 Parts = Mapping[int, Sequence[str]]
 """The names of each category's keypoints."""
+_AREA, _CROWD = "image/object/area", "image/object/is_crowd"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Coco(_DetectionImporter):
         return any(map(is_coco, [*known, *ending(glimpse(source), [".json"])[:50]]))
 
     def for_format(self, format: feedline.Format) -> Self:
-        return replace(self, masks=self.masks and may_read_masks(format))
+        return replace(self, masks=self.masks and format.reads("masks"))
 
     def __call__(self, source: Path) -> feedline.Conversion:
         ledger, files = self._ledger(source), annotation_files(source)
@@ -90,8 +91,8 @@ class Coco(_DetectionImporter):
             stated = [each.area for _, each in mine]
             areas = [abs(box[2] * box[3]) if area is None else area for area, box in zip(stated, boxes, strict=True)]
             return found, {
-                "image/object/area": areas,
-                "image/object/is_crowd": [int(bool(each.iscrowd)) for _, each in mine],
+                _AREA: areas,
+                _CROWD: [int(bool(each.iscrowd)) for _, each in mine],
                 **(mask_columns(((at, each.segmentation) for at, each in mine), size, ledger) if has_masks else {}),
                 **(_keypoints(mine, size, own_parts, part_ids) if has_keypoints else {}),
             }
@@ -114,7 +115,12 @@ class Coco(_DetectionImporter):
         )
         for near in {each.path.parent for each in annotated}:
             ledger.leave(ending(ledger.within(near), IMAGE_SUFFIXES), f"not listed in {path.name}")
-        ledger.need(*(pose_overrides(list(part_ids)) if has_keypoints else []))
+        if has_keypoints:
+            state_pose(ledger, list(part_ids))
+        ledger.state("is_crowd", _CROWD, kind="tensor", axis="instances", type="int64", dtype="int32")
+        ledger.state("area", _AREA, kind="tensor", axis="instances")
+        ledger.state("categories", None, {each.id: class_name(each.name) for each in dataset.categories})
+        ledger.state("image_id", "image/source_id", kind="text", numbers=isinstance(dataset.images[0].id, int))
         keypoints = {id: {part_ids[name]: name for name in own} for id, own in parts.items()}
         label_map = label_map_text(names, keypoints if has_keypoints else {})
         return self._conversion(annotated, names, label_map, ledger, any(e.rotation % 360 for e in dataset.annotations))
@@ -141,7 +147,8 @@ def _names_in(folder: Path, stated: list[str], path: Path, ledger: Ledger) -> li
     for name, end in zip(stated, found, strict=True):
         if owners.setdefault(end, name) != name:
             raise feedline.DataError(
-                f"{path}: both {owners[end]!r} and {name!r} would be {folder / end}. Give their folder with --images."
+                f"{path}: both {owners[end]!r} and {name!r} would be {folder / end}. "
+                f"Give their folder with {option('images')}."
             )
         if name != end:
             ledger.notes["images found by the end of their stated path"] += 1

@@ -12,12 +12,13 @@ import numpy as np
 
 import feedline
 from feedline_plugins.formats.boxes import ROUND_OFF
+from feedline_plugins.formats.od_api.classes import CLASS_ID
 from feedline_plugins.formats.od_api.oriented import CORNER_KEYS
-from feedline_plugins.formats.od_api.writer import detection_features
+from feedline_plugins.formats.od_api.writer import BOX_KEYS, detection_features
 from feedline_plugins.formats.skeleton import OVERHANG, SKELETONS, pairs_by_name
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, ending, entries, images_near, normal
-from feedline_plugins.importers.ledger import Ledger
-from feedline_plugins.importers.pictures import KEY, Picture, load_picture, stated_picture
+from feedline_plugins.importers.ledger import Ledger, option
+from feedline_plugins.importers.pictures import KEY, Picture, _PictureImporter
 from feedline_plugins.importers.splits import _SplitImporter
 
 Columns = dict[str, list[Any]]
@@ -56,19 +57,13 @@ class Annotated:
 
 
 @dataclass(frozen=True)
-class _DetectionImporter(_SplitImporter):
+class _DetectionImporter(_SplitImporter, _PictureImporter):
     images: Path | None = None
     """The folder of the images. Unset: it is looked for near the annotations."""
     exif: Literal["apply", "ignore"] = "apply"
     """Whether the labels were drawn on photos turned upright by their EXIF tag (`apply`) or as stored (`ignore`)."""
     repair_boxes: bool = False
     """Swap inverted sides, clip boxes that reach far out, and drop those beyond repair, instead of failing."""
-
-    def picture_in(self, key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
-        return stated_picture(key, labels)
-
-    def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
-        return load_picture(key, path)
 
     def _conversion(
         self, images: Sequence[Annotated], names: Mapping[int, str], label_map: str, ledger: Ledger, oriented: bool
@@ -77,6 +72,9 @@ class _DetectionImporter(_SplitImporter):
         experiment = "oriented_detection" if oriented else "detection"
         ledger.need(*([] if ledger.overrides else [f"experiment={experiment}"]))
         ledger.need(*(["format.label_map={out}/label_map.pbtxt"] if label_map else []))
+        ledger.state("image", KEY)
+        ledger.state("boxes", BOX_KEYS, order="xyxy", units="normalized")
+        ledger.state("classes", CLASS_ID, names, axis="instances")
 
         def record(image: Annotated) -> dict[str, Any]:
             picture = Picture.read(image.path, ledger, self.exif, image.size)
@@ -125,16 +123,13 @@ class _DetectionImporter(_SplitImporter):
 
     def _no_images(self, source: Path) -> feedline.DataError:
         where = f"in {self.images}" if self.images else "near it"
-        return feedline.DataError(f"the images of {source} are not {where}. Give their folder with --images.")
+        return feedline.DataError(f"the images of {source} are not {where}. Give their folder with {option('images')}.")
 
     def _check_size(self, image: Annotated, picture: Picture) -> None:
         if image.size and all(image.size) and image.size != picture.size:
-            other = "ignore" if self.exif == "apply" else "apply"
-            sideways = picture.orientation >= 5
-            remedy = f"Try --exif={other}." if sideways else "Was the image resized after it was labelled?"
             raise feedline.DataError(
                 f"{image.path} is {picture.size[1]} wide and {picture.size[0]} high, "
-                f"but its annotation says {image.size[1]:g} and {image.size[0]:g}. {remedy}"
+                f"but its annotation says {image.size[1]:g} and {image.size[0]:g}. {picture.remedy}"
             )
 
     def _boxes(
@@ -152,7 +147,8 @@ class _DetectionImporter(_SplitImporter):
                     corners = ", ".join(f"{value:g}" for value in box * extent)
                     raise feedline.DataError(
                         f"{each.place}: the box with xmin, ymin, xmax, ymax = {corners} {problem} "
-                        f"({image.path.name} is {size[1]} wide and {size[0]} high). Fix it, or pass --repair-boxes."
+                        f"({image.path.name} is {size[1]} wide and {size[0]} high). "
+                        f"Fix it, or pass {option('repair_boxes', 'true')}."
                     )
                 sound[number] = feedline.Boxes(np.float32(box)).mended((1, 1))
                 if not (sound[number, 2:] > sound[number, :2]).all():
@@ -200,13 +196,15 @@ def keypoint_columns(points: np.ndarray) -> Columns:
     }
 
 
-def pose_overrides(names: Sequence[str], counterparts: Sequence[int] = ()) -> list[str]:
-    """What trains on keypoints of these names. Where nothing says which are left and right, none is flipped."""
+def state_pose(ledger: Ledger, names: Sequence[str], counterparts: Sequence[int] = ()) -> None:
+    """Keypoints of these names, and what trains on them. Where nothing tells left from right, none is flipped."""
+    ledger.state("keypoints", "image/object/keypoint/x", dict(enumerate(names)))
     if counterparts:
-        return ["experiment=pose", f"format.pairs=[{','.join(map(str, counterparts))}]"]
-    if tuple(names) == SKELETONS["coco"].names:
-        return ["experiment=coco_pose"]
-    return ["experiment=pose", *([] if pairs_by_name(names) else ["augment.flip=null"])]
+        ledger.need("experiment=pose", f"format.pairs=[{','.join(map(str, counterparts))}]")
+    elif tuple(names) == SKELETONS["coco"].names:
+        ledger.need("experiment=coco_pose")
+    else:
+        ledger.need("experiment=pose", *([] if pairs_by_name(names) else ["augment.flip=null"]))
 
 
 def _corner_columns(objects: Sequence[Object], extent: Any, ledger: Ledger) -> Columns:

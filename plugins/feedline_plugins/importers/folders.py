@@ -12,7 +12,7 @@ import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers import class_folders
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, entries
-from feedline_plugins.importers.pictures import Picture, load_picture
+from feedline_plugins.importers.pictures import KEY, Picture, load_picture
 from feedline_plugins.importers.splits import _SplitImporter, split_of_folder, usual_name
 
 
@@ -64,8 +64,10 @@ class Folders(_SplitImporter):
                 "image/class/text": names[number],
             }
 
-        label_map = label_map_text({id: name for name, id in ids.items()})
-        return ledger.conversion(class_folders.mixed(len(files)), record, files.__getitem__, label_map)
+        by_id = {id: name for name, id in ids.items()}
+        ledger.state("image", KEY)
+        ledger.state("classes", "image/class/label", by_id)
+        return ledger.conversion(class_folders.mixed(len(files)), record, files.__getitem__, label_map_text(by_id))
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         return load_picture(key, path)

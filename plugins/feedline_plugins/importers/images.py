@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,12 @@ import feedline
 from feedline_plugins.importers import class_folders
 from feedline_plugins.importers.detection import image_record
 from feedline_plugins.importers.files import IMAGE_SUFFIXES
-from feedline_plugins.importers.pictures import Picture, load_picture, stated_picture
+from feedline_plugins.importers.pictures import KEY, Picture, _PictureImporter
 from feedline_plugins.importers.splits import _SplitImporter
 
 
 @dataclass(frozen=True)
-class Images(_SplitImporter):
+class Images(_SplitImporter, _PictureImporter):
     """Images without labels to Object Detection API records without objects, for prediction. SOURCE is their folder."""
 
     precedence = -2
@@ -31,6 +30,7 @@ class Images(_SplitImporter):
         if not (files := groups[root]):
             raise feedline.DataError(f"{root} holds no images.")
         ledger.need("experiment=detection")
+        ledger.state("image", KEY)
         ledger.notes["images with no labels, read as rows without objects"] = len(files)
 
         def record(path: Path) -> dict[str, Any]:
@@ -38,12 +38,6 @@ class Images(_SplitImporter):
             return image_record(Picture.read(path, ledger), [], [], [], name, name)
 
         return ledger.conversion(files, record, Path)
-
-    def picture_in(self, key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
-        return stated_picture(key, labels)
-
-    def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
-        return load_picture(key, path)
 
     def _splits(self, source: Path) -> dict[str, Path]:
         return class_folders.split_folders(source, IMAGE_SUFFIXES)

@@ -15,8 +15,8 @@ from pydantic import Field
 import feedline
 from feedline_plugins.formats.kitti.writer import CLASS_NAMES, Label, kitti_features
 from feedline_plugins.importers.files import ending, normal, read_text
-from feedline_plugins.importers.ledger import Ledger, _Importer
-from feedline_plugins.importers.pictures import KEY, Picture, load_picture, stated_picture
+from feedline_plugins.importers.ledger import Ledger, option
+from feedline_plugins.importers.pictures import KEY, Picture, _PictureImporter, load_picture
 from feedline_plugins.importers.splits import SPLITS, usual_name
 
 _SUFFIXES = {"velodyne": (".bin",), "calib": (".txt",), "label_2": (".txt",), "image_2": (".png", ".jpg", ".jpeg")}
@@ -26,7 +26,7 @@ _MATRICES = {"P2": (3, 4), "R0_rect": (3, 3), "Tr_velo_to_cam": (3, 4)}
 
 
 @dataclass(frozen=True)
-class Kitti(_Importer):
+class Kitti(_PictureImporter):
     """Raw KITTI to Lingvo's layout. SOURCE is KITTI's root, or a folder such as `training` that holds `velodyne`."""
 
     split: Path | None = None
@@ -54,7 +54,7 @@ class Kitti(_Importer):
         lists, split = _lists(source), self.split
         if split and not split.is_file():
             if (name := usual_name(str(split))) not in (stated := replace(self, split=None).find_splits(source)):
-                raise feedline.ConfigError(f"there is no file {split}, and no split of that name.", "--split")
+                raise feedline.ConfigError(f"there is no file {split}, and no split of that name.", "split")
             return stated[name][0](stated[name][1])
         ledger, root = self._ledger(source), _frames_folder(source, usual_name(split.stem) if split else "")
         folders = {
@@ -72,19 +72,17 @@ class Kitti(_Importer):
             ledger.leave(path for frame, path in files.items() if frame in elsewhere)
             ledger.leave(files.values(), f"not listed in {split.name}" if split else "no scan")
         ledger.need("experiment=kitti", *([] if self.images and "image_2" in folders else ["format.image=false"]))
+        ledger.state("points_3d", _SCAN)
 
         def record(frame: str) -> dict[str, Any]:
             if lacking := [name for name, files in folders.items() if frame not in files]:
                 raise feedline.DataError(
                     f"{root / lacking[0] / frame}{_SUFFIXES[lacking[0]][0]} is missing. "
-                    "Add it, or list the frames to read with --split."
+                    f"Add it, or list the frames to read with {option('split')}."
                 )
             return self._record(frame, {name: ledger.use(files[frame]) for name, files in folders.items()}, ledger)
 
         return ledger.conversion(frames, record, lambda frame: root / "velodyne" / f"{frame}.bin")
-
-    def picture_in(self, key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
-        return stated_picture(key, labels)
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         if key != _SCAN:
@@ -177,7 +175,7 @@ def read_labels(path: Path, velo_to_camera: np.ndarray, notes: Counter[str]) -> 
 
 
 def _read_scan(path: Path, values: int, notes: Counter[str]) -> np.ndarray:
-    content, remedy = path.read_bytes(), "For points of more floats, give their number with --point-values."
+    content, remedy = path.read_bytes(), f"For points of more floats, give their number with {option('point_values')}."
     if len(content) % (4 * values):
         raise feedline.DataError(
             f"{path} has {len(content)} bytes, so it is cut off or not rows of {values} float32. {remedy}"

@@ -26,12 +26,19 @@ class _Importer(feedline.Importer):
         return Ledger(source, self.earlier_rules, self.record_bytes)
 
 
+def option(name: str, value: str = "") -> str:
+    """For a message: how to set an importer's option, as a flag of `feedline convert` and in place."""
+    flag = {"true": name, "false": f"no-{name}", "": name}.get(value, f"{name}={value}").replace("_", "-")
+    return f"--{flag} (in `data.source`: `{name}: {value or '...'}`)"
+
+
 class Ledger:
     """What became of each file under SOURCE, and in any other folder that the importer lists."""
 
     def __init__(self, source: Path, earlier_rules: bool = False, record_bytes: int | None = None) -> None:
         self.earlier_rules, self._record_bytes = earlier_rules, record_bytes
         self.notes, self.overrides = Counter[str](), list[str]()
+        self._layout: dict[str, dict[str, Any]] = {}
         self._totals = Counter[str]()
         self._folders: dict[Path, list[Path]] = {}
         self._read: list[Path] = []
@@ -87,6 +94,13 @@ class Ledger:
     def need(self, *overrides: str) -> None:
         self.overrides += [each for each in overrides if each not in self.overrides]
 
+    def state(
+        self, name: str, key: str | list[str] | None, names: Mapping[int, str] | None = None, **facts: Any
+    ) -> None:
+        """Add a field to the data's layout. Its kind is its name, unless the facts say otherwise."""
+        named = {"ids": sorted(names), "names": [names[id] for id in sorted(names)]} if names else {}
+        self._layout[name] = {**({"key": key, "kind": name} if key else {}), **named, **facts}
+
     def conversion(
         self,
         items: Sequence[Item],
@@ -108,7 +122,10 @@ class Ledger:
             inputs.extend([*self._read, *self._folders])
 
         files = {**(files or {}), **({"label_map.pbtxt": label_map} if label_map else {})}
-        return feedline.Conversion(records(), len(items), files, self.overrides, self.notes, inputs, self._totals)
+        counts = {"notes": self.notes, "totals": self._totals}
+        return feedline.Conversion(
+            records(), len(items), files, self.overrides, inputs=inputs, layout=self._layout, **counts
+        )
 
     def _count_files(self) -> None:
         listed = (os.path.abspath(path) for files in self._folders.values() for path in files)

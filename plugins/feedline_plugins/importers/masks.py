@@ -9,16 +9,11 @@ import cv2
 import numpy as np
 
 import feedline
-from feedline_plugins.formats.od_api.format import OdApi
 from feedline_plugins.importers.detection import Columns
-from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.ledger import Ledger, option
 
+_NO_MASKS = option("masks", "false")
 _REACH = 10  # image sides; pycocotools allocates memory for the whole length of an outline
-
-
-def may_read_masks(format: feedline.Format) -> bool:
-    """Any format but `od_api` is assumed to. `feedline inspect` passes a bare `Format`, which reads nothing."""
-    return "masks" in format.load if isinstance(format, OdApi) else type(format) is not feedline.Format
 
 
 def mask_columns(segmentations: Iterable[tuple[str, Any]], size: tuple[int, int], ledger: Ledger) -> Columns:
@@ -37,7 +32,7 @@ def decode_mask(segmentation: Any, size: tuple[int, int], place: str) -> np.ndar
         return np.ascontiguousarray(_decode(segmentation, size))
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         problem = f"its segmentation is no list of polygons and no RLE of this image ({error})"
-        raise feedline.DataError(f"{place}: {problem}. Fix it, or pass --no-masks.") from None
+        raise feedline.DataError(f"{place}: {problem}. Fix it, or pass {_NO_MASKS}.") from None
 
 
 def outlines_of(polygons: Any) -> list[np.ndarray]:
@@ -50,7 +45,7 @@ def _decode(segmentation: Any, size: tuple[int, int]) -> np.ndarray:
     try:
         from pycocotools import mask as rle
     except ImportError:
-        raise feedline.Error("masks need `pip install 'feedline[coco]'`. Or pass --no-masks.") from None
+        raise feedline.Error(f"masks need `pip install 'feedline[coco]'`. Or pass {_NO_MASKS}.") from None
     if segmentation and isinstance(segmentation, dict):
         counts = segmentation["counts"]
         if tuple(segmentation["size"]) != size:

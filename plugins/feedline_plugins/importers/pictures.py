@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ import PIL.Image
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.ledger import Ledger, _Importer, option
 
 KEY = "image/encoded"
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")
@@ -77,6 +77,13 @@ class Picture:
         return self.stored_size[::-1] if self.upright and self.orientation >= 5 else self.stored_size
 
     @property
+    def remedy(self) -> str:
+        """For labels that were made for another size."""
+        if self.orientation < 5:
+            return "Was the image resized after it was labelled?"
+        return f"Try {option('exif', 'ignore' if self.upright else 'apply')}."
+
+    @property
     def features(self) -> dict[str, Any]:
         """The file, under a key that tells `load_picture` how to read it, and its format."""
         turned = self.upright and self.orientation != 1 and self.stored_format != "jpeg"
@@ -85,13 +92,20 @@ class Picture:
         return {KEY: self.path, "image/format": self.stored_format}
 
 
-def stated_picture(key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
-    """The key and the (height, width) of the picture that a file becomes, if the record's labels state them."""
-    if not key.startswith(KEY):
-        return None
-    features = tf.train.Example.FromString(labels).features.feature
-    sides = [*features["image/height"].int64_list.value, *features["image/width"].int64_list.value]
-    return (KEY, (sides[0], sides[1])) if len(sides) == 2 else None
+@dataclass(frozen=True, kw_only=True)
+class _PictureImporter(_Importer):
+    """Its records name image files."""
+
+    def picture_in(self, key: str, labels: bytes) -> tuple[str, tuple[int, int]] | None:
+        """The key and the (height, width) of the picture that a file becomes, if the record's labels state them."""
+        if not key.startswith(KEY):
+            return None
+        features = tf.train.Example.FromString(labels).features.feature
+        sides = [*features["image/height"].int64_list.value, *features["image/width"].int64_list.value]
+        return (KEY, (sides[0], sides[1])) if len(sides) == 2 else None
+
+    def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
+        return load_picture(key, path)
 
 
 def load_picture(key: str, path: Path) -> dict[str, bytes]:

@@ -13,7 +13,6 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import feedline
-from feedline_plugins.formats.deeplab import Deeplab
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers.class_maps import ClassMaps
 from feedline_plugins.importers.class_names import class_name, read_names
@@ -55,7 +54,8 @@ class Voc(_DetectionImporter):
 
     def for_format(self, format: feedline.Format) -> feedline.Importer:  # type: ignore[override]
         """The same folder holds VOC's class maps."""
-        return ClassMaps(self.names, split=self.split, exif=self.exif) if isinstance(format, Deeplab) else self
+        only_maps = format.reads("class_map") and not format.reads("boxes")
+        return ClassMaps(self.names, split=self.split, exif=self.exif) if only_maps else self
 
     def __call__(self, source: Path) -> feedline.Conversion:
         ledger = self._ledger(source)

@@ -18,7 +18,7 @@ import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers import class_folders
 from feedline_plugins.importers.files import entries
-from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.ledger import Ledger, option
 from feedline_plugins.importers.splits import _SplitImporter
 
 _SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
@@ -62,14 +62,15 @@ class Wav(_SplitImporter):
             label = {"label": ids[names[number]], "label_text": names[number]} if names else {}
             return {"audio": path, "sample_rate": rate, **label, "source_id": path.relative_to(root).as_posix()}
 
+        ledger.state("waveform", "audio", sample_rate=rate)
         if not names:
             ledger.need("experiment=audio")
             return ledger.conversion(range(len(files)), record, files.__getitem__)
         ledger.need("experiment=audio_classification", "format.label_map={out}/label_map.pbtxt")
         if rate > _PRESET_RATE:  # windows of 25 ms every 10 ms, as the experiment has at its own rate
             ledger.need(f"augment.log_mel.window={rate // 40}", f"augment.log_mel.hop={rate // 100}")
-        label_map = label_map_text({id: name for name, id in ids.items()})
-        return ledger.conversion(class_folders.mixed(len(files)), record, files.__getitem__, label_map)
+        ledger.state("classes", "label", by_id := {id: name for name, id in ids.items()})
+        return ledger.conversion(class_folders.mixed(len(files)), record, files.__getitem__, label_map_text(by_id))
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         (rate,) = tf.train.Example.FromString(labels).features.feature["sample_rate"].int64_list.value
@@ -95,7 +96,8 @@ class Wav(_SplitImporter):
         try:
             return class_folders.folder_classes(groups[root], root), class_folders.all_folder_classes(groups, ledger)
         except feedline.DataError as error:
-            raise feedline.DataError(f"{error} For sounds without classes, pass --no-labels.") from None
+            remedy = f"For sounds without classes, pass {option('labels', 'false')}."
+            raise feedline.DataError(f"{error} {remedy}") from None
 
 
 def _matched(pattern: re.Pattern[str], path: Path) -> str:

@@ -15,10 +15,9 @@ import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.importers import yolo_layout as layout
 from feedline_plugins.importers.class_names import YAML_SUFFIXES, read_names, read_yaml
-from feedline_plugins.importers.detection import Annotated, _DetectionImporter, pose_overrides
+from feedline_plugins.importers.detection import Annotated, _DetectionImporter, state_pose
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, common_folder, ending, files_under, glimpse, normal
 from feedline_plugins.importers.ledger import Ledger
-from feedline_plugins.importers.masks import may_read_masks
 from feedline_plugins.importers.splits import by_split, chosen_split
 from feedline_plugins.importers.yolo_lines import Grammar, read_label_file
 
@@ -69,7 +68,7 @@ class Yolo(_DetectionImporter):
         return source.is_dir() and any(map(layout.starts_with_label, ending(files, [".txt"])[:200]))
 
     def for_format(self, format: feedline.Format) -> Self:
-        return replace(self, masks=self.masks and may_read_masks(format))
+        return replace(self, masks=self.masks and format.reads("masks"))
 
     def find_splits(self, source: Path) -> Mapping[str, tuple[feedline.Importer, Path]]:
         """The YAML file's splits. One with the same paths as an earlier one is read as that one.
@@ -109,7 +108,9 @@ class Yolo(_DetectionImporter):
             return Annotated(image, name.as_posix(), name.with_suffix("").as_posix(), read, relative=True)
 
         ledger.notes.update("images without a label file" for label in pairs.values() if not label)
-        ledger.need(*(pose_overrides(pose.names, pose.flip_idx or ()) if pose.kpt_shape else []))
+        if pose.kpt_shape:
+            state_pose(ledger, pose.names, pose.flip_idx or ())
+        ledger.state("categories", None, dict(enumerate(names.values())))
         label_map = label_map_text(names, {id: dict(enumerate(pose.names)) for id in names})
         return self._conversion(
             [annotated(*pair) for pair in pairs.items()], names, label_map, ledger, grammar.oriented

@@ -9,7 +9,7 @@ from pathlib import Path
 import feedline
 from feedline_plugins.importers.class_names import YAML_SUFFIXES, read_yaml
 from feedline_plugins.importers.files import IMAGE_SUFFIXES, ending, entries, head, named, normal, read_lines, tails
-from feedline_plugins.importers.ledger import Ledger
+from feedline_plugins.importers.ledger import Ledger, option
 from feedline_plugins.importers.splits import SPLITS, usual_name
 
 _NAME_FILES = ("data.yaml", "dataset.yaml", "*.names", "classes.txt", "_darknet.labels")
@@ -49,7 +49,8 @@ def names_near(labels: Path, source: Path) -> Path:
     usual = (path for place in places for path in named(*place))
     if found := next(usual, None) or next(filter(None, map(yaml_in, folders)), None):
         return found
-    raise feedline.DataError(f"there is no {', '.join(_NAME_FILES)} near {labels}. Give the classes with --names.")
+    problem = f"there is no {', '.join(_NAME_FILES)} near {labels}."
+    raise feedline.DataError(f"{problem} Give the classes with {option('names')}.")
 
 
 def stated_splits(config: Path) -> dict[str, list[Path]]:

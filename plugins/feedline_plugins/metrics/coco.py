@@ -5,23 +5,24 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import io
+import logging
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 import feedline
 from feedline_plugins.formats.skeleton import SKELETONS
 
+log = logging.getLogger("feedline")
 Kind = Literal["boxes", "masks", "keypoints"]
 Annotation = dict[str, Any]
 _IOU_TYPES: dict[Kind, str] = {"boxes": "bbox", "masks": "segm", "keypoints": "keypoints"}
 _PREFIXES = {"boxes": "", "masks": "mask_", "keypoints": "keypoint_"}
-_FIGURES = ("AP", "AP50", "AP75", "AP_small", "AP_medium", "AP_large", "AR1", "AR10", "AR100")
-_KEYPOINT_FIGURES = ("AP", "AP50", "AP75", "AP_medium", "AP_large", "AR")
 
 
 class _Row(NamedTuple):
@@ -46,6 +47,9 @@ class Coco(feedline.Metric):
     """For each keypoint, its spread as a share of the object's size. Unset: COCO's, for its own 17 keypoints."""
     classes: bool = True
     """False scores all objects as one class, for a model that predicts no `classes`."""
+    max_detections: Annotated[int, Field(gt=10)] | None = None
+    """The most objects of one class that are scored in an image. `AR100` then has this number in its name. Unset:
+    COCO's 100, and 20 for keypoints."""
     has_coco_parts: bool = feedline.derived(False)
 
     extra_labels = ("is_crowd", "area")
@@ -81,12 +85,10 @@ class Coco(feedline.Metric):
         figures: dict[str, float] = {}
         for kind in rows[0].found:
             with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints as it goes
-                stats = self._stats(kind, rows)
-            names = _KEYPOINT_FIGURES if kind == "keypoints" else _FIGURES
-            figures |= {_PREFIXES[kind] + name: float(value) for name, value in zip(names, stats, strict=False)}
+                figures |= {_PREFIXES[kind] + name: value for name, value in self._figures(kind, rows).items()}
         return figures
 
-    def _stats(self, kind: Kind, rows: Sequence[_Row]) -> np.ndarray:
+    def _figures(self, kind: Kind, rows: Sequence[_Row]) -> dict[str, float]:
         from pycocotools.cocoeval import COCOeval
 
         images = {row.image: row for row in rows}  # a record may give a row for each of its instances
@@ -98,10 +100,22 @@ class Coco(feedline.Metric):
         if kind == "keypoints":
             self._require_sigmas()
             judge.params.kpt_oks_sigmas = np.array(self.sigmas or judge.params.kpt_oks_sigmas)
+        most = judge.params.maxDets[-1] = self.max_detections or judge.params.maxDets[-1]
+        crowded = max(Counter((each["image_id"], each["category_id"]) for each in truth).values(), default=0)
+        if crowded > most:
+            log.warning(
+                f"An image has {crowded} objects of one class, but `coco` scores only the {most} most confident. "
+                "Raise its option `max_detections`, and that of the target."
+            )
         judge.evaluate()
         judge.accumulate()
-        judge.summarize()
-        return np.asarray(judge.stats)
+        # Its own summary takes the limit to be 100. The axes are threshold, [recall,] class, size and limit.
+        precision, recall = judge.eval["precision"][..., -1], judge.eval["recall"][:, :, 0]
+        parts = {"AP": precision[..., 0], "AP50": precision[0, ..., 0], "AP75": precision[5, ..., 0]}
+        parts |= {f"AP_{size}": precision[..., at] for at, size in enumerate(judge.params.areaRngLbl) if at}
+        limits = [""] if kind == "keypoints" else judge.params.maxDets
+        parts |= {f"AR{limit}": recall[..., at] for at, limit in enumerate(limits)}
+        return {name: float(each[each > -1].mean()) if (each > -1).any() else -1.0 for name, each in parts.items()}
 
     def _require_names(self, predictions: Mapping[str, np.ndarray], labels: Mapping[str, Any], listed: bool) -> None:
         """A crop of one instance needs no class, and labels that stand in for predictions have no scores."""

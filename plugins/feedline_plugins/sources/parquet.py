@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 import feedline
-from feedline_plugins.sources.files import open_file
-from feedline_plugins.sources.stated import Layout, class_ids, layout_of, suggestion
+from feedline_plugins.sources.files import Layout, class_ids, open_file
 
 _BATCH = 32  # rows decoded at a time
 _STORABLE = ("NONE", "INT", "STRING", "JSON", "ENUM", "UNKNOWN")  # of Parquet's logical types
@@ -54,14 +53,12 @@ class Parquet(feedline.Source):
             metadata, schema = table.metadata, table.schema_arrow
             leaves = [table.schema.column(number) for number in range(metadata.num_columns)]
             unread = {leaf.path.partition(".")[0] for leaf in leaves if not _storable(leaf)}
-            names, layout = {name for leaf in leaves for name in leaf.path.split(".")}, _layout(schema)
             facts = {
                 "columns": [name for name in schema.names if name not in unread],
                 "notes": {
                     f"values of the column {name!r} left out for their type": metadata.num_rows for name in unread
                 },
-                "layout": layout,
-                "overrides": suggestion(names, layout) if any(map(_holds_files, leaves)) else [],
+                "layout": _layout(schema),
                 "hash": self._hash(metadata, leaves),
             }
             files = list(_named_files(table, [leaf.path for leaf in leaves]))
@@ -101,9 +98,6 @@ class Parquet(feedline.Source):
 
     def layout(self) -> Layout:
         return self._facts["layout"]
-
-    def overrides(self) -> Sequence[str]:
-        return self._facts["overrides"]
 
     def write_samples(self, folder: Path, rows: Sequence[Mapping[str, Any]]) -> Path:
         arrow, path = _library(), folder / "samples.parquet"
@@ -177,7 +171,7 @@ def _paths(value: Any) -> Iterator[str]:
 
 def _layout(schema: Any) -> Layout:
     stated = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    return layout_of(dict(_features(stated.get("info", {}).get("features") or {})))
+    return feedline.Schema.layout_of(dict(_features(stated.get("info", {}).get("features") or {})))
 
 
 def _features(node: Any, key: str = "", listed: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:

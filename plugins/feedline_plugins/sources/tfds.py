@@ -14,8 +14,7 @@ import tensorflow as tf
 
 import feedline
 from feedline_plugins.sources.array_record import ArrayRecord
-from feedline_plugins.sources.files import open_file
-from feedline_plugins.sources.stated import Layout, class_ids, layout_of, suggestion
+from feedline_plugins.sources.files import Layout, class_ids, open_file
 from feedline_plugins.sources.tfrecord import TfRecord
 
 _INFO, _FEATURES = "dataset_info.json", "features.json"
@@ -93,9 +92,6 @@ class _Shard(feedline.Source):
     def layout(self) -> Layout:
         return self.stated
 
-    def overrides(self) -> Sequence[str]:
-        return suggestion((), self.stated) if "image" in self.stated else ()
-
 
 @dataclass(frozen=True)
 class _TfRecordShard(_Shard, TfRecord):
@@ -152,7 +148,8 @@ def _layout(folder: str, info: Mapping[str, Any]) -> Layout:
     if not tf.io.gfile.exists(path := os.path.join(folder, _FEATURES)):
         return {}
     pair = info.get("supervisedKeys", {}).get("tuple", {}).get("items", [])
-    return layout_of(dict(_features(folder, _read_json(path))), [item.get("featureKey") for item in pair])
+    preferred = [item.get("featureKey") for item in pair]
+    return feedline.Schema.layout_of(dict(_features(folder, _read_json(path))), preferred)
 
 
 def _features(folder: str, node: Any, path: tuple[str, ...] = (), listed: bool = False) -> Iterator[tuple[str, Any]]:

@@ -47,7 +47,7 @@ class TfRecord(feedline.Source):
         return {"": [replace(self, path=path) for path in paths]}
 
     def build_index(self) -> Mapping[str, Any]:
-        return find_records(self.path, self.compression)
+        return find_records(self)
 
     def __len__(self) -> int:
         return len(self.index["bounds"]) - 1

@@ -8,12 +8,12 @@ from __future__ import annotations
 import functools
 import hashlib
 import struct
-import zlib
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
+import google_crc32c
 import numpy as np
 import tensorflow as tf
 
@@ -28,15 +28,15 @@ def starts_a_record(head: bytes) -> bool:
     return _length(head[: _HEADER.size]) is not None
 
 
-def find_records(path: str, compression: str) -> dict[str, Any]:
+def find_records(source: feedline.Source) -> dict[str, Any]:
     """The `bounds` of the records in the uncompressed file, its `fingerprint`, and the `damage` that ends it, if any.
 
     All that follows damage counts as one last, empty record. No record is held in memory.
     """
+    path, compression = source.path, source.compression
     with tf.io.gfile.GFile(path, "rb") if "://" in path else open(path, "rb", _BLOCK) as file:
-        lengths, checksums, damage = _walk(
-            _Inflated(file) if compression else _Plain(file, tf.io.gfile.stat(path).length)
-        )
+        contents = _Forwards(source.blocks()) if compression else _Plain(file, tf.io.gfile.stat(path).length)
+        lengths, checksums, damage = _walk(contents)
     if damage and compression and not lengths:
         raise feedline.DataError(f"{path} is {compression.lower()}-compressed, but damaged or not a TFRecord file.")
     fingerprint = hashlib.sha256(lengths)  # resume states store it, so the formula must not change
@@ -59,12 +59,11 @@ class _Plain:
         return self.file.read(count)
 
 
-class _Inflated:
-    """The contents of a gzip or zlib file, read forwards only and a block at a time."""
+class _Forwards:
+    """Contents that come a block at a time."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._blocks = self._inflate(file)
-        self._held, self._end = bytearray(), 0
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._held, self._end = blocks, bytearray(), 0
 
     def read(self, start: int, count: int) -> bytes:
         while self._end < start + count and (block := next(self._blocks, None)) is not None:
@@ -75,19 +74,8 @@ class _Inflated:
         del self._held[: start - self._end + len(self._held)]
         return bytes(self._held[:count])
 
-    @staticmethod
-    def _inflate(file: IO[bytes]) -> Iterator[bytes]:
-        stream = zlib.decompressobj(wbits=47)  # gzip or zlib
-        while data := file.read(_BLOCK):  # which inflates to a few megabytes at most
-            while data:
-                stream = zlib.decompressobj(wbits=47) if stream.eof else stream
-                yield stream.decompress(data)
-                data = stream.unused_data
-        if not stream.eof:
-            raise zlib.error("it is cut off")
 
-
-def _walk(contents: _Plain | _Inflated) -> tuple[array[int], array[int], str]:
+def _walk(contents: _Plain | _Forwards) -> tuple[array[int], array[int], str]:
     lengths, checksums = array("q"), array("I")
     position = 0
     try:
@@ -100,8 +88,8 @@ def _walk(contents: _Plain | _Inflated) -> tuple[array[int], array[int], str]:
             position += length + FRAME
             lengths.append(length)
             checksums.append(int.from_bytes(checksum, "little"))
-    except zlib.error as error:
-        return lengths, checksums, f"the file cannot be decompressed from here on ({error})"
+    except feedline.DataError as error:
+        return lengths, checksums, f"the file cannot be decompressed from here on ({error.__cause__})"
     return lengths, checksums, ""
 
 
@@ -113,20 +101,8 @@ def _length(header: bytes) -> int | None:
     return length if checksum == _length_checksum(length) else None
 
 
-def _crc_step(crc: int) -> int:
-    for _ in range(8):
-        crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))
-    return crc
-
-
-_CRC_TABLE = [_crc_step(byte) for byte in range(256)]
-
-
 @functools.lru_cache(2**16)
 def _length_checksum(length: int) -> int:
     """CRC-32C, rotated and offset as TFRecord stores it."""
-    crc = 0xFFFFFFFF
-    for byte in length.to_bytes(8, "little"):
-        crc = _CRC_TABLE[(crc ^ byte) & 0xFF] ^ (crc >> 8)
-    crc ^= 0xFFFFFFFF
+    crc = google_crc32c.value(length.to_bytes(8, "little"))
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF

@@ -10,7 +10,7 @@ import json
 import re
 import tarfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -18,10 +18,8 @@ import numpy as np
 
 import feedline
 from feedline_plugins.sources.files import open_file
-from feedline_plugins.sources.stated import suggestion
 
 _NAME = re.compile(r"(?!__[^/]*__(?:$|/))(?P<key>(?:.*/)?[^./]+)\.(?P<suffix>[^/]*)")
-_PICTURES = ("jpg", "jpeg", "png", "webp", "bmp", "gif")
 # By the last extension. All other files stay bytes, which suits text too. Nothing is ever unpickled.
 _DECODERS: dict[str, Callable[[bytes], Any]] = {
     **dict.fromkeys(("cls", "cls2", "index", "inx", "id"), int),
@@ -30,7 +28,6 @@ _DECODERS: dict[str, Callable[[bytes], Any]] = {
     "npz": lambda data: dict(np.load(io.BytesIO(data))),
 }
 _HASHED = 2**12  # the largest file of any other type that the fingerprint reads
-_SEARCHED = 32  # samples to search for keys, since one without objects may lack some
 _AGAIN = "Copy or write the file again."
 
 
@@ -67,7 +64,7 @@ class WebDataset(feedline.Source):
             samples = [list(sample) for _, sample in itertools.groupby(members, lambda member: member.key)]
             self._refuse_scattered(samples)
             suffixes, numbers = np.unique([member.suffix for member in members], return_inverse=True)
-            index: dict[str, Any] = {
+            return {
                 "keys": np.array([sample[0].key.encode(errors="replace") for sample in samples], bytes),
                 "starts": np.cumsum([0, *map(len, samples)]),
                 "members": np.column_stack([numbers, np.reshape([each[2:] for each in members], (-1, 2))]).astype(int),
@@ -76,7 +73,6 @@ class WebDataset(feedline.Source):
                 "damage": damage,
                 "hash": _hash(file, members),
             }
-            return {**index, "overrides": np.array(replace(self, index=index)._suggestion(file), str)}
 
     def __len__(self) -> int:
         return len(self.index["keys"])
@@ -103,9 +99,6 @@ class WebDataset(feedline.Source):
     def notes(self) -> Mapping[str, int]:
         return {"links, hidden files and files without an extension left out": int(self.index["others"])}
 
-    def overrides(self) -> Sequence[str]:
-        return self.index["overrides"].tolist()
-
     def write_samples(self, folder: Path, rows: Sequence[Mapping[str, Any]]) -> Path:
         with tarfile.open(path := folder / "samples.tar", "w") as archive:
             for number, row in enumerate(rows):
@@ -131,15 +124,6 @@ class WebDataset(feedline.Source):
             except (ValueError, EOFError) as error:
                 raise feedline.RecordError(f"{name} cannot be decoded ({error}). Write it again.", suffix) from None
         return sample
-
-    def _suggestion(self, file: IO[bytes]) -> list[str]:
-        if not any(_extension(suffix) in _PICTURES for suffix in self.index["suffixes"].tolist()):
-            return []
-        names: set[str] = set()
-        for number in range(min(len(self), _SEARCHED)):
-            with contextlib.suppress(feedline.RecordError):  # it is named when it is reached
-                names.update(_names(self._sample(file, number)))
-        return suggestion(names, {})
 
     def _refuse_scattered(self, samples: list[list[_Member]]) -> None:
         seen: dict[str, set[str]] = {}
@@ -184,11 +168,3 @@ def _hash(file: IO[bytes], members: list[_Member]) -> str:
 
 def _extension(suffix: str) -> str:
     return suffix.rpartition(".")[2]
-
-
-def _names(value: Any) -> Iterator[str]:
-    """The keys of all dicts in a value."""
-    if isinstance(value, dict):
-        yield from value
-    for item in value.values() if isinstance(value, dict) else value[:1] if isinstance(value, list) else ():
-        yield from _names(item)

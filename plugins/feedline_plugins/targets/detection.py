@@ -24,13 +24,17 @@ class _Detection(_FromLabels):
     classes: str = "classes"
     """The field of their class ids."""
     crowd: str = "is_crowd"
-    """The flags of boxes that hold a crowd and are never positive. `od_api` gives `is_crowd` unasked."""
+    """The flags of boxes that hold a crowd and are never positive. They are read from any data that has them."""
     max_detections: PositiveInt = 100
     """The most boxes that the decoder gives for a row."""
     min_score: feedline.Fraction = 0.05
     """The decoder gives only boxes that score above this."""
     canvas: tuple[int, int] = feedline.derived()
     ids: range = feedline.derived()
+
+    @property
+    def extra_labels(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (self.crowd,)
 
     def prepare(self, data: feedline.Survey) -> Self:
         if data.field(self.boxes, self._box_kind).axes != ("instances",):

@@ -13,6 +13,7 @@ import PIL.Image
 import tensorflow as tf
 
 from feedline.errors import RecordError
+from feedline.internals import eager_mode
 from feedline.render.decode import jpeg
 from feedline.render.decode.cache import Cache
 from feedline.render.decode.stock import ONLY_IN_ALPHA
@@ -63,7 +64,7 @@ class Reader:
         x, y = max(left - jpeg.MARGIN, 0) // jpeg.BLOCK * jpeg.BLOCK, max(top - jpeg.MARGIN, 0)
         crop = y, x, min(bottom + jpeg.MARGIN, height) - y, min(right + jpeg.MARGIN, width) - x
         try:
-            with tf.__internal__.eager_context.eager_mode():  # OpenCV decodes no windows
+            with eager_mode():  # OpenCV decodes no windows
                 inputs = {"contents": tf.constant(file), "crop_window": tf.constant(crop)}  # the op converts slowly
                 pixels = tf.raw_ops.DecodeAndCropJpeg(
                     **inputs, channels=self.channels, ratio=ratio, dct_method="INTEGER_ACCURATE"

@@ -137,7 +137,7 @@ def placed(part: tf.Tensor, box: tf.Tensor, edges: tf.Tensor, size: tf.Tensor, f
     return tf.cond(
         tf.reduce_all(start < end),
         lambda: _framed(part, box, size, fill),
-        lambda: tf.tile(np.uint8([[fill]]), [size[0], size[1], 1]),
+        lambda: tf.tile(np.array([[fill]], np.uint8), [size[0], size[1], 1]),
     )
 
 
@@ -147,7 +147,7 @@ def filled(canvas: tf.Tensor, edges: tf.Tensor, fill: Fill) -> tf.Tensor:
     height, width, channels = tf.unstack(tf.shape(canvas), 3)
     first, end = tf.unstack(row_spans(edges, (height, width))[..., None] * channels, 2)
     entries = tf.range(width * channels)
-    line = tf.tile(np.uint8(fill), [width])
+    line = tf.tile(np.array(fill, np.uint8), [width])
     rows = tf.where((entries >= first) & (entries < end), tf.reshape(canvas, [height, -1]), line)
     return tf.reshape(rows, [height, width, channels])
 
@@ -161,7 +161,7 @@ def _framed(part: tf.Tensor, box: tf.Tensor, size: tf.Tensor, fill: Fill) -> tf.
         return tf.reshape(tf.pad(lines, margins, constant_values=fill[0]), [height, width, channels])
 
     def plain(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-        return tf.tile(tf.tile(np.uint8(fill), [columns])[None], [rows, 1])
+        return tf.tile(tf.tile(np.array(fill, np.uint8), [columns])[None], [rows, 1])
 
     band = tf.concat([plain(rows, left), lines, plain(rows, width - right)], 1)
     return tf.reshape(tf.concat([plain(top, width), band, plain(height - bottom, width)], 0), [height, width, -1])

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.tracing import new_op
+from feedline.internals import new_op
 
 _SIDES = {True: "then_branch", False: "else_branch"}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedline.tracing import new_op
+from feedline.internals import new_op
 
 
 def op(kind: str, *inputs: Any, **attributes: bool | int | tf.DType) -> tf.Tensor:

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.internals import new_op
 from feedline.run.vectorize import ops
 from feedline.run.vectorize.ops import cast, expand_dims, gather, ranges, require, reshape
 from feedline.run.vectorize.values import Batch, Form, Lengths, Value, form_of
-from feedline.tracing import new_op
 
 SHARED, STACKED, RAGGED = Form.SHARED, Form.STACKED, Form.RAGGED
 Build = Callable[..., Any]

@@ -104,7 +104,7 @@ class Declaration:
     def filled_from(self, found: Mapping[str, Any]) -> Declaration:
         """With the key that was `found` in the data, and with its other options where these are unset."""
         unset = {each.name for each in dataclasses.fields(self) if getattr(self, each.name) == each.default}
-        if self.label_map or self.names or self.first_class:  # the data's own classes count from 0
+        if self.label_map or self.names or self.first_class or "ids" in found:  # `names` count from 0
             unset -= {"names", "num_classes"}
         return dataclasses.replace(self, **{name: found[name] for name in found.keys() & {"key", *unset}})
 

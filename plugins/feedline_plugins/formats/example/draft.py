@@ -8,31 +8,40 @@ from typing import Any
 import feedline
 
 _RESERVED = re.compile(r"record$|transform|count_|num_|height$|width$|[^a-z]|$")
+_STATED = ("kind", "type", "axis", "order", "units")
 
 
 def draft(format: str, keys: list[feedline.StoredKey], records: int) -> dict[str, Any]:
-    """An experiment that declares a field for each key that has one type in all `records`."""
+    """An experiment that declares a field for each key that has one type in all `records`, as the schema has it."""
     fields: dict[str, dict[str, Any]] = {}
     axes: dict[tuple[int, ...], str] = {}
+    view = next((_name(key) for key in keys if key.declared.get("kind") == "image"), None)
     for key in keys:
         if len(key.types) == 1:
-            name = re.sub(r"[^a-z0-9]+", "_", key.name.lower()).strip("_")
+            name = _name(key)
             while name in fields or _RESERVED.match(name):
                 name = f"stored_{name}"
             # Lists that are equally long in every record probably belong together.
             place = tuple(key.lengths) if len(key.lengths) == records else (-1, len(fields))
             fields[name] = _declaration(key, name, records, axes.setdefault(place, f"{name}_entries"))
+            if view and (key.declared.get("kind") in ("boxes", "classes") or "axis" in key.declared):
+                stated = {option: key.declared[option] for option in _STATED if option in key.declared}
+                fields[name] = {"key": fields[name]["key"], **stated, **({"view": view} if "order" in stated else {})}
     config: dict[str, Any] = {"defaults": [{"override /padding": "fit"}], "format": {"name": format, "fields": fields}}
     if any(field.get("kind") == "image" for field in fields.values()):
         config |= {"image_size": [224, 224], "augment": {"resize": {"view": "all"}}}
     return config
 
 
+def _name(key: feedline.StoredKey) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", key.name.lower()).strip("_")
+
+
 def _declaration(key: feedline.StoredKey, name: str, records: int, axis: str) -> dict[str, Any]:
     (stored,), lengths, everywhere = key.types, set(key.lengths), len(key.lengths) == records
     field: dict[str, Any] = {"key": key.name.replace("${", "\\${")}
     if key.holds_images and everywhere and lengths == {1} and not key.sequence:
-        return field | {"kind": "image", "view": name}
+        return field | {"kind": "image", "view": _name(key) if key.declared else name}
     field |= {"kind": "text"} if stored == "bytes" else {"type": stored}
     if key.sequence:
         field |= {"sequence": True, "axis": axis if len(key.step_lengths) == 1 else [axis, f"{name}_values"]}

@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 
 import feedline
 from feedline_plugins.demo.shapes import Scene
 from feedline_plugins.formats.boxes import extent_of, pixel_boxes, trimmed
 from feedline_plugins.formats.class_ids import ClassIds
+from feedline_plugins.formats.example.binding import bound, optional_labels
 from feedline_plugins.formats.example.declaration import Declaration
 from feedline_plugins.formats.example.draft import draft
 from feedline_plugins.formats.example.kinds import class_of
-from feedline_plugins.formats.example.layout import Layout
 from feedline_plugins.formats.example.losses import counted, refuse_wrong_kinds
 from feedline_plugins.formats.example.samples import sample
 from feedline_plugins.formats.example.values import list_type, read_values
 from feedline_plugins.formats.skeleton import pixel_points
 
 _RECORDS_SEARCHED = 100  # for a key whose lists may be empty
-_IMAGE = "image/encoded"
-_CONVENTIONAL = (("image", _IMAGE), ("classes", "image/class/label"))
 
 
 @dataclass(frozen=True)
@@ -52,6 +48,8 @@ class Declared(feedline.Format):
     """A text key that identifies a record in error messages and for `data.split`."""
     classes: Mapping[str, ClassIds] | None = feedline.derived()
     given_views: tuple[str, ...] = feedline.derived(())  # those of a format that these fields are added to
+    optional: Mapping[str, Declaration] | None = feedline.derived()  # labels of the data that `fields` leave out
+    extra: tuple[str, ...] = feedline.derived(())  # those of them that are read
 
     def __post_init__(self) -> None:
         views = [*self.given_views, *(field.view for field in self.fields.values() if _defines_canvas(field))]
@@ -68,9 +66,20 @@ class Declared(feedline.Format):
     def prepare(self, data: feedline.Survey) -> Self:
         if not self.fields:
             raise feedline.ConfigError("must declare a field. `feedline inspect FILES` prints a draft.", "fields")
-        found = self._in_layout(data).checked(data)
-        refuse_wrong_kinds(found, found.fields, data)
+        fields, id_key = bound(self.fields, data), self.id_key
+        if fields != self.fields and id_key == "image/filename" and data.schema.lacks(id_key):
+            id_key = data.schema.fields.get("source_id", {}).get("key", id_key)
+        found = replace(self, fields=fields, id_key=id_key, optional=optional_labels(fields, data.schema)).checked(data)
+        refuse_wrong_kinds(found, fields, data)
         return found
+
+    def with_labels(self, names: Collection[str]) -> Self:
+        new = [name for name in self.optional or () if name in names and name not in self._read]
+        return replace(self, extra=(*self.extra, *new)) if new else self
+
+    @property
+    def _read(self) -> dict[str, Declaration]:
+        return self.fields | {name: (self.optional or {})[name] for name in self.extra}
 
     def checked(self, data: feedline.Survey) -> Self:
         """With the names of its classes, once the data has shown that it has the keys."""
@@ -87,16 +96,17 @@ class Declared(feedline.Format):
         self, record: feedline.Record, sizes: Mapping[str, Any], lengths: Mapping[str, Any]
     ) -> dict[str, feedline.Field]:
         """The fields. `sizes` has the (height, width) of each given view, and `lengths` those of the given axes."""
-        values, sizes = read_values(record, self.fields, lengths), dict(sizes)
+        fields = self._read
+        values, sizes = read_values(record, fields, lengths), dict(sizes)
         made: dict[str, feedline.Field] = {}
-        for name in sorted(self.fields, key=lambda name: _turn(self.fields[name])):
-            declared = self.fields[name]
+        for name in sorted(fields, key=lambda name: _turn(fields[name])):
+            declared = fields[name]
             field = self._field(name, values[name], record, sizes)
             stated = {option: getattr(declared, option) for option in ("role", "pad_value", "twin")}
             stated["bookkeeping"] = declared.is_bookkeeping(name, any_name=record.settings.data.earlier_rules)
             made[name] = replace(field, **{option: value for option, value in stated.items() if value is not None})
         for name, field in list(made.items()):
-            for axis in self.fields[name].axes:
+            for axis in fields[name].axes:
                 if axis not in lengths:
                     made.setdefault(f"num_{axis}", feedline.Length(of=axis, role=field.role))
         return made
@@ -123,43 +133,21 @@ class Declared(feedline.Format):
         field = self.fields[name]
         if self.classes:
             return self.classes[name]
-        return ClassIds.of(field.label_map, field.first_class, field.num_classes, field.names)
+        names = dict(enumerate(field.names, field.first_class or 0))
+        return ClassIds.of(field.label_map, field.first_class, field.num_classes, names)
 
     def _named_ids(self, name: str, data: feedline.Survey) -> ClassIds:
         """Classes that the config leaves without names get those that the data states for their key."""
         field, ids = self.fields[name], self._class_ids(name)
-        if field.kind != "classes" or ids.names or ids.first:
+        if field.kind != "classes" or ids.names or not (names := data.schema.class_names(field.keys(name)[0])):
             return ids
-        stated = data.source.layout().get("classes", {})
-        return (
-            replace(ids, names=dict(enumerate(stated.get("names", ()))))
-            if [stated.get("key")] == field.keys(name)
-            else ids
-        )
-
-    def _in_layout(self, data: feedline.Survey) -> Self:
-        """With the data's own keys in place of conventional ones that it lacks. Any other key is the user's choice."""
-        keys = {
-            name: str(field.key)
-            for name, field in self.fields.items()
-            if (field.kind, field.key) in _CONVENTIONAL and field.default is None and not field.axes
-        }
-        if not keys or (layout := Layout.lacking(data, keys.values())) is None:
-            return self
-        fields = dict(self.fields)
-        for name in (name for name, key in keys.items() if key not in layout.keys):
-            option, image = f"format.fields.{name}.key", fields[name].kind == "image"
-            if found := layout.image(option) if image else layout.label(option):
-                fields[name] = fields[name].filled_from(found)
-            elif _IMAGE not in layout.keys:
-                what = "image file or uint8 [height, width, channels] array" if image else "integer `label`"
-                layout.refuse_absent(what, f"If one of them holds it, set `{option}`.")
-        own_id = self.id_key == "image/filename" and self.id_key not in layout.keys and layout.id_key
-        return replace(self, fields=fields, id_key=own_id or self.id_key)
+        if min(names) and not field.axes:  # the ids of class folders and of sounds start at 1
+            return ClassIds.of(None, field.first_class, field.num_classes, names)
+        return ids if ids.first > min(names) else replace(ids, names=names)
 
     def _field(self, name: str, value: tf.Tensor, record: feedline.Record, sizes: dict[str, Any]) -> feedline.Field:
         """`sizes` collects the (height, width) of each view."""
-        field = self.fields[name]
+        field = self._read[name]
         keys, axes, text = field.keys(name), field.axes, value.dtype == tf.string
         match field.kind:
             case "classes":
@@ -212,13 +200,7 @@ class Declared(feedline.Format):
     def _check_keys(self, data: feedline.Survey) -> None:
         """A list of any length parses as empty under a wrong key, so no record would ever report it."""
         lists = {name: field for name, field in self.fields.items() if field.axes and field.default is None}
-        context: set[str] = set()
-        steps: set[str] = set()
-        for record in data.records(_RECORDS_SEARCHED) if lists else ():
-            with suppress(DecodeError):
-                message = tf.train.SequenceExample.FromString(record)
-                context.update(message.context.feature)
-                steps.update(message.feature_lists.feature_list)
+        context, steps = (data.schema.keys(_RECORDS_SEARCHED * bool(lists), sequence=each) for each in (False, True))
         for name, field in lists.items():
             present = steps if field.sequence else context
             for key in field.keys(name):

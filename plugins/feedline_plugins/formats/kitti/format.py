@@ -13,7 +13,7 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.class_lists import ClassList, of_classes
 from feedline_plugins.formats.kitti.writer import BOX_KEYS, CLASS_NAMES, demo_features
-from feedline_plugins.formats.lists import first_keys, or_filled, rows_of, same_lengths
+from feedline_plugins.formats.lists import or_filled, rows_of, same_lengths
 from feedline_plugins.lidar.fields import MASK, FromScene, ToScene
 from feedline_plugins.look_up import look_up
 
@@ -57,7 +57,7 @@ class Kitti(feedline.Format):
     matrices: tuple[str, ...] = feedline.derived(tuple(_MATRICES))
 
     def prepare(self, data: feedline.Survey) -> Self:
-        keys = first_keys(data)
+        keys = data.schema.keys()
         if not any(key.startswith(("object/", "pointcloud/", "transform/")) for key in keys):
             return self  # these are not KITTI's records, and must fail for lack of its matrices
         return replace(self, matrices=tuple(name for name in _MATRICES if f"transform/{name}" in keys))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,7 +23,8 @@ class ClassOptions:
     """The part of the format that settles the classes."""
 
     label_map: str | None = None
-    """A `.pbtxt` file. With it, classes are looked up by their text where a record has any."""
+    """A `.pbtxt` file. With it, classes are looked up by their text where a record has any. Unset: the names
+    are those that the data states."""
     num_classes: PositiveInt | None = None
     """How many classes there are. Unset: as the label map says, or else as the data does."""
     first_class: NonNegativeInt = 1
@@ -35,6 +37,7 @@ class ClassOptions:
     """Repeat each object for the `ancestor_ids` that the label map gives its class. A class of the whole image spreads
     to its ancestors too, or with confidence 0 to its `descendant_ids`."""
     labels: LabelMap | None = feedline.derived()
+    class_names: Mapping[int, str] | None = feedline.derived()
 
     @property
     def hierarchy(self) -> LabelMap:
@@ -57,10 +60,10 @@ class ClassOptions:
 
     @property
     def class_count(self) -> int | None:
-        return self.num_classes or (max(self.labels.names) - self.first_class + 1 if self.labels else None)
+        return self.num_classes or (max(self.class_names) - self.first_class + 1 if self.class_names else None)
 
     def classes(self, reading: Reading) -> feedline.Classes:
-        ids, names = self.class_ids(reading, CLASS_ID, CLASS_TEXT), self.labels.names if self.labels else {}
+        ids, names = self.class_ids(reading, CLASS_ID, CLASS_TEXT), self.class_names or {}
         return feedline.Classes(ids, ("instances",), names=names, first=self.first_class, count=self.class_count)
 
     def class_ids(self, reading: Reading, id_key: str, text_key: str | None = None) -> tf.Tensor:

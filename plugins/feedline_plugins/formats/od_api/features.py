@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import feedline
 from feedline_plugins.demo.shapes import Scene, encode
-from feedline_plugins.formats.od_api.reading import Part, Reading, first_found
+from feedline_plugins.formats.od_api.reading import Part, Reading
 
 if TYPE_CHECKING:
     from feedline_plugins.formats.od_api.format import OdApi
@@ -52,7 +52,7 @@ class AdditionalChannels(Part):
     count: int = 0
 
     def prepare(self, data: feedline.Survey, format: OdApi) -> Self:
-        count = first_found(data, lambda features: len(features[_CHANNELS].bytes_list.value))
+        count = len(data.schema.first_with(_CHANNELS)[_CHANNELS])
         return replace(self, count=count or _absent("additional_channels", _CHANNELS))
 
     def spec(self) -> dict[str, Any]:
@@ -81,7 +81,7 @@ class ContextFeatures(Part):
     length: int = 0
 
     def prepare(self, data: feedline.Survey, format: OdApi) -> Self:
-        length = first_found(data, lambda features: max([0, *features[_LENGTH].int64_list.value]))
+        length = max([0, *data.schema.first_with(_CONTEXT)[_LENGTH], *data.schema.first_with(_LENGTH)[_LENGTH]])
         return replace(self, length=length or _absent("context_features", _LENGTH))
 
     def spec(self) -> dict[str, Any]:

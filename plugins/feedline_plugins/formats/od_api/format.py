@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -15,23 +16,24 @@ from feedline_plugins.demo.bars import bars
 from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
 from feedline_plugins.formats.boxes import pixel_boxes, trimmed
+from feedline_plugins.formats.example.binding import declare, detection_fields
 from feedline_plugins.formats.example.declaration import Declaration
+from feedline_plugins.formats.example.format import Declared
 from feedline_plugins.formats.example.losses import refuse_wrong_kinds
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
-from feedline_plugins.formats.od_api.crowds import crowds_for
 from feedline_plugins.formats.od_api.further import FurtherFields
 from feedline_plugins.formats.od_api.keypoints import KeypointOptions, keypoint_features
 from feedline_plugins.formats.od_api.labels import Column, ImageClasses
-from feedline_plugins.formats.od_api.other_layout import for_other_layout
 from feedline_plugins.formats.od_api.parts import PARTS
 from feedline_plugins.formats.od_api.reading import Part, Reading
-from feedline_plugins.formats.od_api.sequence import ANNOTATED, IMAGE, all_frames, holds_sequences, read_frame
+from feedline_plugins.formats.od_api.sequence import ANNOTATED, IMAGE, all_frames, read_frame
 from feedline_plugins.formats.od_api.writer import BOX_KEYS, detection_features
 from feedline_plugins.formats.skeleton import SKELETONS
 
 _TEXT = tf.io.FixedLenFeature([], tf.string, "")
+_CLASS_OPTIONS = ("label_map", "num_classes", "first_class")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
     """Keep objects whose box has no area, as the API does. Those that a crop has cut off then stay too."""
     sequences: bool = feedline.derived(False)
     parts: tuple[Part, ...] = feedline.derived(())
+    declared: Declared = feedline.derived()  # reads records that have boxes, but under other keys
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,25 +74,36 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
             if name not in PARTS:
                 raise feedline.ConfigError(feedline.unknown("field", name, PARTS), "load")
 
-    def prepare(self, data: feedline.Survey) -> feedline.Format:  # type: ignore[override]
-        if other := for_other_layout(self, data):
-            return other
+    def prepare(self, data: feedline.Survey) -> Self:
+        if found := detection_fields(data):
+            return replace(self, declared=self._declared(found, data))
         labels = LabelMap.read(self.label_map) if self.label_map else None
-        prepared = replace(self, labels=labels, sequences=holds_sequences(data))
+        names = labels.names if labels else data.schema.class_names(CLASS_ID)
+        prepared = replace(
+            self, labels=labels, class_names=names, sequences=IMAGE in data.schema.keys(4, sequence=True)
+        )
         # Later plugins cannot count the classes of a sequence, since they see only some of its frames.
         if not prepared.class_count and (prepared.sequences or any(part.needs_class_count for part in self._chosen)):
             highest = int(data.measure_records(prepared._highest_id).max())
             prepared = replace(prepared, num_classes=max(highest - self.first_class + 1, 1))
         parts = tuple(part.prepare(data, prepared) for part in self._chosen)
-        parts += crowds_for(data.settings.target, parts)
         prepared = replace(prepared, parts=parts).with_keypoints(data, labels)
         refuse_wrong_kinds(prepared, self.fields, data)
         return prepared
 
+    def reads(self, name: str) -> bool:
+        return name in ("image", "boxes", "classes", *self.always, *self.load)
+
     def with_labels(self, names: Collection[str]) -> Self:
-        columns = [part for name, part in PARTS.items() if name in names and isinstance(part, Column)]
-        keys = {part.key for part in columns}
-        return replace(self, parts=(*(part for part in self.parts if not keys & part.spec().keys()), *columns))
+        if self.declared:
+            return self if (more := self.declared.with_labels(names)) is self.declared else replace(self, declared=more)
+        given = {*self.fields, *(part.name for part in self.parts if isinstance(part, Column))}
+        wanted = (PARTS.get(name) for name in sorted({*names} - given))
+        columns = [replace(part, unasked=True) for part in wanted if isinstance(part, Column)]
+        return replace(self, parts=(*self.parts, *columns)) if columns else self
+
+    def source_id(self, record: feedline.Record) -> tf.Tensor:
+        return self.declared.source_id(record) if self.declared else super().source_id(record)
 
     def rows(self, record: feedline.Record) -> tf.Tensor | None:
         if not (self.sequences and self._takes_all_frames(record)):
@@ -97,6 +111,8 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         return tf.maximum(all_frames(record, IMAGE, tf.string).nrows(), 1)  # no frame: one row, which fails
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
+        if self.declared:
+            return self.declared(record)
         reading = self._read(record)
         stated_size = reading["image/height"], reading["image/width"]
         image = record.image(reading[IMAGE], IMAGE, filename=reading["image/filename"], stated_size=stated_size)
@@ -146,6 +162,24 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         if self.labeled_classes:
             parts.append(ImageClasses("labeled_classes", self.labeled_classes, if_empty=1.0))
         return [*parts, FurtherFields.of(self.fields)] if self.fields else parts
+
+    def _declared(self, found: Mapping[str, Mapping[str, Any]], data: feedline.Survey) -> Declared:
+        """The same fields, from the keys that were `found`. Most options concern the conventional keys."""
+        options = (each for each in dataclasses.fields(self) if each.repr)
+        given = {each.name: value for each in options if (value := getattr(self, each.name)) not in (each.default, {})}
+        fields = {name: Declaration(**found[name]) for name in ("image", "boxes")}
+        of_classes = {name: given.pop(name) for name in _CLASS_OPTIONS if name in given}
+        fields["classes"] = Declaration(kind="classes", **of_classes).filled_from(found["classes"])
+        id_key = data.schema.fields.get("source_id", {}).get("key")
+        for name, key in ("source_id", id_key or "image/source_id"), ("filename", "image/filename"):
+            fields[name] = Declaration(key, "text", default="")
+        declared = Declared(fields, id_key).prepare(data).with_labels(self.load)
+        if set(declared.extra) == set(self.load):
+            given.pop("load", None)
+        for option in ["name"] if self.always else given:
+            problem = f"needs the Object Detection API's keys, but {data.files[0]} has others."
+            raise feedline.ConfigError(f"{problem} {declare(found)}", option)
+        return declared
 
     def _takes_all_frames(self, record: feedline.Record) -> bool:
         return self.frame == "all" or not record.settings.training

@@ -13,7 +13,6 @@ from pydantic import NonNegativeFloat
 import feedline
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
-from feedline_plugins.formats.od_api.reading import first_found
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
 from feedline_plugins.formats.skeleton import (
     SkeletonOptions,
@@ -47,19 +46,20 @@ class KeypointOptions(SkeletonOptions):
         stated = self.stated_count or self.pairs is not None or self.limbs or self.keypoint_weights
         return bool(self.keypoints or self.keypoint_depths or stated)
 
-    def with_keypoints(self, data: feedline.Survey, labels: LabelMap | None) -> Self:
-        """The format with its skeleton, from the options, the label map and the first records."""
+    def with_keypoints(self, data: feedline.Survey, label_map: LabelMap | None) -> Self:
+        """The format with its skeleton, from the options, the label map or the data's names, and the first records."""
         if not self.has_keypoints:
             return self
-        listed = {id: name for item in (labels.items if labels else ()) for id, name in item.keypoints}
+        listed = {id: name for item in (label_map.items if label_map else ()) for id, name in item.keypoints}
+        listed = listed if label_map else data.schema.class_names(_X)
         names = tuple(listed.get(id, f"keypoint {id}") for id in range(max(listed, default=-1) + 1))
         # Records that name their keypoints are put in the skeleton's order, so only the others must agree with it.
         by_place = self.skeleton and self.pairs is None and not self.keypoint_names
-        if by_place and names and not first_found(data, _names_in):
+        if by_place and names and not _names_in(data):
             refuse_contradiction(str(self.skeleton), names)
         fits = not (self.skeleton or self.keypoint_names) and self.num_keypoints in (None, len(names))
         prepared = (replace(self, keypoint_names=names) if fits else self).with_skeleton(data, _count_in)
-        if prepared.body.pairs is None and not prepared.body.names and (own := first_found(data, _names_in)):
+        if prepared.body.pairs is None and not prepared.body.names and (own := _names_in(data)):
             prepared = replace(prepared, body=replace(prepared.body, pairs=pairs_by_name(own[: prepared.body.count])))
         if len(self.keypoint_weights) not in (0, prepared.body.count):
             problem = f"has {len(self.keypoint_weights)} values for {prepared.body.count} keypoints."
@@ -104,8 +104,8 @@ def keypoint_features(keypoints: Any, size: tuple[int, int], names: Sequence[str
     return features | ({_TEXT: list(names) * len(keypoints)} if names else {})
 
 
-def _names_in(features: Any) -> list[str]:
-    return [name.decode(errors="replace") for name in features[_TEXT].bytes_list.value]
+def _names_in(data: feedline.Survey) -> list[str]:
+    return [name.decode(errors="replace") for name in data.schema.first_with(_TEXT)[_TEXT]]
 
 
 def _count_in(record: feedline.Record) -> tf.Tensor:

@@ -12,7 +12,7 @@ import feedline
 from feedline_plugins.demo.shapes import Scene
 from feedline_plugins.formats.label_map import LabelMap, with_kin
 from feedline_plugins.formats.od_api.classes import ClassOptions
-from feedline_plugins.formats.od_api.reading import Part, Reading, first_found
+from feedline_plugins.formats.od_api.reading import Part, Reading
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
 
 if TYPE_CHECKING:
@@ -31,12 +31,17 @@ class Column(Part):
     key: str
     default: float
     flag: bool = False
+    unasked: bool = False  # for a target or a metric
 
     def spec(self) -> dict[str, Any]:
         return {self.key: tf.float32 if isinstance(self.default, float) else tf.int64}
 
     def read(self, example: feedline.Example, reading: Reading) -> dict[str, feedline.Field]:
-        values = reading.optional(self.key, example.length("instances"), self.default)
+        count = example.length("instances")
+        if self.unasked and reading.record.settings.data.earlier_rules:  # a list of another length was passed over
+            stored = reading[self.key]
+            reading = Reading(reading.record, {self.key: stored[: tf.where(tf.size(stored) == count, count, 0)]})
+        values = reading.optional(self.key, count, self.default)
         if values.dtype.is_integer:
             values = tf.cast(values != 0 if self.flag else values, tf.int32)
         return {self.name: feedline.Field(values, ("instances",))}
@@ -51,11 +56,8 @@ class Scores(Part):
     width: int = 0
 
     def prepare(self, data: feedline.Survey, format: OdApi) -> Self:
-        def width_in(features: Any) -> int:
-            return len(features[_SCORES].float_list.value) // max(len(features[BOX_KEYS[0]].float_list.value), 1)
-
-        count = format.class_count or 1
-        width = first_found(data, width_in) or count + 1
+        count, first = format.class_count or 1, data.schema.first_with(_SCORES)
+        width = len(first[_SCORES]) // max(len(first[BOX_KEYS[0]]), 1) or count + 1
         if width not in (count, count + 1):
             problem = f"is {count}, but {_SCORES!r} has {width} for each object. Set it to {width - 1} or {width}."
             raise feedline.ConfigError(problem, "num_classes")

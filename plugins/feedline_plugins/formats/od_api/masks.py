@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import feedline
 from feedline_plugins.demo.shapes import Scene, encode
-from feedline_plugins.formats.od_api.reading import Part, Reading, first_found
+from feedline_plugins.formats.od_api.reading import Part, Reading
 
 if TYPE_CHECKING:
     from feedline_plugins.formats.od_api.format import OdApi
@@ -23,7 +23,8 @@ class InstanceMasks(Part):
     dtype: tf.DType = tf.string
 
     def prepare(self, data: feedline.Survey, format: OdApi) -> Self:
-        return replace(self, dtype=first_found(data, _stored_type) or self.dtype)
+        first = data.schema.first_with(MASK_KEY)[MASK_KEY]
+        return replace(self, dtype={float: tf.float32, int: tf.int64}.get(type(first[0]), tf.string)) if first else self
 
     def spec(self) -> dict[str, Any]:
         return {MASK_KEY: self.dtype}
@@ -34,12 +35,6 @@ class InstanceMasks(Part):
 
     def sample(self, scene: Scene, random: np.random.Generator) -> dict[str, Any]:
         return {MASK_KEY: [encode(mask, ".png") for mask in scene.masks]}
-
-
-def _stored_type(features: Any) -> tf.DType | None:
-    stored = features[MASK_KEY]
-    lists = {tf.string: stored.bytes_list, tf.float32: stored.float_list, tf.int64: stored.int64_list}
-    return next((dtype for dtype, values in lists.items() if values.value), None)
 
 
 def _files(files: tf.Tensor, count: Any, height: Any, width: Any) -> feedline.Masks:

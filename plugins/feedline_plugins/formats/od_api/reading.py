@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 
 import feedline
 
 if TYPE_CHECKING:
     from feedline_plugins.demo.shapes import Scene
     from feedline_plugins.formats.od_api.format import OdApi
-
-_SEARCHED = (1, 32, 1024)  # records; few at first, since those with masks may be huge
 
 
 @dataclass(frozen=True)
@@ -66,13 +62,3 @@ class Part:
     def sample(self, scene: Scene, random: np.random.Generator) -> dict[str, Any]:
         """What a demo record stores for this part."""
         return {}
-
-
-def first_found(data: feedline.Survey, find: Callable[[Any], Any]) -> Any:
-    """The first true result of `find` on the features of the leading records, or None."""
-    for count in _SEARCHED:
-        for serialized in data.records(count):
-            with suppress(DecodeError):  # a bad record is reported when its row is made
-                if found := find(tf.train.SequenceExample.FromString(serialized).context.feature):
-                    return found
-    return None

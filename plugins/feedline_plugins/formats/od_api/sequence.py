@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 
 import feedline
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT
@@ -23,13 +21,6 @@ FRAME_KEYS = {
     "image/object/weight": "region/label/confidence",
 }
 """For each key of an Example, the feature list that holds it frame by frame. All other keys are in the context."""
-
-
-def holds_sequences(data: feedline.Survey) -> bool:
-    for serialized in data.records(4):
-        with suppress(DecodeError):  # a bad record is reported when its row is made
-            return IMAGE in tf.train.SequenceExample.FromString(serialized).feature_lists.feature_list
-    return False
 
 
 def all_frames(record: feedline.Record, key: str, dtype: tf.DType) -> tf.RaggedTensor:

@@ -12,7 +12,7 @@ from google.protobuf import empty_pb2, message, unknown_fields
 
 import feedline
 from feedline_plugins.class_lists import ClassList, of_classes
-from feedline_plugins.formats.lists import first_keys, or_filled, rows_of, same_lengths
+from feedline_plugins.formats.lists import or_filled, rows_of, same_lengths
 from feedline_plugins.formats.waymo.cameras import CameraName, read_camera
 from feedline_plugins.formats.waymo.writer import demo_features
 from feedline_plugins.lidar.fields import MASK, FromScene, Motion, WithFlow
@@ -70,7 +70,7 @@ class Waymo(feedline.Format):
                 "format 'waymo' needs the tf.train.Examples that Lingvo's converter makes of them: run "
                 "`lingvo/tasks/car/waymo/tools/generate_waymo_tf.py`, and set `data.files` to its output."
             )
-        keys = first_keys(data)
+        keys = data.schema.keys()
         # Records without Waymo's other keys must still fail for lack of a pose, or they would read as empty frames.
         is_waymo = any(key.startswith(("laser_", "camera_", "bboxes_3d")) for key in keys)
         return replace(self, has_pose="pose" in keys or not is_waymo)

@@ -1,10 +1,10 @@
-"""The keys of a serialised record, read without a schema."""
+"""The keys of serialised records, and what they hold."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,26 +19,39 @@ _IMAGES = {
     "BMP": rb"BM.{4}\0{4}",
     "WebP": rb"RIFF.{4}WEBP",
 }
+_TYPES = {bytes: "bytes", float: "float", int: "int64"}
 _SIGNATURES = {name: re.compile(pattern, re.DOTALL) for name, pattern in (_IMAGES | {"WAV": rb"RIFF.{4}WAVE"}).items()}
 
 
-def features_of(record: bytes) -> tuple[dict[str, Any], dict[str, Any]] | None:
-    """The context's features and the feature lists, or None if it is neither an Example nor a SequenceExample."""
+class Values(dict[str, Sequence[Any]]):
+    """A record's lists by key. That of an absent key is empty."""
+
+    def __missing__(self, key: str) -> Sequence[Any]:
+        return ()
+
+
+def values_of(record: bytes) -> tuple[Values, dict[str, Any]] | None:
+    """The context's values and the feature lists, or None if it is neither an Example nor a SequenceExample."""
     try:
         message = tf.train.SequenceExample.FromString(record)  # this parses a plain Example too
     except (DecodeError, UnicodeDecodeError):
         return None
-    context, lists = (
-        dict(message.context.feature),
-        {k: v.feature for k, v in message.feature_lists.feature_list.items()},
-    )
+    context = Values({key: _listed(feature) for key, feature in sorted(message.context.feature.items())})
+    lists = {key: steps.feature for key, steps in message.feature_lists.feature_list.items()}
     return (context, lists) if context or lists else None
 
 
-def layout_of(record: bytes) -> str:
-    """Equal for records with the same keys and types."""
-    context, lists = features_of(record) or ({}, {})
-    return repr([sorted((key, feature.WhichOneof("kind") or "") for key, feature in context.items()), sorted(lists)])
+def _listed(feature: tf.train.Feature) -> Sequence[Any]:
+    return getattr(feature, kind).value if (kind := feature.WhichOneof("kind")) else ()
+
+
+def keys_and_types(record: bytes) -> str:
+    context, lists = values_of(record) or ({}, {})
+    return repr([[(key, [type(each) for each in values[:1]]) for key, values in context.items()], sorted(lists)])
+
+
+def is_image(value: Any) -> bool:
+    return isinstance(value, bytes) and any(_SIGNATURES[name].match(value) for name in _IMAGES)
 
 
 @dataclass
@@ -63,6 +76,8 @@ class StoredKey:
     """What its bytes are: `text`, `binary`, `empty`, or a file format such as `JPEG`."""
     text: str = ""
     """The first text."""
+    declared: Mapping[str, Any] = field(default_factory=dict)
+    """What the data's schema says of it, as a declaration for the format `example`."""
 
     @property
     def holds_images(self) -> bool:
@@ -71,20 +86,19 @@ class StoredKey:
 
     def add(self, feature: Any) -> int:
         """Take in one list of values, and return its length."""
-        kind = feature.WhichOneof("kind")
-        values = getattr(feature, kind).value if kind else ()
+        return self._add(_listed(feature))
+
+    def _add(self, values: Sequence[Any]) -> int:
         if not values:
             return 0
-        self.types.add(kind.removesuffix("_list"))
-        if kind == "bytes_list":
+        self.types.add(_TYPES[type(values[0])])
+        if isinstance(values[0], bytes):
             self.contents.update(map(_content, values))
             self.text = self.text or next((each.decode() for each in values if _content(each) == "text"), "")
         else:
             numbers = np.array(values)
-            self.low, self.high = (
-                np.fmin(self.low, np.fmin.reduce(numbers)),
-                np.fmax(self.high, np.fmax.reduce(numbers)),
-            )
+            self.low = np.fmin(self.low, np.fmin.reduce(numbers))
+            self.high = np.fmax(self.high, np.fmax.reduce(numbers))
         return len(values)
 
 
@@ -93,12 +107,12 @@ def summarize(records: Iterable[bytes]) -> tuple[list[StoredKey], int]:
     keys: dict[tuple[str, bool], StoredKey] = {}
     others = 0
     for record in records:
-        parsed = features_of(record)
+        parsed = values_of(record)
         others += parsed is None
         context, lists = parsed or ({}, {})
-        for name, feature in context.items():
+        for name, values in context.items():
             key = keys.setdefault((name, False), StoredKey(name))
-            key.lengths.append(key.add(feature))
+            key.lengths.append(key._add(values))
         for name, steps in lists.items():
             key = keys.setdefault((name, True), StoredKey(name, sequence=True))
             key.lengths.append(len(steps))
