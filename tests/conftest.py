@@ -80,7 +80,7 @@ def own_registry(monkeypatch):
 @pytest.fixture(scope="module")
 def always_vectorized():
     """The tests' datasets are too small to be vectorized otherwise."""
-    from feedline.run.row_graph import FEWEST_TO_VECTORIZE
+    from feedline.engine.run.row.graph import FEWEST_TO_VECTORIZE
 
     with pytest.MonkeyPatch.context() as patch:
         for mode in FEWEST_TO_VECTORIZE:

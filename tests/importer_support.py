@@ -9,10 +9,10 @@ import tensorflow as tf
 from feedline.config.options import build_options
 from feedline.config.overrides import to_plain
 from feedline.config.settings import Settings, pipeline_keys
+from feedline.data.finding.recognition import named_reader
+from feedline.data.opening import find_splits, open_index
+from feedline.data.writing import whole_record
 from feedline.plugin.configs import compose
-from feedline.sources.opening import find_splits, open_index
-from feedline.sources.recognition import named_reader
-from feedline.sources.writing import whole_record
 from support import encoded, parsed, smooth_image
 
 PHOTO = encoded(smooth_image(100, 200), "JPEG")

@@ -21,7 +21,7 @@ import PIL.Image
 import feedline
 import feedline.keras
 import feedline.testing
-from feedline.cli import COMMANDS, main
+from feedline.app.main import COMMANDS, main
 from feedline.config.reference import options
 from feedline.config.settings import COMMAND_KEYS, Settings
 from feedline.plugin.hooks import Hooks
@@ -145,7 +145,9 @@ def promised():
     del found["feedline.Survey"]  # only the engine makes one
     classes = {"": Settings}
     for name in set(COMMANDS) & set(COMMAND_KEYS):
-        classes[f"{name}."] = getattr(__import__(f"feedline.cli.{name}", fromlist=[""]), f"{name.title()}Options")
+        classes[f"{name}."] = getattr(
+            __import__(f"feedline.app.commands.{name}", fromlist=[""]), f"{name.title()}Options"
+        )
     for kind, plugins in registry().plugins.items():
         found |= {f"{kind} {name}": None for name, cls in plugins.items() if registry().packages[cls] == "feedline"}
         classes |= {f"{kind} {name}.": cls for name, cls in plugins.items() if f"{kind} {name}" in found}

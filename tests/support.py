@@ -8,12 +8,12 @@ import tensorflow as tf
 
 import feedline
 from feedline.config.settings import Data, Pixels, Settings
+from feedline.data.finding.recognition import named_reader
+from feedline.data.opening import find_splits, open_index
 from feedline.example.row import Row
 from feedline.plugin.build import build_chain
 from feedline.render.graph.renderer import GraphRenderer
 from feedline.render.opencv.renderer import OpenCvRenderer
-from feedline.sources.opening import find_splits, open_index
-from feedline.sources.recognition import named_reader
 
 RENDERERS = ["opencv", "graph"]
 NUMBER_FORMAT = {"name": "example", "fields": {"number": {"type": "int64"}}}

@@ -6,7 +6,7 @@ import hydra
 import pytest
 import tensorflow as tf
 
-from feedline import internals
+from feedline.base import internals
 
 
 def test_equal_constants_are_one_op():

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import feedline
-from feedline.cli import COMMANDS
+from feedline.app.main import COMMANDS
 from feedline.config.reference import Option, description, options
 from feedline.config.settings import COMMAND_KEYS, Settings
 from feedline.plugin.configs import config_files
@@ -46,7 +46,7 @@ def paragraphs() -> Iterator[str]:
     yield "## Commands"
     yield "\n".join(f"- `feedline {name} {usage}`: {purpose}." for name, (usage, purpose) in COMMANDS.items())
     for name in (name for name in COMMANDS if name in COMMAND_KEYS):
-        if cls := getattr(importlib.import_module(f"feedline.cli.{name}"), f"{name.title()}Options", None):
+        if cls := getattr(importlib.import_module(f"feedline.app.commands.{name}"), f"{name.title()}Options", None):
             yield f"### feedline {name}"
             yield from table(options(cls, f"{name}."))
     yield "## Config groups"

@@ -4,7 +4,7 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING, Any
 
-from feedline.garbage import collecting_rarely
+from feedline.base.garbage import collecting_rarely
 
 # Unless TensorFlow pools host memory, every batch is mapped afresh, and the page faults cost more than decoding.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")

@@ -1,7 +1,16 @@
 """The public names. Use them as `feedline.NAME`: the modules behind them are free to change."""
 
+from feedline.base.panels import Panels
+from feedline.base.rng import Rng
+from feedline.base.tensors import check, pad_or_clip
 from feedline.config.options import derived
 from feedline.config.settings import Fraction, Size
+from feedline.data.protos import serialize
+from feedline.data.schema.schema import Schema
+from feedline.data.schema.stored_keys import StoredKey
+from feedline.data.source import Source
+from feedline.engine.plan.survey import Survey
+from feedline.engine.run.counts import Counts
 from feedline.errors import ConfigError, DataError, Error, PluginError, RecordError, under_key, unknown
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field, Length, Text
@@ -12,9 +21,7 @@ from feedline.example.spatial import Boxes3D, Camera, Points3D
 from feedline.example.temporal import Frames, Waveform
 from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
-from feedline.panels import Panels
 from feedline.pipeline import Pipeline, load
-from feedline.plan.survey import Survey
 from feedline.plugin.build import Steps, build_plugin
 from feedline.plugin.configs import compose, install_configs
 from feedline.plugin.conversion import Conversion
@@ -25,13 +32,6 @@ from feedline.plugin.registry import field_kinds, register
 from feedline.render.color import to_uint8
 from feedline.render.kernel import Kernel
 from feedline.results.way_back import boxes_to_source, points_to_source
-from feedline.rng import Rng
-from feedline.run.counts import Counts
-from feedline.sources.protos import serialize
-from feedline.sources.schema import Schema
-from feedline.sources.source import Source
-from feedline.sources.stored_keys import StoredKey
-from feedline.tensors import check, pad_or_clip
 
 __all__ = [
     "Augmentation",

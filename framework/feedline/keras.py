@@ -10,14 +10,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from feedline.adapters.checkpoint import Checkpoint, counts_in
+from feedline.adapters.epochs import Epochs
+from feedline.adapters.keras.adapter import EvaluationAdapter, TrainingAdapter
+from feedline.adapters.keras.callbacks import run_callbacks
+from feedline.adapters.keras.export import predictor, write_saved_model
+from feedline.engine.run.faults import raising_faults
 from feedline.errors import ConfigError
 from feedline.pipeline import Pipeline
-from feedline.run.faults import raising_faults
-from feedline.trainers.checkpoint import Checkpoint, counts_in
-from feedline.trainers.epochs import Epochs
-from feedline.trainers.export import predictor, write_saved_model
-from feedline.trainers.keras_adapter import EvaluationAdapter, TrainingAdapter
-from feedline.trainers.keras_callbacks import run_callbacks
 
 __all__ = ["evaluate", "export", "fit"]
 

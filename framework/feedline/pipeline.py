@@ -12,41 +12,41 @@ import numpy as np
 import tensorflow as tf
 from omegaconf import DictConfig
 
+from feedline.base.garbage import collecting_rarely
+from feedline.base.graph_mode import as_in_tf2, eagerly, restored_step
+from feedline.base.tensors import specs_of
 from feedline.config.options import build_options
 from feedline.config.overrides import to_plain
 from feedline.config.settings import Service, Settings, Shard, pipeline_keys
+from feedline.data.finding.files import is_local
+from feedline.engine.plan import state
+from feedline.engine.plan.build import build_plan, outline_plan
+from feedline.engine.plan.learned import Learned, Note, NotLearned
+from feedline.engine.plan.plan import DatasetPlan, Plan
+from feedline.engine.plan.sampler import Sampler
+from feedline.engine.plan.survey import MixSurvey, Survey, survey_for
+from feedline.engine.run import passes
+from feedline.engine.run.batch.batches import count_names, unfinished_batches
+from feedline.engine.run.batch.guard import dataset_options
+from feedline.engine.run.counts import COUNT, with_counts
+from feedline.engine.run.devices import landing_device, landing_on
+from feedline.engine.run.eager import check_layout
+from feedline.engine.run.faults import raising_faults
+from feedline.engine.run.finish import Batch, Finisher
+from feedline.engine.run.layouts import naming_layouts
+from feedline.engine.run.row.graph import batch_row_graphs
+from feedline.engine.run.row.program import RowProgram
+from feedline.engine.run.service import from_service
+from feedline.engine.run.shutdown import stop_at_exit
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.field import Field
-from feedline.garbage import collecting_rarely
-from feedline.graph_mode import as_in_tf2, eagerly, restored_step
-from feedline.plan import state
-from feedline.plan.build import build_plan, outline_plan
-from feedline.plan.learned import Learned, Note, NotLearned
-from feedline.plan.plan import DatasetPlan, Plan
-from feedline.plan.sampler import Sampler
-from feedline.plan.survey import MixSurvey, Survey, survey_for
 from feedline.plugin.configs import compose
 from feedline.plugin.kinds import Model, Target, Tensors
 from feedline.results.decoding import Decoder
 from feedline.results.drawing import bucket_of, picture, source_of
 from feedline.results.new_images import SOURCE_IMAGE, Preprocessor
 from feedline.results.scoring import Predict, scorer_for
-from feedline.run import passes
-from feedline.run.batches import count_names, unfinished_batches
-from feedline.run.counts import COUNT, with_counts
-from feedline.run.devices import landing_device, landing_on
-from feedline.run.eager import check_layout
-from feedline.run.faults import raising_faults
-from feedline.run.finish import Batch, Finisher
-from feedline.run.guard import dataset_options
-from feedline.run.layouts import naming_layouts
-from feedline.run.program import RowProgram
-from feedline.run.row_graph import batch_row_graphs
-from feedline.run.service import from_service
-from feedline.run.shutdown import stop_at_exit
-from feedline.sources.files import is_local
-from feedline.tensors import specs_of
 
 
 class Location(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from feedline.adapters.native import Arrays, native_batches
+from feedline.engine.run.devices import hide_gpus
 from feedline.errors import ConfigError
 from feedline.pipeline import Pipeline
-from feedline.run.devices import hide_gpus
-from feedline.trainers.native import Arrays, native_batches
 
 try:
     import torch

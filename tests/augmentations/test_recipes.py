@@ -13,10 +13,10 @@ import yaml
 from omegaconf import OmegaConf
 
 import feedline
+from feedline.engine.plan.rows import row_key
+from feedline.engine.run.row.graph import RowGraph
+from feedline.engine.run.row.program import RowProgram
 from feedline.pipeline import plan_of
-from feedline.plan.rows import row_key
-from feedline.run.program import RowProgram
-from feedline.run.row_graph import RowGraph
 from support import changed, example, numbered, rows, small, smooth_image, write_records
 
 PAGE = (Path(__file__).parents[2] / "docs" / "augmentations.md").read_text(encoding="utf-8")

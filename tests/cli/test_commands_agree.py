@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from feedline.terminal import print_table
+from feedline.base.terminal import print_table
 
 SMALL = ["experiment=classification", "image_size=[16,16]", "batch_size=4", "data.demo_records=8"]
 AS_IT_IS = "matrix={augmentations:[],targets:[],paddings:[],modes:[eval],renderers:[opencv],finishes:[host],workers:1}"

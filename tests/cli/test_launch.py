@@ -10,8 +10,8 @@ import pytest
 from omegaconf import OmegaConf
 
 import feedline
-from feedline.trainers.run_folder import open_run
-from feedline.trainers.validation import held_out
+from feedline.adapters.runs.folder import open_run
+from feedline.adapters.runs.validation import held_out
 from support import detection, rows, smooth_image, write_records
 
 MODEL = """
@@ -128,7 +128,7 @@ def test_a_launcher_in_another_process_gets_the_plugins_and_hands_back_the_statu
 
 
 def test_a_sweep_may_choose_no_config_of_a_group(command):
-    from feedline.cli.hydra_app import run
+    from feedline.app.hydra_app import run
 
     seen = []
     assert run("check", ["-m", "target=null,normalize"], lambda config: seen.append(config["target"])) == 0

@@ -20,7 +20,7 @@ def run(*arguments, **variables):
 def stderr_of(folder, tensorflow, **variables):
     """With a stand-in for TensorFlow that prints the notices, and then runs the given code."""
     (folder / "tensorflow.py").write_text(f"import os\nos.write(2, {NOTICES.encode()})\n{tensorflow}")
-    code = "from feedline.cli.quiet import *; import_tensorflow(); import tensorflow; os.write(2, b'I0000 1 later')"
+    code = "from feedline.app.quiet import *; import_tensorflow(); import tensorflow; os.write(2, b'I0000 1 later')"
     return run("-c", f"import sys; sys.path.insert(0, {str(folder)!r}); {code}", **variables).stderr
 
 

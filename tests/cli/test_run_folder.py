@@ -12,7 +12,7 @@ import PIL.Image
 import pytest
 import tensorflow as tf
 
-from feedline.trainers.run_folder import open_run
+from feedline.adapters.runs.folder import open_run
 from support import detection, smooth_image, write_records
 
 pytestmark = pytest.mark.slow

@@ -84,7 +84,8 @@ def test_one_s_own_folder(tmp_path):
 
 @pytest.mark.slow
 def test_no_estimator_is_imported_until_one_is_asked_for():
-    code = "import sys, feedline.cli.train; feedline.compose(); print('tensorflow_estimator.python' in sys.modules)"
+    code = "import sys, feedline.app.commands.train; feedline.compose()"
+    code += "; print('tensorflow_estimator.python' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
 
 

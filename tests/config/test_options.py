@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 import feedline
-from feedline.cli.preview import PreviewOptions
+from feedline.app.commands.preview import PreviewOptions
 from feedline.config.options import build_options
 from feedline.config.overrides import to_plain
 from feedline.plugin.build import build_chain

@@ -10,7 +10,7 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 import feedline
-from feedline.cli.preview import _crop_to_picture, draw_example
+from feedline.app.commands.preview import _crop_to_picture, draw_example
 from field_support import flipped, read
 from support import RENDERERS, changed, encoded, example, smooth_image, write_records
 

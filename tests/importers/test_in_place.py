@@ -14,9 +14,9 @@ import feedline
 from feedline.config.options import build_options, with_defaults
 from feedline.config.overrides import to_plain
 from feedline.config.settings import Data, Settings, pipeline_keys
+from feedline.data.opening import find_splits, open_index
+from feedline.data.protos import serialize_row
 from feedline.plugin.configs import compose
-from feedline.sources.opening import find_splits, open_index
-from feedline.sources.protos import serialize_row
 from importer_support import BOX, KITTI_LABEL, PHOTO, all_of, coco, index_under, kitti, records, tree, xml
 from support import encoded, index_of, parsed, rows, smooth_image
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 import feedline
 import lidar_support
 import support
-from feedline.sources.writing import write_conversion
+from feedline.data.writing import write_conversion
 from feedline_plugins.formats.kitti.format import Kitti as Format
 from feedline_plugins.importers.kitti import Kitti
 from importer_support import CALIBRATION, kitti, records, tree

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 import feedline
 import support
-from feedline.run.passes import LabelPass
-from feedline.trainers.validation import both_pipelines
+from feedline.adapters.runs.validation import both_pipelines
+from feedline.engine.run.passes import LabelPass
 from feedline_plugins.padding.fixed import Fixed
 from feedline_plugins.padding.overflow import fitted
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.run.passes import LabelPass
+from feedline.engine.run.passes import LabelPass
 from support import NUMBER_FORMAT, detection, write_records
 
 TABLES = []  # which must outlive their trace

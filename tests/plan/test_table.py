@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 import feedline
-from feedline.plan.table import large_tensor
+from feedline.engine.plan.table import large_tensor
 from support import NUMBER_FORMAT, proto, write_records
 
 

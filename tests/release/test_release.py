@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 
 import feedline
-from feedline.trainers.run_folder import open_run
+from feedline.adapters.runs.folder import open_run
 from release_support import (
     CONFIGS,
     MIXING_STEPS,

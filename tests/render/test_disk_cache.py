@@ -83,7 +83,7 @@ def test_a_damaged_image_is_decoded_anew_and_once(place):
 def test_a_cache_folder_that_cannot_be_written_is_named(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "file/cache"))
-    monkeypatch.setattr("feedline.cache.log.warning", (warnings := []).append)
+    monkeypatch.setattr("feedline.base.cache.log.warning", (warnings := []).append)
     fetch_all(DiskCache(2**20))
     assert len(warnings) == 1 and "file/cache" in warnings[0] and str(images_folder().parent) in warnings[0]
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 from pycocotools.coco import COCO
 
 import feedline
-from feedline.trainers.run_folder import open_run
+from feedline.adapters.runs.folder import open_run
 from support import batches
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")]

@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 
 import feedline
+from feedline.data.storage.checksums import checksum_of, with_checksums
 from feedline.pipeline import plan_of
-from feedline.sources.checksums import checksum_of, with_checksums
 from support import NUMBER_FORMAT, encoded, index_of, smooth_image, write_records
 
 
@@ -91,7 +91,7 @@ def test_checksums_pass_over_damage_and_are_made_once_for_each_file(tmp_path, mo
     with_checksums(index_of(sound))
     for _ in range(2):
         assert np.flatnonzero(with_checksums(index_of(tmp_path)).checksums != checksum_of(records)).tolist() == [407]
-        monkeypatch.setattr("feedline.sources.checksums.scanner", None)
+        monkeypatch.setattr("feedline.data.storage.checksums.scanner", None)
         path.touch()
 
 

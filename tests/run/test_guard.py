@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.run.faults import fault_in
+from feedline.engine.run.faults import fault_in
 from support import (
     NUMBER_FORMAT,
     RENDERERS,

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.tensors import in_python
+from feedline.base.tensors import in_python
 from support import RENDERERS, encoded, numbered, rows, small, smooth_image, write_records
 
 

@@ -7,10 +7,10 @@ import pytest
 import tensorflow as tf
 
 import feedline
+from feedline.base.tracing import traced
+from feedline.engine.run.eager import EagerRunner
+from feedline.engine.run.row.vectorize.split import Split
 from feedline.pipeline import plan_of
-from feedline.run.eager import EagerRunner
-from feedline.run.vectorize.split import Split
-from feedline.tracing import traced
 from support import detection, encoded, numbered, rows, small, smooth_image, write_records
 
 

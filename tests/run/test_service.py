@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.run import service
+from feedline.engine.run import service
 from support import NUMBER_FORMAT, rows, write_records
 
 

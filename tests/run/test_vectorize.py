@@ -7,10 +7,10 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.plan.table import Table
-from feedline.run.vectorize.split import Split
-from feedline.tensors import select
-from feedline.tracing import never_waits, traced
+from feedline.base.tensors import select
+from feedline.base.tracing import never_waits, traced
+from feedline.engine.plan.table import Table
+from feedline.engine.run.row.vectorize.split import Split
 
 COUNTS = [3, 0, 5, 1, 0, 2]
 TABLE = tf.range(40.0)

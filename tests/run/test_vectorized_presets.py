@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from feedline.run.row_graph import FEWEST_TO_VECTORIZE
+from feedline.engine.run.row.graph import FEWEST_TO_VECTORIZE
 from support import detection, encoded, rows, small, smooth_image, write_records
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.sources.copies import Copies, NoRoom
+from feedline.data.storage.copies import Copies, NoRoom
 from support import NUMBER_FORMAT, index_of, parsed, proto, rows, write_records
 
 RECORDS = [proto({"number": n, "noise": bytes(1000)}) for n in range(60)]
@@ -95,7 +95,7 @@ def test_a_source_that_only_scans_is_shuffled_from_a_copy_or_streamed(tmp_path, 
 
 @pytest.mark.slow
 def test_only_copies_that_no_running_process_uses_make_room():
-    script = "from feedline.sources.copies import Copies; print(Copies(100).path('ended', [bytes(40)]))"
+    script = "from feedline.data.storage.copies import Copies; print(Copies(100).path('ended', [bytes(40)]))"
     ended = Path(
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.strip()
     )

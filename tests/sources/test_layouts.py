@@ -11,7 +11,7 @@ import pytest
 import feedline
 from container_support import HEIGHT, WIDTH, boxes_of, classes_of, picture, xywh
 from feedline.config.settings import Settings
-from feedline.sources.protos import serialize_row
+from feedline.data.protos import serialize_row
 from support import detection, rows, smooth_image, write_records
 
 IMAGE, BOX = picture(0), [[3.0, 2.0, 20.0, 25.0]]

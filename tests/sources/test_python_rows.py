@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.sources.memory import memory_splits
-from feedline.sources.protos import serialize_row
+from feedline.data.memory import memory_splits
+from feedline.data.protos import serialize_row
 from support import (
     assert_same_bytes,
     detection,

@@ -8,7 +8,7 @@ import yaml
 
 import feedline
 from container_support import write_parquet
-from feedline.sources.splits import Split, choose_split, splits_by_name
+from feedline.data.finding.splits import Split, choose_split, splits_by_name
 from importer_support import all_of, index_under
 from support import NUMBER_FORMAT, write_records
 

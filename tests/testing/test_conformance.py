@@ -9,7 +9,7 @@ import tensorflow as tf
 import feedline
 from broken_plugins import augmentation, corners, flipped, flipped_by_hand, format_with, leaving, target, thrown_off
 from feedline.testing import Conformance, check_plugin
-from feedline.testing.checks import CHECKS
+from feedline.testing.kit.checks import CHECKS
 
 SMALL = {"experiment": "detection", "overrides": ["image_size=[32,48]", "augment=null", "augment.resize={}"]}
 

@@ -48,7 +48,7 @@ def test_a_refused_pair_hides_no_other_pair_of_its_case(strangers, monkeypatch):
         clash = "unbox" in config["augment"] and "log_boxes" in config["target"]
         return ("refused", "target.log_boxes: no boxes") if clash else ("passed", "")
 
-    monkeypatch.setattr("feedline.testing.case.attempt", attempt)
+    monkeypatch.setattr("feedline.testing.matrix.case.attempt", attempt)
     steps, targets = ["flip", "rotate", "scale_jitter", "unbox"], ["log_boxes", "normalize"]
     planned = cases("detection", SMALL, augmentations=steps, targets=targets, step_pairs=0, **NARROW)
     results = [result for case in planned for result in case.run()]
@@ -90,7 +90,7 @@ def test_the_stored_list_allows_its_refusals_and_no_others(strangers, command, t
             "matrix", *SMALL, *(f"matrix.{each}" for each in [*chosen, "workers=1", "expect=no.yaml", *more])
         )
 
-    monkeypatch.setattr("feedline.testing.case.attempt", attempt)
+    monkeypatch.setattr("feedline.testing.matrix.case.attempt", attempt)
     clash = {"unbox", "log_boxes"}
     status, output = run()
     assert status != 0 and "matrix.expect: cannot read no.yaml" in output and "matrix.update=true" in output

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from feedline.testing.pairs import ROOM, cover, sample_of_steps
+from feedline.testing.matrix.pairs import ROOM, cover, sample_of_steps
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import feedline
 from feedline.testing import Conformance, check_plugin
-from feedline.testing.checks import CHECKS
+from feedline.testing.kit.checks import CHECKS
 
 
 @dataclass(frozen=True)

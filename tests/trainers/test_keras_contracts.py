@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.trainers.checkpoint import Checkpoint
-from feedline.trainers.keras_adapter import TrainingAdapter
+from feedline.adapters.checkpoint import Checkpoint
+from feedline.adapters.keras.adapter import TrainingAdapter
 from support import detection, numbered, rows, small, write_records
 
 

@@ -7,8 +7,8 @@ import keras
 import pytest
 
 import feedline
-from feedline.trainers.job import TrainOptions
-from feedline.trainers.keras_objects import _schedule, build_callbacks, build_optimizer
+from feedline.adapters.job import TrainOptions
+from feedline.adapters.keras.objects import _schedule, build_callbacks, build_optimizer
 
 
 @pytest.mark.parametrize("name", ["adamw", "AdamW", "adam_w"])

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline.run.devices import hide_gpus
+from feedline.engine.run.devices import hide_gpus
 from support import batches, numbered, small, write_records
 
 

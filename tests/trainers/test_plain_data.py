@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from feedline.trainers.plain_data import from_json, to_json
+from feedline.adapters.runs.plain_data import from_json, to_json
 from feedline_plugins.augmentations.flip import Flip
 
 

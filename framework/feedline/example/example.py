@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.rng import Rng
+from feedline.base.tensors import eagerly_on_cpu, select
 from feedline.errors import ConfigError, PluginError, RecordError, unknown
 from feedline.example import mixing, sides
 from feedline.example.field import Field
@@ -25,8 +27,6 @@ from feedline.render.color import Color, Linear, Lookup, followed_by, to_uint8
 from feedline.render.job import Collage, Filtered, Job
 from feedline.render.kernel import Blend, Cover, Kernel
 from feedline.render.sampling import collage
-from feedline.rng import Rng
-from feedline.tensors import eagerly_on_cpu, select
 
 Kind = TypeVar("Kind", bound=Field)
 _CANVAS_AXES = ("height", "width")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import dimension, pad_or_clip, select
 from feedline.errors import ConfigError
-from feedline.tensors import dimension, pad_or_clip, select
 
 if TYPE_CHECKING:
+    from feedline.base.panels import Panels
     from feedline.example.example import Example
-    from feedline.panels import Panels
     from feedline.plugin.record import Record
 
 Role = Literal["feature", "label"]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import dimension
 from feedline.example.field import Role
 from feedline.example.raster import Dtype, Raster
 from feedline.geometry.region import row_spans
@@ -21,11 +22,10 @@ from feedline.render.job import Choice, Job
 from feedline.render.renderer import MOST_CHANNELS, Renderer
 from feedline.render.sampling import NEAREST_BIAS
 from feedline.render.warp import Warp
-from feedline.tensors import dimension
 
 if TYPE_CHECKING:
+    from feedline.base.panels import Panels
     from feedline.example.example import Example
-    from feedline.panels import Panels
 
 _FRAMES_SHOWN = 4
 

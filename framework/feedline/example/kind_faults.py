@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import tensorflow as tf
 
+from feedline.base.tracebacks import plugin_line
 from feedline.errors import ConfigError, Error, PluginError
 from feedline.example.field import Field
-from feedline.tracebacks import plugin_line
 
 Kind = TypeVar("Kind", bound=Field)
 Result = TypeVar("Result")

@@ -17,8 +17,8 @@ from feedline.geometry.transform import IDENTITY, Form, Transform, float_matrix
 from feedline.geometry.view import View
 
 if TYPE_CHECKING:
+    from feedline.base.panels import Panels
     from feedline.example.example import Example
-    from feedline.panels import Panels
     from feedline.plugin.record import Record
 
 Join = Callable[[list[tf.Tensor]], tf.Tensor]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import check, dimension, select
 from feedline.errors import ConfigError, PluginError
 from feedline.example.field import Role
 from feedline.example.planar import Join, Planar
@@ -19,11 +20,10 @@ from feedline.render import sampling
 from feedline.render.decode.values import TOO_NARROW, stored_size
 from feedline.render.renderer import Renderer
 from feedline.render.warp import Warp
-from feedline.tensors import check, dimension, select
 
 if TYPE_CHECKING:
+    from feedline.base.panels import Panels
     from feedline.example.example import Example
-    from feedline.panels import Panels
     from feedline.plugin.record import Record
 
 Dtype = Literal["uint8", "uint16", "int32", "float32"]

@@ -11,8 +11,8 @@ from feedline.render.opencv.renderer import OpenCvRenderer
 from feedline.render.renderer import Renderer
 
 if TYPE_CHECKING:
+    from feedline.base.rng import Rng
     from feedline.example.example import Example
-    from feedline.rng import Rng
 
 
 @dataclass(frozen=True, eq=False)

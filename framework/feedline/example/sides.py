@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
+from feedline.base.tensors import check
 from feedline.errors import ConfigError, unknown
 from feedline.example.kind_faults import by_name, of_each
 from feedline.example.planar import Planar
 from feedline.geometry.transform import Form, Transform
-from feedline.tensors import check
 
 if TYPE_CHECKING:
     from feedline.example.example import Example

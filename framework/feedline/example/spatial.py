@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import select
 from feedline.errors import ConfigError
 from feedline.example.field import Classes, Field, Role
 from feedline.example.planar import Join, Planar
 from feedline.geometry.transform import Transform
 from feedline.geometry.view import View
-from feedline.tensors import select
 
 if TYPE_CHECKING:
+    from feedline.base.panels import Panels
     from feedline.example.example import Example
-    from feedline.panels import Panels
 
 _ABOVE = "bird's-eye view"
 _AT_REST = np.eye(4, dtype=np.float32)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import dimension
 from feedline.example.field import Field, Role
-from feedline.tensors import dimension
 
 if TYPE_CHECKING:
+    from feedline.base.panels import Panels
     from feedline.example.example import Example
-    from feedline.panels import Panels
 
 
 @dataclass(frozen=True, eq=False)

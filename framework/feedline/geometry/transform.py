@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import select
 from feedline.errors import ConfigError
-from feedline.tensors import select
 
 
 class Form(IntEnum):

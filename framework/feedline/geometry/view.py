@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import select, split_shared
 from feedline.geometry.transform import IDENTITY, Transform, float_matrix
-from feedline.tensors import select, split_shared
 
 SLACK = 1e-3  # pixels of round-off that still count as inside
 _NO_CUT = np.array([[0, 0, 1]] * 4, np.float32)

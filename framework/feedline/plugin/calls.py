@@ -17,13 +17,13 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import eagerly_on_cpu
+from feedline.base.tracebacks import plugin_line, through_library
 from feedline.errors import Error, KeyedError, PluginError, RecordError, under_key
 from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.kind_faults import naming_bugs
 from feedline.plugin.kinds import Format, Plugin, Target, Tensors, require_example
-from feedline.tensors import eagerly_on_cpu
-from feedline.tracebacks import plugin_line, through_library
 
 Kind = TypeVar("Kind", bound=Plugin)
 

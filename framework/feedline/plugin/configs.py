@@ -19,9 +19,9 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 
+from feedline.base.garbage import collecting_rarely
 from feedline.config.overrides import GROUPS, STORED, chosen_group, config_errors, escaped, plain_override
 from feedline.config.settings import default_config
-from feedline.garbage import collecting_rarely
 from feedline.plugin.bare_steps import null_steps, refuse_bare_steps
 from feedline.plugin.registry import registry
 

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
-from feedline.cache import digest
+from feedline.base.cache import digest
 from feedline.errors import ConfigError, PluginError
 from feedline.example.field import Field
 from feedline.plugin.hooks import plugins_in

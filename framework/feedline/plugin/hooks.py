@@ -14,7 +14,7 @@ from feedline.example.field import Field
 from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Plugin, Target
 
 if TYPE_CHECKING:
-    from feedline.sources.source import Source
+    from feedline.data.source import Source
 
 hookimpl = pluggy.HookimplMarker("feedline")
 """The decorator that marks a function of a plugin package as a hook, such as `feedline_augmentations`."""

@@ -1,6 +1,6 @@
 """The kinds of plugin. Each is a frozen dataclass whose fields are its options and whose docstring is its page.
 
-The kind `Source` stands with the rest of its subject, in `feedline.sources.source`.
+The kind `Source` stands with the rest of its subject, in `feedline.data.source`.
 """
 
 from __future__ import annotations
@@ -15,20 +15,20 @@ import numpy as np
 import tensorflow as tf
 from pydantic import NonNegativeInt
 
+from feedline.base.rng import RandomnessOff, Rng
 from feedline.config.settings import Fraction
 from feedline.errors import ConfigError, PluginError, unknown
 from feedline.example.example import Example
-from feedline.rng import RandomnessOff, Rng
 
 if TYPE_CHECKING:
     import keras
 
-    from feedline.panels import Panels
+    from feedline.base.panels import Panels
+    from feedline.data.schema.stored_keys import StoredKey
+    from feedline.engine.plan.survey import Survey
     from feedline.pipeline import Pipeline
-    from feedline.plan.survey import Survey
     from feedline.plugin.conversion import Conversion
     from feedline.plugin.record import Record
-    from feedline.sources.stored_keys import StoredKey
 
 Tensors = dict[str, tf.Tensor]
 """Tensors by name, as a batch's features and its labels are."""

@@ -9,15 +9,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from feedline.base.rng import Rng
+from feedline.base.tensors import check
+from feedline.base.tracing import traced_once
 from feedline.config.settings import Settings
 from feedline.errors import RecordError
 from feedline.example.image import Image
 from feedline.render.decode.depth import check_range, in_eight_bits
 from feedline.render.decode.exif import orientation, upright
 from feedline.render.decode.header import encoded_size, is_plain
-from feedline.rng import Rng
-from feedline.tensors import check
-from feedline.tracing import traced_once
 
 
 @dataclass(frozen=True, eq=False)

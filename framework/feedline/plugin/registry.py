@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 
 import pluggy
 
+from feedline.base.garbage import collecting_rarely
 from feedline.errors import ConfigError, unknown
 from feedline.example.field import Field
-from feedline.garbage import collecting_rarely
 from feedline.plugin.hooks import Hooks
 from feedline.plugin.kinds import KINDS, Augmentation, Plugin, Target, snake_case
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.tensors import split_shared
+from feedline.base.tensors import split_shared
 
 _CUBE = np.array([[r, g, b, 1] for r in (0, 255) for g in (0, 255) for b in (0, 255)], np.float32).T
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from feedline.tracing import traced_once
+from feedline.base.tracing import traced_once
 
 NEAREST_BIAS = 2.0**-8  # settles which pixel is nearest when a sample falls exactly between two
 _GRID = 256  # samples snap to this part of a pixel, so that a flip or a crop keeps every value exactly

@@ -9,6 +9,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import CPU
+from feedline.engine.plan.plan import DatasetPlan
+from feedline.engine.plan.rows import RowKey
+from feedline.engine.plan.runner import Program
+from feedline.engine.run import passes
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.field import Classes, Field
@@ -17,14 +22,9 @@ from feedline.example.planar import Planar
 from feedline.example.row import Row
 from feedline.geometry.transform import Form
 from feedline.geometry.view import View
-from feedline.plan.plan import DatasetPlan
-from feedline.plan.rows import RowKey
-from feedline.plan.runner import Program
 from feedline.plugin.calls import calling
 from feedline.plugin.kinds import Model, Target, Tensors
 from feedline.results.way_back import checked, warped_back
-from feedline.run import passes
-from feedline.tensors import CPU
 
 Arrays = dict[str, np.ndarray]
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.panels import EXACT_DPI, Panels
+from feedline.engine.plan.plan import Plan
+from feedline.engine.plan.rows import row_key
+from feedline.engine.run.finish import Batch
+from feedline.engine.run.row.program import RowProgram
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.kind_faults import by_name
-from feedline.panels import EXACT_DPI, Panels
-from feedline.plan.plan import Plan
-from feedline.plan.rows import row_key
 from feedline.results.decoding import Arrays, Decoder
-from feedline.run.finish import Batch
-from feedline.run.program import RowProgram
 
 
 def source_of(plan: Plan, record: int) -> Example:

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.engine.plan.plan import DatasetPlan
+from feedline.engine.plan.rows import RowKey, row_key
+from feedline.engine.plan.survey import Survey
+from feedline.engine.plan.table import Table
+from feedline.engine.run import passes
+from feedline.engine.run.row.graph import RowGraph
+from feedline.engine.run.row.program import RowProgram
 from feedline.example.kind_faults import naming_bugs
-from feedline.plan.plan import DatasetPlan
-from feedline.plan.rows import RowKey, row_key
-from feedline.plan.survey import Survey
-from feedline.plan.table import Table
 from feedline.plugin.calls import calling
 from feedline.plugin.kinds import Tensors
-from feedline.run import passes
-from feedline.run.program import RowProgram
-from feedline.run.row_graph import RowGraph
 
 
 class RecordLabels:

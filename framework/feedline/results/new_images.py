@@ -13,28 +13,28 @@ import numpy as np
 import PIL.Image
 import tensorflow as tf
 
+from feedline.base.tensors import CPU
 from feedline.config.settings import Service, Settings
+from feedline.data.memory import InMemory
+from feedline.data.schema.inference import Layout
+from feedline.engine.plan.build import open_dataset
+from feedline.engine.plan.plan import DatasetPlan, Plan
+from feedline.engine.plan.rows import RowKey, row_key
+from feedline.engine.plan.runner import Program
+from feedline.engine.plan.survey import decides_rows
+from feedline.engine.plan.table import Entry
+from feedline.engine.run import passes
+from feedline.engine.run.finish import run_targets
+from feedline.engine.run.row.program import RowProgram
 from feedline.errors import ConfigError, DataError, RecordError
 from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.example.image import Image
 from feedline.example.kind_faults import of_each
-from feedline.plan.build import open_dataset
-from feedline.plan.plan import DatasetPlan, Plan
-from feedline.plan.rows import RowKey, row_key
-from feedline.plan.runner import Program
-from feedline.plan.survey import decides_rows
-from feedline.plan.table import Entry
 from feedline.plugin.calls import calling
 from feedline.plugin.kinds import Augmentation, Format, Tensors
 from feedline.plugin.record import Record
 from feedline.render.graph.renderer import GraphRenderer
-from feedline.run import passes
-from feedline.run.finish import run_targets
-from feedline.run.program import RowProgram
-from feedline.sources.inference import Layout
-from feedline.sources.memory import InMemory
-from feedline.tensors import CPU
 
 SOURCE_IMAGE = "source_image"
 _TILES = (

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from feedline.engine.plan.plan import DatasetPlan, Plan
+from feedline.engine.plan.sampler import Sampler
+from feedline.engine.run.finish import Batch
 from feedline.errors import ConfigError, DataError, PluginError, under_key
 from feedline.example.field import Field
 from feedline.example.planar import Planar
-from feedline.plan.plan import DatasetPlan, Plan
-from feedline.plan.sampler import Sampler
 from feedline.plugin.build import build_chain
 from feedline.plugin.calls import calling, prepared
 from feedline.plugin.kinds import Metric, Model, Tensors
 from feedline.results.decoding import Decoder
 from feedline.results.labels import RecordLabels
-from feedline.run.finish import Batch
 
 log = logging.getLogger("feedline")
 Predict = Callable[[Tensors, Tensors], Mapping[str, Any]]

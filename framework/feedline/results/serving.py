@@ -7,11 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from feedline.base.tensors import specs_of
 from feedline.plugin.kinds import Tensors
 from feedline.results.decoding import Decoder
 from feedline.results.new_images import Preprocessor
 from feedline.results.way_back import NO_WAY_BACK
-from feedline.tensors import specs_of
 
 
 def serving_function(preprocessor: Preprocessor, predict: Callable[[Tensors], Any], decoder: Decoder) -> Any:

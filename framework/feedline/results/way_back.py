@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import CPU
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.planar import Boxes, Keypoints, Planar
 from feedline.geometry.transform import Form
 from feedline.geometry.view import View
-from feedline.tensors import CPU
 
 NO_WAY_BACK = "has a step whose warp is no matrix, so results cannot be mapped back. Give that step `only: train`."
 _VARYING = {Form.ALIGNED: ("x0x", "0xx"), Form.AFFINE: ("xxx", "xxx"), Form.PROJECTIVE: ("xxx", "xxx", "xxx")}

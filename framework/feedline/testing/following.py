@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from feedline.base.rng import Rng
 from feedline.errors import ConfigError
 from feedline.example.example import Example
 from feedline.example.planar import Boxes, Planar
 from feedline.geometry.transform import Transform
 from feedline.plugin.kinds import Augmentation
-from feedline.rng import Rng
 from feedline.testing import marker
 
 _REMEDY = "Move pixels with `example.warp`, which takes all labels along."

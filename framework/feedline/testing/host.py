@@ -15,21 +15,21 @@ from omegaconf import DictConfig
 from feedline.config.options import build_options
 from feedline.config.overrides import to_plain
 from feedline.config.settings import Settings, pipeline_keys
+from feedline.engine.plan.build import build_plan
+from feedline.engine.plan.plan import DatasetPlan, RowGroup
+from feedline.engine.plan.rows import row_key
+from feedline.engine.plan.survey import Survey
+from feedline.engine.run import passes
+from feedline.engine.run.finish import run_targets
+from feedline.engine.run.row.program import RowProgram
 from feedline.errors import ConfigError, Error, PluginError, RecordError, under_key
 from feedline.example.example import Example
 from feedline.example.image import Image
 from feedline.pipeline import Pipeline
-from feedline.plan.build import build_plan
-from feedline.plan.plan import DatasetPlan, RowGroup
-from feedline.plan.rows import row_key
-from feedline.plan.survey import Survey
 from feedline.plugin.build import build_chain
 from feedline.plugin.configs import compose, config_files
 from feedline.plugin.kinds import Augmentation, Format, Plugin, Target
 from feedline.plugin.record import Record
-from feedline.run import passes
-from feedline.run.finish import run_targets
-from feedline.run.program import RowProgram
 
 Config = dict[str, Any]
 Experiment = str | Mapping[str, Any] | DictConfig

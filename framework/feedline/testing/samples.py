@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from feedline.data.finding.recognition import named_reader
 from feedline.errors import ConfigError
 from feedline.plugin.registry import registry
-from feedline.sources.recognition import named_reader
 
 PYTHON = "python"
 """Among the names of sources, it stands for `Pipeline(config, source=rows)`."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from feedline.base.tensors import check
 from feedline.errors import RecordError
 from feedline.render.decode.header import starts_with
-from feedline.tensors import check
 
 _DARK = 2**14
 _UNUSED_BITS = (

@@ -26,7 +26,7 @@ import cv2
 import filelock
 import numpy as np
 
-from feedline.cache import LEFT_FREE, cache_folder, digest
+from feedline.base.cache import LEFT_FREE, cache_folder, digest
 
 log = logging.getLogger("feedline")
 _HEADER = struct.Struct("<4I")

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import check, either
 from feedline.errors import RecordError
 from feedline.render.decode import jpeg
-from feedline.tensors import check, either
 
 _HEAD = 32  # bytes
 _GLANCE = 6144  # bytes, which hold a JPEG's tables and the usual colour profile

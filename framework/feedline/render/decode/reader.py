@@ -12,8 +12,8 @@ import numpy as np
 import PIL.Image
 import tensorflow as tf
 
+from feedline.base.internals import eager_mode
 from feedline.errors import RecordError
-from feedline.internals import eager_mode
 from feedline.render.decode import jpeg
 from feedline.render.decode.cache import Cache
 from feedline.render.decode.stock import ONLY_IN_ALPHA

@@ -8,10 +8,10 @@ import zlib
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import check
+from feedline.base.tracing import traced_once
 from feedline.render.color import to_uint8
 from feedline.render.decode import jpeg
-from feedline.tensors import check
-from feedline.tracing import traced_once
 
 ONLY_IN_ALPHA = (
     "it has one colour, and its picture lies in its transparency. Set `pixels.background` to a colour that shows "

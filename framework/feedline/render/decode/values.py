@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import check
+from feedline.base.tracing import traced_once
 from feedline.errors import ConfigError, RecordError
 from feedline.render.decode.stock import decode_mask, octets
-from feedline.tensors import check
-from feedline.tracing import traced_once
 
 _WIDTH, _HEIGHT = 256, 257  # TIFF's tags
 _ENTRIES = 8  # tags are sorted, and those two come early

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from feedline.base.tensors import check
 from feedline.errors import RecordError
 from feedline.geometry.region import shown
 from feedline.geometry.transform import Form
@@ -28,7 +29,6 @@ from feedline.render.job import Collage, Filtered, Job, Node, Source, Warped, wa
 from feedline.render.renderer import Renderer
 from feedline.render.sampling import NEAREST_BIAS, collage, pixel_centers
 from feedline.render.warp import REACH, Warp, is_resize
-from feedline.tensors import check
 
 
 class GraphRenderer(Renderer):

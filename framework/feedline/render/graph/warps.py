@@ -8,13 +8,13 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tracing import traced_once
 from feedline.geometry.region import moved_boxes, row_spans, upright_box
 from feedline.geometry.transform import Form, Transform
 from feedline.geometry.view import SLACK
 from feedline.render.color import to_uint8
 from feedline.render.decode.stock import cut, swapped
 from feedline.render.warp import pixels_in, sampled_range, window_around
-from feedline.tracing import traced_once
 
 Fill = tuple[int, ...]
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}

@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tracing import traced_once
 from feedline.render.decode import jpeg
 from feedline.render.job import Borrowed, Choice, Node, Warped
-from feedline.tracing import traced_once
 
 _NOTHING = np.int32(-(2**30))
 _SIGNS = np.array([-1, -1, 1, 1], np.int32)  # with these, the maximum of two windows is the window around both

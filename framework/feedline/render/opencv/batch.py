@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import in_python
 from feedline.render.decode.reader import Reader
 from feedline.render.job import Node, Source, Warped
 from feedline.render.opencv.ahead import decoded_ahead, is_read, windows_read
 from feedline.render.opencv.buffers import recycled_buffer
 from feedline.render.opencv.painter import Painter
 from feedline.render.opencv.placing import placements, spans_of
-from feedline.tensors import in_python
 
 _MOST_THREADS = 1024  # the pool starts one only when none is idle
 

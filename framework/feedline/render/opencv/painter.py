@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from feedline.base.tracebacks import plugin_line
 from feedline.errors import Error, PluginError
 from feedline.render.color import Linear, Lookup, stays_in_range
 from feedline.render.decode import jpeg
@@ -16,7 +17,6 @@ from feedline.render.decode.reader import Reader, average
 from feedline.render.job import Borrowed, Choice, Collage, Node, Source, Warped
 from feedline.render.opencv import paint
 from feedline.render.opencv.placing import Way
-from feedline.tracebacks import plugin_line
 
 Task = tuple[Callable[..., None], tuple[Any, ...]]
 """A function and its arguments."""

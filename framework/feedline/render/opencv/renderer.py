@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import dimension, in_python
 from feedline.config.settings import Pixels
 from feedline.geometry.region import row_spans, upright_box
 from feedline.render.decode.cache import Cache
@@ -20,7 +21,6 @@ from feedline.render.opencv import masks
 from feedline.render.opencv.batch import painted
 from feedline.render.renderer import MOST_CHANNELS, Renderer
 from feedline.render.warp import Warp, pixels_in
-from feedline.tensors import dimension, in_python
 
 
 class OpenCvRenderer(Renderer):

@@ -1,0 +1,1 @@
+"""The hand-over to Keras, Estimators, JAX and PyTorch."""

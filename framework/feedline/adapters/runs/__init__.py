@@ -1,0 +1,1 @@
+"""The folder that `feedline train` leaves, and what it holds."""

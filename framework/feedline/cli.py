@@ -1,0 +1,5 @@
+"""The entry point of the `feedline` command."""
+
+from feedline.app.main import main
+
+__all__ = ["main"]

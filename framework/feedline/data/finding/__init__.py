@@ -1,0 +1,1 @@
+"""Finding files, their splits, and the source that reads them."""

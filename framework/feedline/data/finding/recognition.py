@@ -1,0 +1,84 @@
+"""Which source reads a path. Importers count as sources, since they can be read in place."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from feedline.config.options import build_options, stated
+from feedline.data.finding.files import File, is_local
+from feedline.data.in_place import InPlace
+from feedline.data.source import Source
+from feedline.errors import ConfigError, DataError, unknown
+from feedline.plugin.kinds import Format, Importer
+from feedline.plugin.registry import registry
+
+Reader = Source | Importer
+
+
+def named_reader(node: str | Mapping[str, Any] | None) -> Reader | None:
+    """What `data.source` names, with its options checked."""
+    if node is None:
+        return None
+    options = {"name": node} if isinstance(node, str) else dict(node)
+    name, classes = options.pop("name", None), _classes()
+    if name is None:
+        raise ConfigError(f"must be set. Choose from: {', '.join(sorted(classes))}.", "name")
+    if not isinstance(name, str) or name not in classes:
+        raise ConfigError(" ".join([unknown("source", name, classes), *registry().problems]))
+    return build_options(classes[name], options)
+
+
+def source_for(file: File, named: Reader | None, format: Format | None) -> Source:
+    reader = _recognized(file) if named is None else named
+    if isinstance(reader, Source):
+        return replace(reader, path=file.path)
+    if not is_local(file.path):
+        raise DataError(f"{file.path} is remote, but {reader.name!r} reads local files. Copy the dataset here.")
+    importer = reader if format is None else reader.for_format(format)
+    return InPlace(importer=importer, path=file.path, stated=stated(reader))
+
+
+def compression_of(source: Source, file: File) -> str:
+    return file.compression if file.compression and not source.recognizes(file.path, file.head) else ""
+
+
+def _classes() -> dict[str, Any]:
+    return registry().plugins["importer"] | registry().plugins["source"]
+
+
+def _recognized(file: File) -> Reader:
+    classes = sorted(_classes().values(), key=lambda cls: -cls.precedence)
+    for inflated in (False, True) if file.compression else (False,):
+        for _, equals in itertools.groupby(classes, lambda cls: cls.precedence):
+            found = [cls for cls in equals if _recognizes(cls, file, inflated)]
+            if len(found) > 1:
+                names = " and as ".join(repr(cls.name) for cls in found)
+                raise DataError(f"{file.path} can be read as {names}. Choose one, as in `data.source={found[0].name}`.")
+            if found:
+                return build_options(found[0], {})
+    if file.is_folder:
+        problem = f"the folder {file.path} holds no data that an installed source recognises"
+    elif file.compression:
+        problem = (
+            f"{file.path} is {file.compression.lower()}-compressed, but no installed source recognises its contents"
+        )
+    else:
+        problem = f"no installed source recognises {file.path}, which starts with {file.head[:12]!r} and may be damaged"
+    names = ", ".join(sorted(cls.name for cls in classes))
+    raise DataError(
+        " ".join([f"{problem}. Narrow `data.files`, or set `data.source` to one of: {names}.", *registry().problems])
+    )
+
+
+def _recognizes(cls: Any, file: File, inflated: bool) -> bool:
+    if issubclass(cls, Importer):
+        return not inflated and is_local(file.path) and cls.recognizes(Path(file.path))
+    if file.is_folder:
+        return cls.recognizes_folder(file.path)
+    if inflated:
+        return cls.recognizes(file.path.removesuffix(".gz"), file.inflated_head)
+    return cls.recognizes(file.path, file.head)

@@ -1,0 +1,1 @@
+"""What is kept of the data: the index of its records, and local copies of remote files."""

@@ -1,0 +1,182 @@
+"""Which row stands at each position. It is arithmetic, so any step costs the same to reach."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from feedline.base.rng import stable_hash
+from feedline.base.tracing import traced_once
+from feedline.engine.plan.plan import Plan
+from feedline.engine.plan.rows import RowKey, row_key
+from feedline.engine.plan.siblings import FAMILY, with_siblings
+from feedline.engine.plan.stream import Stream
+from feedline.engine.plan.table import large_tensor
+
+Dataset: TypeAlias = tf.data.Dataset
+_ROUNDS = 40
+_KEYS_AT_ONCE = 2048
+_MIX_PERIOD = 10_000
+
+
+class Sampler:
+    """It holds tensors, so each dataset makes its own."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._settings = plan, plan.settings
+        self._sizes = np.array([len(group.rows) for group in plan.groups])
+        if plan.bucketed:
+            rows = [np.asarray(group.rows, np.int32) for group in plan.groups]
+            self._bucket_rows = large_tensor(lambda: rows, tf.int32, [plan.rows], plan.portable)
+        if plan.settings.training:
+            weights = np.array([group.weight for group in plan.groups])
+            turns = np.maximum(np.round(weights / weights.sum() * _MIX_PERIOD), 1).astype(int)
+            turns = self._sizes if plan.bucketed else turns
+            self._turns, self._unit = turns // np.gcd.reduce(turns), plan.settings.global_batch if plan.bucketed else 1
+            period = _spread(self._turns)
+            self._schedule = large_tensor(lambda: [period], tf.int32, list(period.shape), plan.portable)
+
+    def steps(self, start: int, first_step: Any) -> Dataset:
+        """This shard's keys, a batch at a time. Step 0 is at position `start`."""
+        settings, steps_per_epoch = self._settings, self._plan.steps_per_epoch
+        size, batch = settings.batch_size, settings.global_batch
+        first_step = tf.convert_to_tensor(first_step, tf.int64)
+        mine = slice(settings.shard.index * size, (settings.shard.index + 1) * size)
+        if (dataset := self._plan.groups[0].dataset).index.streams:
+            stream, position = Stream(dataset.rows), start + first_step * batch
+            if self._plan.has_siblings:
+                return self._streamed_families(stream, start, position).batch(size, drop_remainder=True)
+            if settings.training:
+                rows = stream.endless(settings, position)
+            else:
+                rows = stream.one_pass(steps_per_epoch * batch).skip(position)
+            return rows.batch(batch, drop_remainder=True).map(lambda each: {k: v[mine] for k, v in each.items()})
+        at = self._shuffled if settings.training else self._in_turn
+        end = 2**62 // batch if settings.training else steps_per_epoch
+        # The service hands out single elements of the first dataset to its workers.
+        chunk = 1 if settings.service.address else -(-_KEYS_AT_ONCE // size)
+
+        def keys(first: tf.Tensor) -> RowKey:
+            steps = tf.range(first, tf.minimum(first + chunk, end))
+            return at(start + steps[:, None] * batch + np.arange(batch)[mine])
+
+        return Dataset.range(first_step, end, chunk).map(keys).unbatch()
+
+    def most_members(self, start: int) -> int:
+        """How many members the families of one batch's rows can have."""
+        size, groups = self._settings.batch_size, 1 if self._plan.bucketed else len(self._sizes)
+        if not self._plan.has_siblings or (groups == 1 and size % FAMILY == start % FAMILY == 0):
+            return size
+        return FAMILY * min(size, (size + groups * (2 * FAMILY - 2)) // FAMILY)
+
+    def key_of(self, group: int, row: int, visit: int) -> RowKey:
+        """The key of a visit to a row, with the siblings that training gives it then."""
+        key, rows = row_key(row, epoch=visit, group=group), self._plan.groups[group].rows
+        if not self._plan.has_siblings:
+            return key
+        if (dataset := self._plan.groups[0].dataset).index.streams:  # only reading it tells where a row stands
+            keys = self._streamed_families(Stream(dataset.rows), None, visit * len(rows))
+            return next(iter(keys.filter(lambda each: each["row"] == row)))
+        size, place = tf.constant(len(rows), tf.int64), np.searchsorted(rows, row) if self._plan.bucketed else row
+        turn = permute(tf.constant(place, tf.int64), size, self._secret(key["visit"], key["group"]), True)
+        return self._family(key["group"], visit * size + turn) | key
+
+    def row(self, group: Any, place: tf.Tensor) -> tf.Tensor:
+        """The row at a place among those of a group."""
+        if not self._plan.bucketed:
+            return place
+        first = tf.gather(np.cumsum(self._sizes) - self._sizes, group)
+        return tf.cast(tf.gather(self._bucket_rows, first + place), tf.int64)
+
+    def _in_turn(self, positions: tf.Tensor) -> RowKey:
+        """Each bucket ends with fillers of its own. Otherwise there are fillers after the last group only."""
+        sizes, batch = self._sizes, self._settings.global_batch
+        spans = sizes + -sizes % batch if self._plan.bucketed else sizes
+        starts = np.cumsum(spans) - spans
+        group = tf.math.count_nonzero(positions[..., None] >= starts[1:], -1)
+        place, size = positions - tf.gather(starts, group), tf.gather(sizes, group)
+        return row_key(tf.where(place < size, self.row(group, tf.minimum(place, size - 1)), -1), group=group)
+
+    def _shuffled(self, positions: tf.Tensor) -> RowKey:
+        turn, unit, period = positions // self._unit, self._unit, self._turns.sum()
+        group, rank, _ = self._scheduled(turn % period)
+        taken = (turn // period * tf.gather(self._turns, group) + rank) * unit + positions % unit
+        return self._family(group, taken) if self._plan.has_siblings else self._key(group, taken, positions)
+
+    def _key(self, group: tf.Tensor, taken: tf.Tensor, position: tf.Tensor) -> RowKey:
+        """Of the row that a group gives after `taken` others."""
+        size = tf.gather(self._sizes, group)
+        visit = taken // size
+        row = self.row(group, permute(taken % size, size, self._secret(visit, group), False))
+        return row_key(row, epoch=position // self._plan.rows, visit=visit, group=group)
+
+    def _family(self, group: tf.Tensor, taken: tf.Tensor) -> RowKey:
+        """As `_key`, with its siblings."""
+        family, groups = taken // FAMILY, group[..., None]
+        members, unit, turns = (
+            family[..., None] * FAMILY + np.arange(FAMILY),
+            self._unit,
+            tf.gather(self._turns, groups),
+        )
+        first = tf.gather(np.cumsum(self._turns) - self._turns, groups)
+        turn = members // unit // turns * self._turns.sum() + self._scheduled(first + members // unit % turns)[2]
+        keys = self._key(groups, members, turn * unit + members % unit)
+        return with_siblings(keys, taken % FAMILY, family * len(self._sizes) + group)
+
+    def _streamed_families(self, stream: Stream, start: int | None, position: Any) -> Dataset:
+        """The keys from a position on: this shard's where step 0 is at `start`, or with None all of them."""
+        settings, first = self._settings, position // FAMILY
+
+        def keys(family: tf.Tensor, members: RowKey) -> Dataset:
+            positions = family * FAMILY + np.arange(FAMILY)
+            own = positions >= position
+            if start is not None:
+                own &= (positions - start) % settings.global_batch // settings.batch_size == settings.shard.index
+            return Dataset.from_tensor_slices(tf.where(own)[:, 0]).map(
+                lambda slot: with_siblings(members, slot, family)
+            )
+
+        return (
+            stream.endless(settings, first * FAMILY).batch(FAMILY, drop_remainder=True).enumerate(first).flat_map(keys)
+        )
+
+    def _scheduled(self, places: tf.Tensor) -> list[tf.Tensor]:
+        return tf.unstack(tf.cast(tf.gather(self._schedule, places), tf.int64), axis=-1)
+
+    def _secret(self, visit: tf.Tensor, group: tf.Tensor) -> tf.Tensor:
+        return _scramble(_scramble(visit + stable_hash(self._settings.seed, "order")) + group)
+
+
+def _spread(turns: np.ndarray) -> np.ndarray:
+    """One period of the schedule, with each group's turns evenly spaced: (group, its earlier turns).
+
+    A third column is the reverse: the place in the period of each of the first group's turns, then the second's.
+    """
+    groups = np.repeat(np.arange(len(turns), dtype=np.int32), turns)
+    ranks = np.concatenate([np.arange(count, dtype=np.int32) for count in turns])
+    order = np.argsort((ranks + 0.5) / turns[groups], kind="stable")
+    return np.stack([groups[order], ranks[order], np.argsort(order).astype(np.int32)], 1)
+
+
+@traced_once
+def permute(places: tf.Tensor, size: tf.Tensor, secret: tf.Tensor, backwards: bool) -> tf.Tensor:
+    """A keyed permutation of the numbers below `size`: the swap-or-not shuffle of Hoang, Morris and Rogaway.
+
+    TensorFlow's `index_shuffle` is no permutation at some sizes. Stored resume states depend on this function.
+    """
+
+    def swap(turn: tf.Tensor, places: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        turn_secret = _scramble(secret + (_ROUNDS - 1 - turn if backwards else turn))  # each swap undoes itself
+        partners = (turn_secret % size - places) % size
+        return turn + 1, tf.where(_scramble(turn_secret + tf.maximum(places, partners)) < 0, partners, places)
+
+    return tf.while_loop(lambda turn, _: turn < _ROUNDS, swap, (tf.constant(0, tf.int64), places))[1]
+
+
+def _scramble(value: tf.Tensor) -> tf.Tensor:
+    """Scramble int64s, with the multipliers of SplitMix64."""
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        value = tf.bitwise.bitwise_xor(value, tf.bitwise.right_shift(value, 31)) * (multiplier - 2**64)
+    return value

@@ -1,0 +1,1 @@
+"""The work on one row, traced once."""

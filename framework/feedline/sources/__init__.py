@@ -1,1 +1,0 @@
-"""Where records come from: the `Source` contract, finding files, splits, local copies and the index."""

@@ -1,0 +1,1 @@
+"""The matrix: whether plugins work together."""

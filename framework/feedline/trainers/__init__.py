@@ -1,1 +1,0 @@
-"""The hand-over to Keras and to Estimators."""
