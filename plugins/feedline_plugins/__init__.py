@@ -38,7 +38,7 @@ def feedline_paddings() -> list[type[feedline.Padding]]:
 
 @feedline.hookimpl
 def feedline_importers() -> list[type[feedline.Importer]]:
-    return feedline.plugins_in(f"{__name__}.importers", feedline.Importer)
+    return feedline.plugins_in(f"{__name__}.sources", feedline.Importer)
 
 
 @feedline.hookimpl

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import feedline
-from feedline_plugins.augmentations.instance_crop import CropInstance, FrameInstance, HalfBody
-from feedline_plugins.augmentations.per_instance import PerInstance
-from feedline_plugins.augmentations.rotate import Rotate
+from feedline_plugins.augmentations.geometry.instance_crop import CropInstance, FrameInstance, HalfBody
+from feedline_plugins.augmentations.geometry.rotate import Rotate
+from feedline_plugins.augmentations.labels.per_instance import PerInstance
 from feedline_plugins.formats.skeleton import SKELETONS
 from support import RENDERERS, example, smooth_image
 

@@ -3,7 +3,7 @@ import pytest
 
 import feedline
 import support
-from feedline_plugins.augmentations.resize import KeepAspect
+from feedline_plugins.augmentations.geometry.resize import KeepAspect
 
 LUMINOTH = {"shrink": False, "rounding": "down"}
 

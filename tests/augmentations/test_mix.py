@@ -8,8 +8,8 @@ import tensorflow as tf
 
 import feedline
 from feedline.plugin.build import build_chain
-from feedline_plugins.augmentations.copy_paste import CopyPaste
-from feedline_plugins.augmentations.mix import Cutmix, Mixup, Mosaic
+from feedline_plugins.augmentations.mixes.copy_paste import CopyPaste
+from feedline_plugins.augmentations.mixes.mix import Cutmix, Mixup, Mosaic
 from support import detection, example, rows, small, write_records
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import feedline
 import support
-from feedline_plugins.augmentations.resized_crop import CenterCrop, RandomResizedCrop
+from feedline_plugins.augmentations.geometry.resized_crop import CenterCrop, RandomResizedCrop
 
 
 def picture(height, width, renderer="opencv"):

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import feedline
 from feedline.plugin.build import build_plugin
-from feedline_plugins.augmentations.flip import Flip
+from feedline_plugins.augmentations.geometry.flip import Flip
 from feedline_plugins.formats.skeleton import SKELETONS, Skeleton, pairs_by_name
 from support import detection, example, proto, rows, small, smooth_image, write_records
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import feedline
-from feedline_plugins.augmentations.flip import Flip
-from feedline_plugins.augmentations.resize import Resize, ScaleJitter
-from feedline_plugins.augmentations.rotate import Rotate
+from feedline_plugins.augmentations.geometry.flip import Flip
+from feedline_plugins.augmentations.geometry.resize import Resize, ScaleJitter
+from feedline_plugins.augmentations.geometry.rotate import Rotate
 from support import RENDERERS, example, smooth_image
 
 sizes = st.tuples(st.integers(70, 110), st.integers(70, 110))

@@ -9,9 +9,9 @@ import PIL.Image
 import pytest
 
 import feedline
-from feedline_plugins.importers.coco import Coco
-from feedline_plugins.importers.voc import Voc
-from feedline_plugins.importers.yolo import Yolo
+from feedline_plugins.sources.boxes.coco import Coco
+from feedline_plugins.sources.boxes.voc import Voc
+from feedline_plugins.sources.boxes.yolo import Yolo
 from importer_support import PHOTO, coco, first, records, short, tree, xml
 from support import RENDERERS, encoded, rows
 

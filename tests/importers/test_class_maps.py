@@ -7,8 +7,8 @@ import PIL.Image
 import pytest
 
 import feedline
-from feedline_plugins.importers.class_colors import ClassTable, read_classes
-from feedline_plugins.importers.class_maps import ClassMaps
+from feedline_plugins.sources.class_maps.colors import ClassTable, read_classes
+from feedline_plugins.sources.class_maps.pairs import ClassMaps
 from importer_support import all_of, printed_overrides, records, tree, xml
 from support import encoded, index_of, rows, smooth_image
 

@@ -12,11 +12,11 @@ import pytest
 
 import feedline
 from feedline_plugins.formats.skeleton import SKELETONS, SkeletonOptions
-from feedline_plugins.importers.coco import Coco
-from feedline_plugins.importers.folders import Folders
-from feedline_plugins.importers.kitti import Kitti
-from feedline_plugins.importers.voc import Voc
-from feedline_plugins.importers.yolo import Yolo
+from feedline_plugins.sources.boxes.coco import Coco
+from feedline_plugins.sources.boxes.voc import Voc
+from feedline_plugins.sources.boxes.yolo import Yolo
+from feedline_plugins.sources.folders.photos import Folders
+from feedline_plugins.sources.lidar.kitti import Kitti
 from importer_support import BOX, PHOTO, coco, first, kitti, records, short, tree, xml
 from support import encoded, example, rows, smooth_image
 

@@ -10,9 +10,9 @@ import pytest
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.importers.coco import Coco
-from feedline_plugins.importers.voc import Voc
-from feedline_plugins.importers.yolo import Yolo
+from feedline_plugins.sources.boxes.coco import Coco
+from feedline_plugins.sources.boxes.voc import Voc
+from feedline_plugins.sources.boxes.yolo import Yolo
 from importer_support import all_of, printed_overrides, records
 from support import index_of, parsed, rows
 

@@ -9,7 +9,7 @@ import lidar_support
 import support
 from feedline.data.writing import write_conversion
 from feedline_plugins.formats.kitti.format import Kitti as Format
-from feedline_plugins.importers.kitti import Kitti
+from feedline_plugins.sources.lidar.kitti import Kitti
 from importer_support import CALIBRATION, kitti, records, tree
 from importer_support import KITTI_LABEL as LABEL
 

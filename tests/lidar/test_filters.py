@@ -2,9 +2,15 @@ import numpy as np
 import pytest
 
 import feedline
-from feedline_plugins.augmentations.objects_3d import CountPoints, FilterObjects, PasteObjects
-from feedline_plugins.augmentations.points import DropFrustum, DropPoints, KeepInCamera, KeepInRange, ShufflePoints
-from feedline_plugins.augmentations.world import FlipWorld, RotateWorld
+from feedline_plugins.augmentations.lidar.objects import CountPoints, FilterObjects, PasteObjects
+from feedline_plugins.augmentations.lidar.points import (
+    DropFrustum,
+    DropPoints,
+    KeepInCamera,
+    KeepInRange,
+    ShufflePoints,
+)
+from feedline_plugins.augmentations.lidar.world import FlipWorld, RotateWorld
 from feedline_plugins.lidar.boxes import overlap
 from lidar_support import NO_3D, PROJECTION, cloud, inside, numbers, project, scene
 

@@ -4,8 +4,8 @@ import tensorflow as tf
 
 import feedline
 import lidar_support
-from feedline_plugins.targets.bev_centers import BevCenters
-from feedline_plugins.targets.pillars import Pillars
+from feedline_plugins.targets.lidar.bev_centers import BevCenters
+from feedline_plugins.targets.lidar.pillars import Pillars
 from lidar_support import NO_3D, cloud
 
 RANGE = (0, -4, -1, 12, 4, 1)

@@ -4,9 +4,9 @@ import tensorflow as tf
 
 import feedline
 import support
-from feedline_plugins.augmentations.resize import Resize
-from feedline_plugins.augmentations.rotate import Rotate
-from feedline_plugins.augmentations.world import RotateWorld
+from feedline_plugins.augmentations.geometry.resize import Resize
+from feedline_plugins.augmentations.geometry.rotate import Rotate
+from feedline_plugins.augmentations.lidar.world import RotateWorld
 from feedline_plugins.formats.waymo.format import Waymo
 from feedline_plugins.lidar.fields import Motion
 from lidar_support import project, turn

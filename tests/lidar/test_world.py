@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import feedline
-from feedline_plugins.augmentations.flip import Flip
-from feedline_plugins.augmentations.resize import Resize
-from feedline_plugins.augmentations.rotate import Rotate
-from feedline_plugins.augmentations.world import FlipWorld, RotateWorld, ScaleWorld, TranslateWorld
+from feedline_plugins.augmentations.geometry.flip import Flip
+from feedline_plugins.augmentations.geometry.resize import Resize
+from feedline_plugins.augmentations.geometry.rotate import Rotate
+from feedline_plugins.augmentations.lidar.world import FlipWorld, RotateWorld, ScaleWorld, TranslateWorld
 from feedline_plugins.lidar.fields import FromScene, ToScene
 from lidar_support import NO_3D, PROJECTION, VELO_TO_CAMERA, cloud, inside, project, scene
 

@@ -111,7 +111,7 @@ def test_a_pipe_is_refused(tmp_path):
 # A source whose disk has stalled, so that TensorFlow waits for it for ever.
 STALLED = """
 import signal, sys, time, feedline.cli
-from feedline_plugins.sources.tfrecord import TfRecord
+from feedline_plugins.sources.containers.tfrecord import TfRecord
 import tensorflow as tf
 
 def stall():

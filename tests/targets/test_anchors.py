@@ -8,7 +8,7 @@ import tensorflow as tf
 import feedline
 import support
 from detection_support import CANVAS, made, prepared, random_boxes
-from feedline_plugins.targets.anchors import Anchors
+from feedline_plugins.targets.boxes.anchors import Anchors
 
 
 def all_anchors(target):

@@ -8,7 +8,7 @@ import tensorflow as tf
 import feedline
 import support
 from detection_support import CANVAS, made, random_boxes
-from feedline_plugins.targets.box_masks import BoxMasks
+from feedline_plugins.targets.boxes.box_masks import BoxMasks
 
 
 @pytest.mark.parametrize("count", [0, 6])

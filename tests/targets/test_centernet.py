@@ -7,7 +7,7 @@ import tensorflow as tf
 import feedline
 import support
 from detection_support import CANVAS, made, prepared, random_boxes
-from feedline_plugins.targets.centernet import Centernet
+from feedline_plugins.targets.boxes.centernet import Centernet
 
 
 def radius(target, width, height):

@@ -6,7 +6,7 @@ import pytest
 
 import feedline
 from detection_support import CANVAS, made, prepared
-from feedline_plugins.targets.anchors import Anchors
+from feedline_plugins.targets.boxes.anchors import Anchors
 
 SMALL = ["image_size=[48,64]", "data.demo_records=32", "batch_size=8"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from feedline.adapters.runs.plain_data import from_json, to_json
-from feedline_plugins.augmentations.flip import Flip
+from feedline_plugins.augmentations.geometry.flip import Flip
 
 
 def test_values_come_back_with_their_types():

@@ -16,7 +16,7 @@ from pydantic import Field
 import feedline
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
 from feedline_plugins.fields.class_map import ClassMap, Color, Level
-from feedline_plugins.importers.class_names import read_names
+from feedline_plugins.sources.importing.class_names import read_names
 
 IGNORE = 255
 MAP_KEY = "image/segmentation/class/encoded"

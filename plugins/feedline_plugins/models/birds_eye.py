@@ -14,8 +14,8 @@ from feedline_plugins.lidar.fields import MASK
 from feedline_plugins.lidar.grid import Grid
 from feedline_plugins.models.backbone import backbone, find_target, model_input
 from feedline_plugins.models.losses import peak_loss
-from feedline_plugins.targets.bev_centers import BevCenters
-from feedline_plugins.targets.pillars import Pillars
+from feedline_plugins.targets.lidar.bev_centers import BevCenters
+from feedline_plugins.targets.lidar.pillars import Pillars
 
 _SURROUNDINGS = (-51.2, -51.2, -4.0, 51.2, 51.2, 4.0)
 _FINE, _COARSE = Grid(_SURROUNDINGS, 0.4), Grid(_SURROUNDINGS, 1.6)

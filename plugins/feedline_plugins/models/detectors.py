@@ -11,8 +11,8 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.models.backbone import backbone, find_target, model_input
 from feedline_plugins.models.losses import peak_loss, row_sums
-from feedline_plugins.targets.anchors import IGNORED, Anchors
-from feedline_plugins.targets.centernet import Centernet as CenternetTarget
+from feedline_plugins.targets.boxes.anchors import IGNORED, Anchors
+from feedline_plugins.targets.boxes.centernet import Centernet as CenternetTarget
 
 _MASK_STRIDE = 4
 

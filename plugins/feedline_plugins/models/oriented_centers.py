@@ -11,7 +11,7 @@ import feedline
 from feedline_plugins.models.backbone import find_target
 from feedline_plugins.models.detectors import Centernet
 from feedline_plugins.models.losses import row_sums
-from feedline_plugins.targets.oriented_centers import OrientedCenters as OrientedTarget
+from feedline_plugins.targets.boxes.oriented_centers import OrientedCenters as OrientedTarget
 
 
 @dataclass(frozen=True)

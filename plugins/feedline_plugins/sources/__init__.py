@@ -1,1 +1,1 @@
-"""Sources: the containers that records are read from."""
+"""Sources: containers of records, and importers of labelled files, which are read in place or converted."""

@@ -1,0 +1,1 @@
+"""Steps that move pixels, and the labels with them."""

@@ -1,0 +1,1 @@
+"""Steps that put several pictures into one row."""

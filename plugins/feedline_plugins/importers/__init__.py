@@ -1,1 +1,0 @@
-"""Importers: labelled files, read in place or by `feedline convert`."""

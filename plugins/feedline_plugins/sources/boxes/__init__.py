@@ -1,0 +1,1 @@
+"""Annotation files of detection datasets."""

@@ -1,0 +1,1 @@
+"""Images, each with a mask of class ids."""

@@ -1,0 +1,106 @@
+"""Lists of classes that may give each its colour in the masks."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import feedline
+from feedline_plugins.sources.importing.class_names import class_name, read_names
+from feedline_plugins.sources.importing.files import read_lines, read_text
+
+USUAL_FILES = ("labelmap.txt", "dataset_meta.json", "class_dict.csv", "classes.txt")
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(total|sum)s?:?", re.IGNORECASE)
+_CVAT_LINE = re.compile(r"([^:]+):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(?::.*)?")
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    """By id, from 0. A colour is the number 0xRRGGBB."""
+
+    names: Sequence[str] = ()
+    colors: Sequence[int] = ()
+
+
+def read_classes(path: Path) -> ClassTable:
+    suffix = path.suffix.lower()
+    rows = _datumaro(path) if suffix == ".json" else _csv(path) if suffix == ".csv" else _cvat(path)
+    if rows is None:
+        return ClassTable(read_names(path))
+    classes = ClassTable([class_name(name) for name, _ in rows], [_color(rgb, name, path) for name, rgb in rows if rgb])
+    if not (rows and all(classes.names)) or len(classes.colors) not in (0, len(rows)):
+        raise feedline.DataError(f"{path} must give each class a name, and all or none of them a colour.")
+    if shared := [color for color in classes.colors if classes.colors.count(color) > 1]:
+        raise feedline.DataError(f"{path} gives the colour {color_text(shared[0])} to several classes.")
+    return classes
+
+
+def color_text(color: int) -> str:
+    return ",".join(map(str, color.to_bytes(3)))
+
+
+def _cvat(path: Path) -> list[tuple[str, Any]] | None:
+    """`name:r,g,b::` on each line. None for a list of plain names."""
+    lines = [line for line in read_lines(path) if not line.startswith("#")]
+    matches = list(map(_CVAT_LINE.fullmatch, lines))
+    if not any(matches) and not any("::" in line for line in lines):
+        return None
+    if not all(matches):
+        raise feedline.DataError(f"{path}: the line {lines[matches.index(None)]!r} is not `name:red,green,blue`.")
+    return [(match[1], match.groups()[1:]) for match in matches if match]
+
+
+def _csv(path: Path) -> list[tuple[str, Any]]:
+    lines = read_lines(path)
+    delimiter = max(",;\t", key="".join(lines[:1]).count)  # the header holds no other punctuation
+    # Without its line ends, the reader would join the words around a line break in a quoted cell.
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)
+    rows = [[cell.strip() for cell in row] for row in reader]
+    header, *rows = [row for row in rows if any(row)] or [[]]
+    header = [{"red": "r", "green": "g", "blue": "b"}.get(cell.lower(), cell.lower()) for cell in header]
+    if not {"name", "r", "g", "b"} <= set(header):
+        raise feedline.DataError(f"{path} must start with the line `name,r,g,b`.")
+    named = [dict(zip(header, row, strict=False)) for row in rows]
+    classes = [(row.get("name", ""), [_as_digits(row.get(channel, "")) for channel in "rgb"]) for row in named]
+    for number, (name, rgb) in enumerate(classes):
+        if number and _TOTAL.fullmatch(name) and (not any(rgb) or rgb == _sums(classes[:number])):
+            raise feedline.DataError(f"{path}: the row {name!r} sums up the rows above, and is no class. Remove it.")
+    return classes
+
+
+def _as_digits(cell: str) -> str:
+    """A whole number as `10`, however a spreadsheet wrote it (`10.0`, `1.0E+01`). Any other cell stays as it is."""
+    with suppress(ValueError):
+        if (number := float(cell)).is_integer():
+            return str(int(number))
+    return cell
+
+
+def _sums(classes: Sequence[tuple[str, list[str]]]) -> list[str]:
+    """A class may well be called Total, so only its numbers tell a spreadsheet's row of sums."""
+    columns = zip(*(rgb for _, rgb in classes), strict=True)
+    return [str(sum(int(cell) for cell in column if cell.isdecimal())) for column in columns]
+
+
+def _datumaro(path: Path) -> list[tuple[str, Any]]:
+    try:
+        content = json.loads(read_text(path))
+        names = [str(content["label_map"][str(id)]) for id in range(len(content["label_map"]))]
+        return list(zip(names, content.get("segmentation_colors") or [None] * len(names), strict=True))
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        problem = "needs `label_map`, with a name for each id from 0 on, and may have as many `segmentation_colors`"
+        raise feedline.DataError(f"{path} {problem} ({type(error).__name__}: {error}).") from None
+
+
+def _color(rgb: Iterable[Any], name: str, path: Path) -> int:
+    try:
+        red, green, blue = bytes(map(int, rgb))
+    except (ValueError, TypeError, OverflowError):
+        raise feedline.DataError(f"{path}: the colour of {name!r} is not three whole numbers from 0 to 255.") from None
+    return red << 16 | green << 8 | blue

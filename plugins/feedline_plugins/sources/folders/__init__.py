@@ -1,0 +1,1 @@
+"""Files that have no label, or whose folder tells it."""

@@ -1,0 +1,99 @@
+"""Files in folders that tell their class."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import numpy as np
+
+import feedline
+from feedline_plugins.formats.label_map import LabelMap
+from feedline_plugins.sources.importing.files import ending, entries, glimpse
+from feedline_plugins.sources.importing.ledger import Ledger
+from feedline_plugins.sources.importing.splits import SPLITS, chosen_split, split_of_folder
+
+_LABEL_SUFFIXES = (".json", ".jsonl", ".xml", ".txt", ".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".mat", ".npy", ".npz")
+_NO_LABELS = re.compile("readme|licen[sc]e|copying|notice|citation|attribution", re.IGNORECASE)
+_INPUTS = re.compile("image|img|rgb|photo|frame|input", re.IGNORECASE)
+_TARGETS = re.compile("mask|label|^ann|^gt|_gt|truth|seg|depth|target|trimap", re.IGNORECASE)
+
+
+def plain_files(source: Path, suffixes: Collection[str]) -> list[Path]:
+    """A few files with these suffixes. No files if the folder seems to hold labels too, which would be lost."""
+    files = glimpse(source)
+    if any(not _NO_LABELS.search(path.name) for path in ending(files, _LABEL_SUFFIXES)):
+        return []
+    folders = {part for path in files for part in path.relative_to(source).parts[:-1]}
+    targets = set(filter(_TARGETS.search, folders))
+    loose = any(path.parent == source for path in ending(files, suffixes))
+    return [] if targets and (loose or any(map(_INPUTS.search, folders - targets))) else ending(files, suffixes)
+
+
+def split_folders(source: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """The folder of each split, if all folders that hold such files are named for one."""
+    found: dict[str, Path] = {}
+    folders, files = entries(source)
+    for folder in folders if not ending(files, suffixes) else ():
+        if ending(glimpse(folder), suffixes):
+            if not (name := split_of_folder(folder.name)):
+                return _beside_others(folders)
+            if found.setdefault(name, folder) != folder:
+                raise feedline.DataError(f"both {found[name]} and {folder} are a {name} split. Name one of them.")
+    return {name: found[name] for name in SPLITS if name in found}
+
+
+def _beside_others(folders: list[Path]) -> dict[str, Path]:
+    """Beside other folders, `train` is a class, unless there is a second split and both have folders inside."""
+    named = {split_of_folder(each.name): each for each in folders if split_of_folder(each.name) and entries(each)[0]}
+    return {name: named[name] for name in SPLITS if name in named} if len(named) > 1 else {}
+
+
+def files_of_split(
+    source: Path, folders: dict[str, Path], split: str | None, suffixes: Collection[str], ledger: Ledger
+) -> tuple[Path, dict[Path, list[Path]]]:
+    """The folder to read, and the files of each split's folder. Without splits, that is `source` alone."""
+    root = folders.get(chosen_split(split, folders, source), source)
+    if source.is_file():
+        return source.parent, {source.parent: [source]}
+    files = ending(ledger.files, suffixes)
+    depth = len(source.parts)
+    groups = {folder: [path for path in files if path.parts[depth] == folder.name] for folder in folders.values()} or {
+        source: files
+    }
+    ledger.leave(path for folder, paths in groups.items() if folder != root for path in paths)
+    ledger.leave(files, "in no split")
+    return root, groups
+
+
+def folder_classes(files: Iterable[Path], source: Path) -> list[str]:
+    """Each file's class: the folder directly under `source` that it lies in."""
+    places = [path.parts[len(source.parts) :] for path in files]
+    if loose := [parts[0] for parts in places if len(parts) == 1]:
+        raise feedline.DataError(f"{source / loose[0]} lies in no class folder. Move it into one, or out of {source}.")
+    return [parts[0] for parts in places]
+
+
+def all_folder_classes(groups: dict[Path, list[Path]], ledger: Ledger) -> set[str]:
+    """The classes of all splits, empty folders too, so that splits agree on the ids."""
+    filled = {path.parts[len(root.parts)] for root, files in groups.items() for path in files if path.parent != root}
+    empty = {folder.name for root in groups for folder in entries(root)[0] if entries(folder, 9) == ([], [])}
+    if empty - filled:
+        ledger.notes["empty class folders, which keep their ids"] = len(empty - filled)
+    return filled | empty
+
+
+def class_ids(names: Iterable[str], known: Iterable[str], label_map: Path | None, ledger: Ledger) -> dict[str, int]:
+    """The label map's ids, which must cover `names`, or else ids from 1 in the order of the sorted `known` names."""
+    if label_map is None:
+        return {name: id for id, name in enumerate(sorted({*names, *known}), 1)}
+    ids = {name: id for id, name in LabelMap.read(str(ledger.use(label_map))).names.items()}
+    if missing := sorted(set(names) - set(ids)):
+        raise feedline.DataError(f"{label_map}: {feedline.unknown('class', missing[0], ids)}")
+    return ids
+
+
+def mixed(count: int) -> list[int]:
+    """A fixed order that mixes the classes. A reader that streams would otherwise get them one after the other."""
+    return np.random.default_rng(0).permutation(count).tolist()

@@ -1,0 +1,1 @@
+"""Point clouds with their cameras and 3D boxes."""
