@@ -1,5 +1,3 @@
 """The entry point of the `feedline` command."""
 
-from feedline.app.main import main
-
-__all__ = ["main"]
+from feedline.app.main import main as main

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,12 +20,27 @@ def pixel_boxes(normalised: tf.Tensor, keys: Sequence[str], size: tuple[Any, Any
     is checked, since the engine then repairs what formats return.
     """
     if not repair:
-        remedy = "Fix the record, or set `data.repair_boxes=true`."
         problem = "the value {} is not between 0 and 1. Is it in pixels, or divided by the wrong image size?"
-        feedline.check(tf.abs(normalised - 0.5) <= 0.5 + ROUND_OFF, keys, f"{problem} {remedy}", normalised)
-        low, high = tf.split(normalised, 2, 1)
-        feedline.check(low <= high, keys[:2], f"the minimum {{}} is above the maximum {{}}. {remedy}", low, high)
+        check_boxes(normalised, tf.abs(normalised - 0.5) <= 0.5 + ROUND_OFF, keys, problem, normalised)
     return normalised * extent_of(size)
+
+
+def check_boxes(boxes: tf.Tensor, inside: tf.Tensor, keys: Sequence[str], problem: str, *shown: Any) -> None:
+    """That all sides are `inside`, or else `problem`, and that none is inverted. `shown` starts with stored values."""
+    remedy = "Fix the record, or set `data.repair_boxes=true`."
+    feedline.check(inside, keys, f"{problem} {remedy}", *shown)
+    low, high = sides = tf.split(boxes, 2, 1)
+    stored = sides if shown[0] is boxes else tf.split(shown[0], 2, 1)
+    feedline.check(low <= high, keys[:2], f"the minimum {{}} is above the maximum {{}}. {remedy}", *stored)
+
+
+def box_fault(shares: Sequence[float], reach: float = ROUND_OFF) -> str | None:
+    """The same check for an importer, which names the label file: what is wrong with one box, if anything."""
+    if any(map(math.isnan, shares)):
+        return "holds NaN"
+    if shares[0] > shares[2] or shares[1] > shares[3]:
+        return "has a minimum above its maximum"
+    return "reaches out of the image" if any(abs(share - 0.5) > 0.5 + reach for share in shares) else None
 
 
 def trimmed(example: feedline.Example, record: feedline.Record) -> feedline.Example:

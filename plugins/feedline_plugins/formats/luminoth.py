@@ -14,7 +14,7 @@ from pydantic import PositiveInt
 
 import feedline
 from feedline_plugins.demo.shapes import encode, shapes
-from feedline_plugins.formats.boxes import ROUND_OFF, extent_of, trimmed
+from feedline_plugins.formats.boxes import ROUND_OFF, check_boxes, extent_of, trimmed
 from feedline_plugins.formats.lists import columns
 
 _BOX_KEYS = ["xmin", "ymin", "xmax", "ymax"]
@@ -85,10 +85,8 @@ class Luminoth(feedline.Format):
             return edges
         extent = extent_of((height, width))
         inside = tf.abs(edges - tf.clip_by_value(edges, 0.0, extent)) <= tf.maximum(ROUND_OFF * extent, 1)
-        problem = "the value {} is outside the image of {} × {} pixels. Fix it, or set `data.repair_boxes=true`."
-        feedline.check(inside, _BOX_KEYS, problem, stored, height, width)
-        problem = "the minimum {} is above the maximum {}. Fix it, or set `data.repair_boxes=true`."
-        feedline.check(edges[:, :2] <= edges[:, 2:], _BOX_KEYS[:2], problem, stored[:, :2], stored[:, 2:])
+        problem = "the value {} is outside the image of {} × {} pixels."
+        check_boxes(edges, inside, _BOX_KEYS, problem, stored, height, width)
         return edges
 
     def _classes(self, ids: tf.Tensor) -> feedline.Classes:

@@ -137,7 +137,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
             example = example.set(**part.read(example, reading))
         if any(declared.kind == "boxes" for declared in self.fields.values()):
             example = trimmed(example, record)
-        return self.with_final_classes(self.add_keypoints(example, reading.parsed))
+        return self.with_final_classes(self.add_keypoints(example, reading))
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
         # Where the config does not describe the keypoints, the demo records store their names.

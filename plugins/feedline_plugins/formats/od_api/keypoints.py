@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from pydantic import NonNegativeFloat
 import feedline
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
+from feedline_plugins.formats.od_api.reading import Reading
 from feedline_plugins.formats.od_api.writer import BOX_KEYS
 from feedline_plugins.formats.skeleton import (
     SkeletonOptions,
@@ -73,18 +74,19 @@ class KeypointOptions(SkeletonOptions):
         depths = dict.fromkeys(_DEPTHS.values() if self.keypoint_depths else (), tf.float32)
         return {_X: tf.float32, _Y: tf.float32, _VISIBILITY: tf.int64, _TEXT: tf.string, **depths}
 
-    def add_keypoints(self, example: feedline.Example, parsed: Mapping[str, tf.Tensor]) -> feedline.Example:
+    def add_keypoints(self, example: feedline.Example, reading: Reading) -> feedline.Example:
         """The example, which must have its image and its instances, with the record's keypoints."""
         if not self.has_keypoints:
             return example
-        points = columns(parsed, [_X, _Y])
+        points = columns(reading.parsed, [_X, _Y])
         total, instances, count = tf.shape(points)[0], example.length("instances"), self.body.count
-        visibility = _optional(parsed, _VISIBILITY, total, 2)
+        visibility = reading.optional(_VISIBILITY, total, 2, "keypoints")
         table = pixel_points(points, visibility, [_X, _Y, _VISIBILITY], example.size)
         depths = _DEPTHS if self.keypoint_depths else {}
-        table = tf.concat([table, *(_optional(parsed, key, total, 0)[:, None] for key in depths.values())], 1)
+        further = (reading.optional(key, total, 0, "keypoints", finite=False) for key in depths.values())
+        table = tf.concat([table, *(each[:, None] for each in further)], 1)
         if self.body.names:
-            texts = parsed[_TEXT]
+            texts = reading[_TEXT]
             table, dropped = tf.cond(
                 tf.size(texts) > 0, lambda: _by_name(table, texts, instances, self.body.names), lambda: (table, 0)
             )
@@ -111,13 +113,6 @@ def _names_in(data: feedline.Survey) -> list[str]:
 def _count_in(record: feedline.Record) -> tf.Tensor:
     parsed = record.parse({_X: tf.float32, BOX_KEYS[0]: tf.float32})
     return tf.size(parsed[_X]) // tf.maximum(tf.size(parsed[BOX_KEYS[0]]), 1)
-
-
-def _optional(parsed: Mapping[str, tf.Tensor], key: str, total: tf.Tensor, default: int) -> tf.Tensor:
-    length = tf.size(parsed[key])
-    problem = f"it has {{}} values, but {_X!r} has {{}}. Store one for each keypoint, or none."
-    feedline.check((length == total) | (length == 0), key, problem, length, total)
-    return feedline.pad_or_clip(parsed[key], [total], default)
 
 
 def _by_name(table: tf.Tensor, texts: tf.Tensor, instances: Any, names: Sequence[str]) -> tuple[tf.Tensor, tf.Tensor]:

@@ -31,13 +31,13 @@ class Reading:
         """The key as the record spells it."""
         return self.aliases.get(key, key)
 
-    def optional(self, key: str, length: Any, default: Any, of: str = "objects") -> tf.Tensor:
+    def optional(self, key: str, length: Any, default: Any, of: str = "objects", finite: bool = True) -> tf.Tensor:
         """A list that has `length` values, or else is absent and then reads as `default` throughout."""
         values = self[key]
         size = tf.size(values)
         problem = f"it has {{}} values for {{}} {of}. Store one for each, or none."
         feedline.check((size == length) | (size == 0), self.stored(key), problem, size, length)
-        if values.dtype.is_floating:
+        if finite and values.dtype.is_floating:
             feedline.check(tf.math.is_finite(values), self.stored(key), "the value {} is not finite.", values)
         return feedline.pad_or_clip(values, [length], default)
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 import feedline
-from feedline_plugins.formats.boxes import ROUND_OFF
+from feedline_plugins.formats.boxes import ROUND_OFF, box_fault
 from feedline_plugins.formats.od_api.classes import CLASS_ID
 from feedline_plugins.formats.od_api.oriented import CORNER_KEYS
 from feedline_plugins.formats.od_api.writer import BOX_KEYS, detection_features
@@ -142,7 +142,7 @@ class _DetectionImporter(_SplitImporter, _PictureImporter):
         clipped = (np.abs(sound - shares) * extent > 0.01).any(1)
         for number, (each, box) in enumerate(zip(objects, shares.tolist(), strict=True)):
             # The corners of a turned box may well lie outside the image.
-            if problem := _fault(box, ROUND_OFF if each.corners is None else OVERHANG):
+            if problem := box_fault(box, ROUND_OFF if each.corners is None else OVERHANG):
                 if not self.repair_boxes:
                     corners = ", ".join(f"{value:g}" for value in box * extent)
                     raise feedline.DataError(
@@ -213,11 +213,3 @@ def _corner_columns(objects: Sequence[Object], extent: Any, ledger: Ledger) -> C
     ledger.notes.update(note for each in objects if each.corners is not None)
     shares = np.reshape(corners, (-1, 4, 2)) / extent
     return {key: list(shares[..., axis]) for axis, key in enumerate(CORNER_KEYS)}
-
-
-def _fault(box: Sequence[float], reach: float) -> str | None:
-    if any(map(math.isnan, box)):
-        return "holds NaN"
-    if box[0] > box[2] or box[1] > box[3]:
-        return "has a minimum above its maximum"
-    return "reaches out of the image" if any(abs(share - 0.5) > 0.5 + reach for share in box) else None
