@@ -13,7 +13,7 @@ from feedline.data.finding.recognition import named_reader
 from feedline.data.opening import find_splits, open_index
 from feedline.data.writing import whole_record
 from feedline.plugin.configs import compose
-from support import encoded, parsed, smooth_image
+from support import encoded, parsed, rows, smooth_image
 
 PHOTO = encoded(smooth_image(100, 200), "JPEG")
 BOX = "0 0.5 0.5 0.2 0.4\n"  # x 80 to 120, y 30 to 70
@@ -92,3 +92,34 @@ def converted(folder, key):
 def printed_overrides(text):
     """Those of the command that `convert` or `inspect` ends with."""
     return shlex.split(next(line for line in reversed(text.splitlines()) if line.startswith("  feedline ")))[2:]
+
+
+def grey(level, kind="PNG"):
+    """An image file, 100 wide and 80 high."""
+    return encoded(np.full((80, 100, 3), level, np.uint8), kind)
+
+
+def halves(left, right, kind="PNG"):
+    """A mask of that size, of ids or of colours."""
+    return encoded(np.array([[left] * 50 + [right] * 50] * 80, np.uint8), kind)
+
+
+def each_row(pipe, count=None):
+    """Without the fillers."""
+    columns = rows(pipe, count)
+    return [{name: values[n] for name, values in columns.items()} for n in np.flatnonzero(columns["record"] >= 0)]
+
+
+def read(root, *overrides):
+    """The records of evaluation by their file's name without its suffix, and the data's index."""
+    index = index_under(f"data.files={root}", "mode=eval", *overrides)
+    names = ((each.get("filename") or each["source_id"])[0].decode() for each in all_of(index))
+    return {name.rpartition(".")[0]: each for name, each in zip(names, all_of(index), strict=True)}, index
+
+
+def objects_of(root, *overrides):
+    """Each image's classes and boxes."""
+    found = read(root, *overrides)[0]
+    return {
+        name: list(zip(map(bytes.decode, each["text"]), each["boxes"], strict=True)) for name, each in found.items()
+    }

@@ -19,7 +19,6 @@ from feedline.errors import DataError, RecordError
 from feedline.plugin.kinds import Format
 
 log = logging.getLogger("feedline")
-_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp")
 
 
 class Photo(NamedTuple):
@@ -30,22 +29,23 @@ class Photo(NamedTuple):
     layout: Layout  # of its dataset
 
 
-def photos(patterns: Sequence[str], drawn: Path, settings: Settings) -> Iterator[Photo]:
+def photos(patterns: Sequence[str], drawn: Path, settings: Settings, suffixes: Sequence[str]) -> Iterator[Photo]:
     """`drawn` is the folder of earlier pictures, which are no input. `settings` say how a dataset is read."""
     if not patterns:
         raise DataError("no images are given.")
     matches = {pattern: _matches(os.path.expanduser(pattern)) for pattern in patterns}
     loose = {
-        pattern: [each for path in paths for each in _images_in(path, drawn)] for pattern, paths in matches.items()
+        pattern: [each for path in paths for each in _images_in(path, drawn, suffixes)]
+        for pattern, paths in matches.items()
     }
     named = [path for paths in matches.values() for path in paths]
-    if not (all(loose.values()) and all(path.is_file() and path.suffix.lower() in _SUFFIXES for path in named)):
-        has_images = all(loose.values()) and all(path.is_dir() or path.suffix.lower() in _SUFFIXES for path in named)
+    if not (all(loose.values()) and all(path.is_file() and path.suffix.lower() in suffixes for path in named)):
+        has_images = all(loose.values()) and all(path.is_dir() or path.suffix.lower() in suffixes for path in named)
         if (index := _dataset(patterns, settings, has_images)) is not None:
             return _records(index, settings)
     for pattern in (pattern for pattern, paths in loose.items() if not paths):
         problem = f"{pattern} is no image, and holds neither images nor a dataset."
-        raise DataError(f"{problem} Folders are searched for {', '.join(_SUFFIXES)}.")
+        raise DataError(f"{problem} Folders are searched for {', '.join(suffixes)}.")
     paths = {Path(os.path.abspath(path)): None for own in loose.values() for path in own}
     root = os.path.commonpath([path.parent for path in paths])
     return (Photo(path.relative_to(root).as_posix(), _number(path.stem), path, str(path), {}) for path in paths)
@@ -55,11 +55,11 @@ def _matches(pattern: str) -> list[Path]:
     return list(map(Path, [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))))
 
 
-def _images_in(path: Path, drawn: Path) -> list[Path]:
+def _images_in(path: Path, drawn: Path, suffixes: Sequence[str]) -> list[Path]:
     def is_image(file: Path) -> bool:
         hidden = any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
         drawn_before = file.resolve().is_relative_to(drawn.resolve())
-        return file.suffix.lower() in _SUFFIXES and file.is_file() and not (hidden or drawn_before)
+        return file.suffix.lower() in suffixes and file.is_file() and not (hidden or drawn_before)
 
     return list(filter(is_image, sorted(path.rglob("*")))) if path.is_dir() else [path]
 
@@ -86,12 +86,15 @@ def _dataset(patterns: Sequence[str], settings: Settings, has_images: bool) -> I
 
 def _records(index: Index, settings: Settings) -> Iterator[Photo]:
     fields, names = index.schema.fields, set[str]()
+    fields = {**fields, "image": fields["video"]} if "video" in fields else fields
     if "image" not in fields:
         raise DataError(f"{index.files[0].name} has no key that alone holds images. `feedline inspect` lists its keys.")
     for record in range(len(index)):
         try:
             values = (values_of(index.read(record)) or [Values()])[0]
             own: dict[str, Any] = {name: each for name in fields for each in values[str(fields[name].get("key"))][:1]}
+            if others := [each for key in fields["image"].get("other_keys", ()) for each in values[key]]:
+                own.setdefault("image", others[0])
             if not isinstance(own.get("image"), bytes):
                 raise index.fault(record, "it holds no image.", fields["image"]["key"])
         except RecordError as fault:

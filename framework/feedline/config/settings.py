@@ -107,6 +107,9 @@ class Pixels:
     """How many bits the pictures in 16-bit files use, such as 12. Unset: 16, and a very dark one is a fault."""
     eval_filter: Literal["fast", "draft", "bilinear", "bicubic"] | None = None
     """The filter of evaluation and of new images. Unset: `filter`."""
+    other_formats: bool = False
+    """Let Pillow decode TIFF, PNM, JPEG 2000 and AVIF files in records, with a call into Python for each image.
+    Unset: true if a source other than TFRecord has such a file among its first records."""
 
     def __post_init__(self) -> None:
         for key, name in ("filter", self.filter), ("eval_filter", self.eval_filter or "fast"):

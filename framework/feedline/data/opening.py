@@ -31,6 +31,7 @@ from feedline.data.finding.splits import (
     usual_split,
 )
 from feedline.data.protos import oversized
+from feedline.data.schema.stored_keys import has_other_images
 from feedline.data.source import Source, has_ops
 from feedline.data.storage.checksums import with_checksums
 from feedline.data.storage.copier import Copier
@@ -76,6 +77,10 @@ def open_index(splits: Splits, settings: Settings) -> Index:
         PIL.Image.MAX_IMAGE_PIXELS = settings.limits.pixels  # Pillow has a limit too, and only one for the process
     index = _open(splits, split, settings)
     _report(index)
+    if not (index.has_ops or index.source._names_files) and any(map(has_other_images, index.first_records(4, 4))):
+        index = replace(index, overrides=[*index.overrides, "pixels.other_formats=true"])
+    if settings.service.address and settings.pixels.other_formats:
+        raise ConfigError("needs Python, which the workers of the data service cannot run.", "pixels.other_formats")
     if settings.renderer == "graph" and index.has_ops:
         index = with_checksums(index)
     if split.opposite:

@@ -210,6 +210,7 @@ class Classes(Field):
     """Integer class ids [*axes]: one for the whole row, or with the axis `instances` one for each instance.
 
     Where rows were mixed, the value is `soft`: float32 [..., count], each class's share.
+    So it is where a row has `several` classes, with 1 for each.
     """
 
     kind: ClassVar[str] = "classes"
@@ -221,6 +222,8 @@ class Classes(Field):
     """The lowest id."""
     count: int | None = None
     """How many classes there are, if the format knows."""
+    several: bool = False
+    """Whether a row may have any number of classes, which then do not compete."""
 
     @property
     def soft(self) -> bool:
@@ -242,6 +245,8 @@ class Classes(Field):
         return self.softened(count)._weighted([each.softened(count) for each in others], shares)
 
     def stand_in(self, size: tuple[Any, Any]) -> Self:
+        if self.several:
+            return super().stand_in(size)
         id = min((id for id in self.names if id >= self.first), default=self.first)
         return self.with_value(super().stand_in(size).value * id)
 
@@ -254,9 +259,8 @@ class Classes(Field):
             panels.note(panels.legible(self.names.get(int(self.value), number), number))
         elif self.soft and not self.axes:
             shares = enumerate(self.value.numpy(), self.first)
-            panels.note(
-                ", ".join(f"{share:.0%} {panels.legible(self.names.get(id, id), id)}" for id, share in shares if share)
-            )
+            named = [(share, panels.legible(self.names.get(id, id), id)) for id, share in shares if share]
+            panels.note(", ".join(f"{share:.0%} " * (share < 1 or not self.several) + str(n) for share, n in named))
 
 
 @dataclass(frozen=True, eq=False)

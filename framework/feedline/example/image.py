@@ -26,6 +26,7 @@ from feedline.render.warp import Warp
 if TYPE_CHECKING:
     from feedline.base.panels import Panels
     from feedline.example.example import Example
+    from feedline.plugin.record import Record
 
 _FRAMES_SHOWN = 4
 
@@ -39,6 +40,8 @@ class Image(Raster):
 
     kind: ClassVar[str] = "image"
     layer: ClassVar[int] = 0
+    suffixes: ClassVar[tuple[str, ...]] = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp")
+    """Of the files that `predict` looks for in a folder, to hand them to `from_file`."""
 
     _: KW_ONLY
     channels: int = 3
@@ -60,6 +63,10 @@ class Image(Raster):
     @property
     def upright_size(self) -> tuple[Any, Any]:
         return self.turned_size or self.size
+
+    def from_file(self, file: tf.Tensor, record: Record, key: str) -> Image:
+        """For `predict`: a field like this one, of a file that is in no dataset. A clip must override it."""
+        return record.image(file, key, channels=self.channels, view=self.view)
 
     def decode(self, renderer: Renderer) -> Self:
         if not self.encoded:

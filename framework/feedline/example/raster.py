@@ -113,7 +113,7 @@ class Raster(Planar):
     def read(cls, value: tf.Tensor, axes: tuple[str, ...], record: Record, key: str, size: Any, **options: Any) -> Self:
         if value.dtype == tf.string:
             check(tf.size(value) > 0, key, "it holds no file.")
-            size = stored_size(tf.reshape(value, [-1])[0], key)
+            size = stored_size(tf.reshape(value, [-1])[0], key, options.get("channels", cls.channels))
             with tf.control_dependencies(record.check_size(size, key)):
                 return cls(tf.identity(value), axes, size=size, **options)
         made = cls(value, axes, **options)
@@ -152,7 +152,7 @@ class Raster(Planar):
             return self
 
         def one(file: tf.Tensor) -> tf.Tensor:
-            with tf.control_dependencies(self._check_file(stored_size(file))):
+            with tf.control_dependencies(self._check_file(stored_size(file, None, self.channels))):
                 values = renderer.values(tf.identity(file), tf.as_dtype(self.dtype), self.channels or 1)
             return values if self.channels else values[..., 0]
 
@@ -215,7 +215,7 @@ class Raster(Planar):
 
     def _measured(self) -> tuple[Any, Any]:
         if self.encoded:
-            return stored_size(tf.reshape(self.value, [-1])[0])
+            return stored_size(tf.reshape(self.value, [-1])[0], None, self.channels)
         first, rank = len(self.axes), self.value.shape.rank
         if rank is not None and rank < first + 2:  # `wanted` reports the wrong rank
             return 0, 0

@@ -18,6 +18,7 @@ from feedline.example.image import Image
 from feedline.render.decode.depth import check_range, in_eight_bits
 from feedline.render.decode.exif import orientation, upright
 from feedline.render.decode.header import encoded_size, is_plain
+from feedline.render.decode.other_formats import decodable
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,8 @@ class Record:
         """
         if filename is not None:
             encoded = self._stored_or_named(encoded, key, filename)
+        if self.settings.pixels.other_formats:
+            encoded = decodable(encoded, key, self.settings.limits.pixels, self.settings.pixels.exif == "apply")
         height, width = encoded_size(encoded, key)
         with tf.control_dependencies(self.check_size((height, width), key)):
             encoded, height, width = tf.identity_n([encoded, height, width])

@@ -161,7 +161,8 @@ def _outline(program: Program, key: RowKey) -> tuple[dict[str, Field], tuple[Any
 def _chosen_ids(name: str, found: Field, value: tf.Tensor, by_id: bool) -> Tensors:
     """A label of ids may be predicted as a score for each id, on one more axis.
 
-    Scores that are shaped like soft labels, and not `by_id`, have no column below the first id.
+    Scores that are shaped like soft labels, and not `by_id`, have no column below the first id. Of `several`
+    classes, those from 0.5 up are chosen.
     """
     soft = isinstance(found, Classes) and found.soft
     rank = found.value.shape.rank - soft
@@ -169,6 +170,8 @@ def _chosen_ids(name: str, found: Field, value: tf.Tensor, by_id: bool) -> Tenso
         return {}
     if isinstance(found, Classes) and soft and not by_id:
         value = tf.pad(value, [[0, 0]] * (rank + 1) + [[found.first, 0]], constant_values=-np.inf)
+    if isinstance(found, Classes) and found.several:
+        return {name: tf.cast(value[..., found.first :] >= 0.5, tf.float32), f"{name}_scores": value}
     ids = tf.argmax(value, -1, tf.int32)
     if isinstance(found, Planar):
         return {name: tf.cast(ids, found.value.dtype)}

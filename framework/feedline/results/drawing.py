@@ -15,6 +15,7 @@ from feedline.engine.run.finish import Batch
 from feedline.engine.run.row.program import RowProgram
 from feedline.errors import ConfigError
 from feedline.example.example import Example
+from feedline.example.image import Image
 from feedline.example.kind_faults import by_name
 from feedline.results.decoding import Arrays, Decoder
 
@@ -51,6 +52,8 @@ def picture(decoder: Decoder, source: Example, row: Arrays, min_score: float = 0
     predicted = {name: found for name, found in decoder.fields.items() if name in row}
     labels = by_name(predicted, lambda name, found: found.from_outputs(name, tensors))
     inputs = [name for name, found in source.fields.items() if found.role == "feature"]
+    for axis in {axis for name in inputs for axis in source.fields[name].axes if name in source.find(Image)}:
+        source = source.take(axis, [source.length(axis) // 2])  # the middle frame stands for a clip
     example = Example({name: source.field(name) for name in inputs} | labels, source.row, source.view, source.views)
     height, width = map(int, source.size)
     canvas = FigureCanvasAgg(Figure((width / EXACT_DPI, height / EXACT_DPI), EXACT_DPI))

@@ -56,6 +56,11 @@ class Preprocessor:
         if pixels.exif == "error":  # no labels were drawn on a new photo, so it is taken as viewers show it
             settings = replace(settings, pixels=replace(pixels, exif="apply"))
         format = _OneImage(*image_fields(dataset))
+        self.picture: Any = format.fields[format.picture]
+        if portable and self.picture.axes:
+            raise ConfigError("reads videos, whose decoder is Python and so cannot be exported.", "format")
+        if portable:  # a SavedModel cannot call Pillow
+            settings = replace(settings, pixels=replace(settings.pixels, other_formats=False))
         renderer = (GraphRenderer if portable else type(dataset.renderer))(pixels.uncached())
         self.dataset = replace(dataset, format=format, settings=settings, renderer=renderer)
         self._traced = tf.function(self.row, autograph=False)
@@ -139,7 +144,7 @@ class _OneImage(Format):
 
     def __call__(self, record: Record) -> Example:
         like: Any = self.fields[self.picture]
-        image = record.image(record.serialized, self.picture, channels=like.channels, view=like.view)
+        image = like.from_file(record.serialized, record, self.picture)
         labels = {name: found for name, found in self.fields.items() if found is not like}
         others = of_each(labels, lambda found: _stand_in(found, image.upright_size))
         return Example({self.picture: image, **others})
@@ -192,7 +197,10 @@ def _outline(program: Program, key: RowKey) -> tuple[str, dict[str, Field]]:
     example = program.example(key)
     images, fields = example.find(Image), of_each(example.render().fields, lambda found: found.describe())
     inputs = [name for name, found in fields.items() if found.role == "feature" and found.value.dtype != tf.string]
-    if len(inputs) != 1 or inputs[0] not in images or images[inputs[0]].axes:
+    takes_files = [
+        name for name, each in images.items() if not each.axes or type(each).from_file is not Image.from_file
+    ]
+    if len(inputs) != 1 or inputs[0] not in takes_files:
         problem = f"must give one image as its only input to take new images, but gives: {', '.join(inputs) or 'none'}."
         raise ConfigError(problem, "format")
     image = images[inputs[0]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -14,15 +15,17 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 import feedline
 from feedline_plugins.demo.tones import CLASS_COUNT, tone
 from feedline_plugins.formats.class_ids import ClassIds
+from feedline_plugins.formats.in_python import checked_call
+from feedline_plugins.sounds import USUAL_RATE, opened_sound, read_sound
 
 _RATE = {"sample_rate": tf.io.FixedLenFeature([], tf.int64, 0)}
-_USUAL_RATE = 16000
 
 
 @dataclass(frozen=True)
 class Audio(feedline.Format):
     """Examples that hold one channel of sound as a list of floats, such as Lingvo's, DDSP's and `convert wav`'s.
 
+    A whole sound file, as in Hugging Face's columns, is decoded, mixed down to one channel and resampled.
     Fields: `audio` on the axis `time`, `num_samples`, `source_id`, and what `frames` and `label` add.
     """
 
@@ -44,7 +47,10 @@ class Audio(feedline.Format):
     """The lowest id. Unset: as the label map says, or else 0."""
     num_classes: PositiveInt | None = None
     """How many classes there are. Unset: as the label map says, or else as the data does."""
+    several: bool = False
+    """Whether `label` lists any number of ids. `classes` is then float32 [classes], with a 1 for each."""
     classes: ClassIds | None = feedline.derived()
+    whole_files: bool = feedline.derived(False)
 
     def __post_init__(self) -> None:
         for key in self._hops.keys() & {"audio", "num_samples", "source_id", "classes"}:
@@ -53,15 +59,23 @@ class Audio(feedline.Format):
             )
 
     def prepare(self, data: feedline.Survey) -> Self:
+        if "sound" in data.schema.fields and (self.key == "audio" or self.key == data.schema.fields["sound"]["key"]):
+            self = self._for_files(data.schema)
         stated = [rate for rate in data.schema.first_with("sample_rate", 1)["sample_rate"] if isinstance(rate, int)]
         classes = ClassIds.of(self.label_map, self.first_class, self.num_classes, data.schema.class_names(self.label))
         return replace(self, sample_rate=self.sample_rate or max([0, *stated]) or None, classes=classes)
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
-        label = {self.label: tf.io.FixedLenFeature([], tf.int64)} if self.label else {}
+        label = {self.label: tf.int64 if self.several else tf.io.FixedLenFeature([], tf.int64)} if self.label else {}
         lists = dict.fromkeys([self.key, *self._hops], tf.float32)
+        lists |= {self.key: tf.io.FixedLenFeature([], tf.string)} if self.whole_files else {}
         parsed = record.parse({**lists, **label, **_RATE, "source_id": tf.io.FixedLenFeature([], tf.string, "")})
-        sound = self._waveform(parsed[self.key], parsed["sample_rate"])
+        samples, rate, changes = parsed[self.key], parsed["sample_rate"], {}
+        if self.whole_files:
+            specs = [tf.TensorSpec([None], tf.float32), tf.TensorSpec([2], tf.int32)]
+            samples, flags = checked_call(self._decoded, [samples], self.key, specs)
+            rate, changes = tf.zeros_like(rate), {"resampled_sounds": flags[0], "sounds_mixed_down": flags[1]}
+        sound = self._waveform(samples, rate)
         fields: dict[str, feedline.Field] = {
             "audio": sound,
             **{key: self._frames(key, parsed[key], sound) for key in self._hops},
@@ -69,8 +83,11 @@ class Audio(feedline.Format):
             "source_id": feedline.Text(parsed["source_id"]),
         }
         if self.label:
-            fields["classes"] = self._class_ids().field(parsed[self.label], self.label)
-        return feedline.Example(fields)
+            fields["classes"] = self._class_ids().field(parsed[self.label], self.label, several=self.several)
+        example = feedline.Example(fields)
+        for name, flag in changes.items():
+            example = example.count(name, flag)
+        return example
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:
         ids = self._class_ids()
@@ -84,11 +101,26 @@ class Audio(feedline.Format):
 
     @property
     def _rate(self) -> int:
-        return self.sample_rate or _USUAL_RATE
+        return self.sample_rate or USUAL_RATE
 
     @property
     def _hops(self) -> dict[str, float]:
         return {key: self._rate / rate for key, rate in self.frames.items() if rate}
+
+    def _for_files(self, schema: feedline.Schema) -> Self:
+        """With the data's own keys, and the rate of its first file."""
+        key, rate, label = schema.fields["sound"]["key"], self.sample_rate, self.label
+        if self.key != key and not schema.lacks(self.key):
+            return self
+        with suppress(feedline.DataError), opened_sound(schema.first_with(key)[key][0]) as sound:  # else a bad record
+            rate = rate or sound.samplerate
+        if label == "label" and "label" in schema.fields and schema.lacks(label):
+            label = schema.fields["label"]["key"]
+        return replace(self, key=key, label=label, sample_rate=rate, whole_files=True)
+
+    def _decoded(self, file: bytes) -> list[np.ndarray]:
+        samples, rate, channels = read_sound(file, self._rate)
+        return [samples, np.array([rate != self._rate, channels > 1], np.int32)]
 
     def _class_ids(self) -> ClassIds:
         return self.classes or ClassIds.of(self.label_map, self.first_class, self.num_classes, {})

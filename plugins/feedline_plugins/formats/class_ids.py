@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 
@@ -24,9 +25,15 @@ class ClassIds:
         first = min(names, default=0) if first is None else first
         return ClassIds(names, first, count or (max(names) - first + 1 if names else None))
 
-    def field(self, ids: tf.Tensor, key: str, axes: tuple[str, ...] = ()) -> feedline.Classes:
-        """The ids that were stored under `key`, checked."""
+    def field(self, ids: tf.Tensor, key: str, axes: tuple[str, ...] = (), several: bool = False) -> feedline.Classes:
+        """The ids that were stored under `key`, checked. `several` makes a list of them a 0 or 1 for each class."""
         feedline.check(ids >= self.first, key, f"the id {{}} is below {self.first}. Check `first_class`.", ids)
         last = self.first + self.count - 1 if self.count else tf.int32.max
         feedline.check(ids <= last, key, f"the id {{}} is above {last}. Check `num_classes` and `label_map`.", ids)
-        return feedline.Classes(tf.cast(ids, tf.int32), axes, names=self.names, first=self.first, count=self.count)
+        options: Any = {"names": self.names, "first": self.first, "count": self.count}
+        if not several:
+            return feedline.Classes(tf.cast(ids, tf.int32), axes, **options)
+        if not (count := self.count or (max(self.names) - self.first + 1 if self.names else 0)):
+            raise feedline.ConfigError(f"needs `num_classes`, for the several classes under {key!r}.")
+        present = tf.reduce_any(tf.cast(ids, tf.int32)[:, None] == tf.range(self.first, self.first + count), 0)
+        return feedline.Classes(tf.cast(present, tf.float32), **options | {"count": count}, several=True)

@@ -44,6 +44,7 @@ class Deeplab(feedline.Format):
     """A new id for each of these stored ones; 255 ignores it. The classes then reach up to the highest id left."""
     class_names: Mapping[int, str] = feedline.derived()
     count: int | None = feedline.derived()
+    keys: tuple[str, str] = feedline.derived((_IMAGE, MAP_KEY))
 
     def prepare(self, data: feedline.Survey) -> Self:
         names = self._listed() or tuple(data.schema.class_names(MAP_KEY).values())
@@ -55,26 +56,29 @@ class Deeplab(feedline.Format):
         ids = [self.remap.get(id, id) for id in range(stored)]
         count = max({*ids, *self.remap.values()} - {IGNORE}, default=0) + 1 if stored else None
         kept = {id: name for id, name in reversed(list(zip(ids, names, strict=False))) if id != IGNORE}
-        return replace(self, class_names=kept, count=count)
+        own = data.schema.fields if data.schema.lacks(_IMAGE) else {}
+        keys = (own["image"]["key"], own["class_map"]["key"]) if {"image", "class_map"} <= own.keys() else self.keys
+        return replace(self, class_names=kept, count=count, keys=keys)
 
     def reads(self, name: str) -> bool:
         return name in ("image", "class_map")
 
     def __call__(self, record: feedline.Record) -> feedline.Example:
+        image_key, map_key = self.keys
         parsed = record.parse(
             {
-                **dict.fromkeys((_IMAGE, MAP_KEY), tf.io.FixedLenFeature([], tf.string)),
+                **dict.fromkeys(self.keys, tf.io.FixedLenFeature([], tf.string)),
                 **dict.fromkeys(_SIDES, tf.io.FixedLenFeature([], tf.int64, 0)),
                 _FILENAME: tf.io.FixedLenFeature([], tf.string, ""),
             }
         )
         stated = [parsed[side] for side in _SIDES]
-        image = record.image(parsed[_IMAGE], _IMAGE, filename=parsed[_FILENAME], stated_size=stated)
+        image = record.image(parsed[image_key], image_key, filename=parsed[_FILENAME], stated_size=stated)
         options = {"names": self.class_names or {}, "count": self.count, "colors": self.colors, "remap": self.remap}
-        ids = ClassMap.read(parsed[MAP_KEY], (), record, MAP_KEY, image.upright_size, **options)
+        ids = ClassMap.read(parsed[map_key], (), record, map_key, image.upright_size, **options)
         sizes = tf.stack(ids.size), tf.stack(image.upright_size)
         problem = "its height and width are {}, but the image's are {}. Store both in one size, or check `pixels.exif`."
-        feedline.check(tf.reduce_all(sizes[0] == sizes[1]), MAP_KEY, problem, *sizes)
+        feedline.check(tf.reduce_all(sizes[0] == sizes[1]), map_key, problem, *sizes)
         return feedline.Example({"image": image, "class_map": ids, "filename": feedline.Text(parsed[_FILENAME])})
 
     def samples(self, count: int, random: np.random.Generator) -> Iterator[bytes]:

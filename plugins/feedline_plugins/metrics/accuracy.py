@@ -26,7 +26,8 @@ class Accuracy(feedline.Metric):
 
     def prepare(self, data: feedline.Survey) -> Self:
         if data.field(self.field, feedline.Classes).value.shape.rank:
-            raise feedline.ConfigError("needs one class for each record, but there is a list of them.", "field")
+            problem = "needs one class for each record, but there is a list of them. `mean_ap` scores several."
+            raise feedline.ConfigError(problem, "field")
         return self
 
     def __call__(self, predictions: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray]) -> float:

@@ -1,8 +1,10 @@
-"""The head for one class a row."""
+"""The head for the classes of a row."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
@@ -13,14 +15,24 @@ from feedline_plugins.models.backbone import backbone, model_input
 
 @dataclass(frozen=True)
 class Classifier(feedline.Model):
-    """Tells the class of a picture or a spectrogram. The label is an id, or a weight for each class."""
+    """Tells the class of a picture or a spectrogram. The label is an id, or a weight for each class.
+
+    Where a row may have several classes, each is learned by itself, and the metric is `mean_ap`.
+    """
 
     feature: str = "image"
     """What it looks at: [height, width, channels], a clip of those, or [frames, bands]."""
     label: str = "classes"
     """What it learns."""
+    several: bool = feedline.derived(False)
 
-    default_metrics = {"accuracy": {}}  # noqa: RUF012
+    @property
+    def default_metrics(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return {"mean_ap" if self.several else "accuracy": {}}
+
+    def prepare(self, data: feedline.Survey) -> Self:
+        classes = data.fields.get(self.label, data.fields.get("classes"))  # a target may have renamed them
+        return replace(self, several=isinstance(classes, feedline.Classes) and classes.several)
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
         given = picture = model_input(pipe, self.feature)
@@ -39,10 +51,12 @@ class Classifier(feedline.Model):
         wanted, logits = labels[self.label], predictions["logits"]
         if wanted.shape.rank == 1:
             return tf.nn.sparse_softmax_cross_entropy_with_logits(wanted, logits)
+        if self.several:
+            return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), -1)
         return tf.nn.softmax_cross_entropy_with_logits(wanted, logits)
 
     def decode(self, outputs: feedline.Tensors) -> feedline.Tensors:
-        return {self.label: tf.nn.softmax(outputs["logits"])}
+        return {self.label: (tf.sigmoid if self.several else tf.nn.softmax)(outputs["logits"])}
 
     def _outputs(self, pipe: feedline.Pipeline) -> int:
         labels = pipe.finished_specs[0][1]

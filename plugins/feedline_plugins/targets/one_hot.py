@@ -19,6 +19,8 @@ from feedline_plugins.targets.from_labels import _FromLabels
 class OneHot(_FromLabels):
     """Class ids, one for the row or one for each instance, as float32 [..., columns]. Padding is all zeros.
 
+    A row that has several classes gets a 1 for each.
+
     The last column is that of the last class: as the format states it, or else the highest in the data.
     """
 
@@ -33,14 +35,15 @@ class OneHot(_FromLabels):
     smooth_in_eval: bool = True
     """False leaves the labels of evaluation unsmoothed, as timm does."""
     ids: range = feedline.derived()
+    several: bool = feedline.derived(False)
 
     def prepare(self, data: feedline.Survey) -> Self:
-        first = data.field(self.field, feedline.Classes).first
+        first = (classes := data.field(self.field, feedline.Classes)).first
         ids = range(first if self.offset is None else self.offset, first + data.class_count(self.field))
         if not ids:
             raise feedline.ConfigError(f"is past the last class id, {ids.stop - 1}.", "offset")
         smooths = self.smooth_in_eval or data.settings.training
-        return replace(self, ids=ids, smoothing=self.smoothing if smooths else 0.0)
+        return replace(self, ids=ids, smoothing=self.smoothing if smooths else 0.0, several=classes.several)
 
     def __call__(self, example: feedline.Example) -> feedline.Example:
         classes, first, last = example.field(self.field, feedline.Classes), self.ids[0], self.ids[-1]
@@ -56,7 +59,8 @@ class OneHot(_FromLabels):
     def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
         columns, rest = labels.pop(self._columns), self.smoothing / len(self.ids)
         if columns.dtype.is_floating:  # the soft labels of mixed rows
-            vectors = columns * (1 - self.smoothing) + rest * tf.reduce_sum(columns, -1, keepdims=True)
+            total = 1.0 if self.several else tf.reduce_sum(columns, -1, keepdims=True)
+            vectors = columns * (1 - self.smoothing) + rest * total
             return features, {**labels, self.into: vectors}
         vectors = tf.one_hot(columns - 1, len(self.ids), 1 - self.smoothing + rest, rest, dtype=tf.float32)
         return features, {**labels, self.into: tf.where(columns[..., None] > 0, vectors, 0.0)}
@@ -70,6 +74,8 @@ class OneHot(_FromLabels):
         vectors = as_tensor(predictions[self.into], tf.float32)
         ids = tf.where(tf.reduce_any(vectors != 0, -1), tf.argmax(vectors, -1, tf.int32) + self.ids[0], 0)
         by_id = tf.pad(vectors, [[0, 0]] * (vectors.shape.rank - 1) + [[self.ids[0], 0]], constant_values=-np.inf)
+        if self.several:
+            return {self.field: by_id}
         return {self.field: ids, "scores": tf.reduce_max(vectors, -1), f"{self.field}_scores": by_id}
 
     def draw(

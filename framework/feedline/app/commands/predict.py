@@ -22,6 +22,7 @@ from feedline.base.terminal import printable
 from feedline.config.overrides import to_plain
 from feedline.config.settings import Data, Service, Settings
 from feedline.errors import ConfigError
+from feedline.example.field import Classes
 from feedline.pipeline import preprocessor_of
 from feedline.plugin.configs import compose
 from feedline.results.categories import Categories
@@ -42,7 +43,8 @@ def main(arguments: list[str]) -> None:
     patterns = [each for each in given.images if each not in (*overrides, *reading)]
     with new_results(str(given.out), given.overwrite, [_RESULTS, *[_PICTURES] * given.pictures]) as folder:
         run = open_run(given.run, overrides, given.weights)
-        found = photos(patterns, given.out / _PICTURES, _for_datasets(run.pipe.settings, reading))
+        preprocessor, settings = preprocessor_of(run.pipe), _for_datasets(run.pipe.settings, reading)
+        found = photos(patterns, given.out / _PICTURES, settings, preprocessor.picture.suffixes)
         results, images = _write_results(run, found, Path(folder), given)
     pictures = f", and pictures to {given.out / _PICTURES}" * given.pictures
     print(printable(f"Wrote {results} results for {images} images to {given.out / _RESULTS}{pictures}."))
@@ -86,7 +88,9 @@ def _write_results(run: Run, found: Iterator[Photo], out: Path, given: argparse.
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("feedline predict", description="Write a trained run's results for images.")
     parser.add_argument("run", metavar="RUN", help="the folder that `feedline train` printed")
-    parser.add_argument("images", nargs="+", metavar="IMAGES", help="images, or any dataset; then any key=value")
+    parser.add_argument(
+        "images", nargs="+", metavar="IMAGES", help="images, videos, or any dataset; then any key=value"
+    )
     parser.add_argument("--out", type=Path, default=Path("predictions"), help="the folder to write (predictions)")
     parser.add_argument("--pictures", action=argparse.BooleanOptionalAction, default=True, help="draw each image")
     parser.add_argument(
@@ -126,11 +130,14 @@ def _run_lengths(mask: np.ndarray) -> dict[str, Any]:
 
 def _plain_entry(row: Mapping[str, np.ndarray], decoder: Decoder, out: Path, image: str) -> dict[str, Any]:
     """One entry for the image. A map, or any other large array, is a NumPy file that the entry names."""
-    entry = {}
+    entry: dict[str, Any] = {}
     for name, value in row.items():
         if hasattr(decoder.fields.get(name), "size") or value.size > _MOST_NUMBERS:
             entry[name] = f"{name}/{image}.npy"
             np.save(_new_file(out / entry[name]), value)
+        elif isinstance(found := decoder.fields.get(name), Classes) and found.several:
+            entry[name] = (np.flatnonzero(value) + found.first).tolist()
+            entry["class_names"] = [found.names.get(id, str(id)) for id in entry[name]]
         else:
             entry[name] = _plain(value)
     return entry

@@ -109,8 +109,13 @@ def _row(result: Audit, program: RowProgram, key: RowKey) -> dict[str, Any]:
         "counts": {name: tf.convert_to_tensor(count) for name, count in example.counts.items()},
         "lengths": {axis: tf.convert_to_tensor(whole.length(axis)) for axis in example.sizes if axis in whole.axes},
         # As text, since the lists differ in length.
-        "classes": {name: tf.strings.reduce_join(tf.as_string(whole[name]), separator=" ") for name in classes},
+        "classes": {name: tf.strings.reduce_join(tf.as_string(_ids(whole, name)), separator=" ") for name in classes},
     }
+
+
+def _ids(example: Example, name: str) -> tf.Tensor:
+    found = example.field(name, Classes)
+    return tf.where(found.value > 0)[:, -1] + found.first if found.several else found.value
 
 
 def _add(result: Audit, batch: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import glob
 import hashlib
+import itertools
 import os
 import re
 import uuid
@@ -13,6 +14,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+import braceexpand
 import numpy as np
 import tensorflow as tf
 
@@ -22,6 +24,7 @@ from feedline.errors import DataError
 _SHARD_SPEC = re.compile(r"(?P<name>.+)@(?P<count>[1-9]\d{0,4})(?P<suffix>\.\w+)?")
 _SHARD_NAME = re.compile(r"(?P<name>.+)-\d+-of-(?P<count>\d+)(?P<suffix>\..+)?")
 _NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")
+_MOST_IN_BRACES = 100_000
 _HEAD, _BLOCK = 4096, 2**22  # bytes
 
 
@@ -134,7 +137,7 @@ def stamp_of(path: str) -> tuple[int, int] | None:
 
 
 def find_paths(patterns: str | Sequence[str]) -> list[str]:
-    """Every file and folder that paths, globs or `name@N` specs stand for, each once."""
+    """Every file and folder that paths, globs, braces or `name@N` specs stand for, each once."""
     patterns = [patterns] if isinstance(patterns, str) else patterns
     if not patterns or not all(pattern.strip() for pattern in patterns):
         raise DataError("data.files is empty. Give a path or a glob, or leave it unset for demo data.")
@@ -174,10 +177,23 @@ def _expand(pattern: str) -> list[str]:
         return _shards(pattern, spec["name"], int(spec["count"]), spec["suffix"])
     if matches := [path for path in _glob(pattern) if not tf.io.gfile.isdir(path)]:
         return matches
+    if re.search(r"\{[^{}]*(\.\.|,)[^{}]*\}", pattern) and (parts := _in_braces(pattern)) != [pattern]:
+        return [path for part in parts for path in _expand(part)]
     if "," in pattern:
         return [path for part in pattern.split(",") if part.strip() for path in _expand(part.strip())]
     quote = " A name that reads as a number needs quotes: 'data.files=\"1e3\"'." * bool(_NUMBER.fullmatch(pattern))
     raise DataError(f"data.files: no file matches {pattern} (from {os.getcwd()}). Check the path.{quote}")
+
+
+def _in_braces(pattern: str) -> list[str]:
+    """As in a shell, `a-{000..009}.tar` stands for ten names."""
+    ranges = (abs(int(last) - int(first)) for first, last in re.findall(r"\{-?(\d{1,99})\.\.-?(\d{1,99})", pattern))
+    with contextlib.suppress(ValueError):  # of braces that are not paired
+        if max(ranges, default=0) < _MOST_IN_BRACES:  # the library lists each range at once
+            names = list(itertools.islice(braceexpand.braceexpand(pattern, escape=False), _MOST_IN_BRACES + 1))
+            if len(names) <= _MOST_IN_BRACES:
+                return names
+    raise DataError(f"data.files: the braces of {pattern} must be paired, and give {_MOST_IN_BRACES} names at most.")
 
 
 def _glob(pattern: str) -> list[str]:

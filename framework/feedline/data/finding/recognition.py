@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import tensorflow as tf
 
 from feedline.config.options import build_options, stated
 from feedline.data.finding.files import File, is_local
@@ -17,6 +21,7 @@ from feedline.plugin.kinds import Format, Importer
 from feedline.plugin.registry import registry
 
 Reader = Source | Importer
+_COUNTED, _SHOWN = 10_000, 8  # files, and their suffixes
 
 
 def named_reader(node: str | Mapping[str, Any] | None) -> Reader | None:
@@ -61,8 +66,8 @@ def _recognized(file: File) -> Reader:
             if found:
                 return build_options(found[0], {})
     if file.is_folder:
-        problem = f"the folder {file.path} holds no data that an installed source recognises"
-    elif file.compression:
+        raise DataError(" ".join([_unknown_folder(file.path), *registry().problems]))
+    if file.compression:
         problem = (
             f"{file.path} is {file.compression.lower()}-compressed, but no installed source recognises its contents"
         )
@@ -71,6 +76,21 @@ def _recognized(file: File) -> Reader:
     names = ", ".join(sorted(cls.name for cls in classes))
     raise DataError(
         " ".join([f"{problem}. Narrow `data.files`, or set `data.source` to one of: {names}.", *registry().problems])
+    )
+
+
+def _unknown_folder(folder: str) -> str:
+    """It advises no source by name, since one that did not recognise the data would misread it."""
+    walk = os.walk(folder) if is_local(folder) else tf.io.gfile.walk(folder)
+    visible = (os.path.join(parent, name) for parent, _, names in walk for name in sorted(names) if name[0] != ".")
+    paths = {path: os.path.splitext(path)[1].lower() or "no suffix" for path in itertools.islice(visible, _COUNTED)}
+    samples = {suffix: os.path.relpath(path, folder) for path, suffix in reversed(paths.items())}
+    kinds = [f"{n} × {suffix} ({samples[suffix]})" for suffix, n in Counter(paths.values()).most_common(_SHOWN)]
+    files = f"Its first {_COUNTED} files" if len(paths) == _COUNTED else "Its files"
+    seen = f"{files} are {', '.join(kinds)}{', and others' * (len(samples) > _SHOWN)}." if paths else "It has no files."
+    return (
+        f"the folder {folder} holds no data that an installed source recognises. {seen} Name the dataset's own folder "
+        "or its label file in `data.files`. `feedline plugins` lists the sources and importers, and what each reads."
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import PIL.Image
 
-from feedline.data.schema.stored_keys import Values, is_image
+from feedline.data.schema.stored_keys import Values, is_file
 
 Layout = Mapping[str, Mapping[str, Any]]
 """Declarations as for the format `example`, by the name of their field."""
@@ -26,6 +27,8 @@ _TEXTS = {
     "filename": ("image/filename", "file_name", "filename", "json/file_name"),
 }
 _IMAGE_IDS = ("image/source_id", "image/id", "image_id", "json/image_id", "id", "json/id")
+_MAPS = ("annotation", "mask", "label", "segmentation", "seg", "semantic_segmentation", "segmentation_mask", "gt")
+_SUFFIXES = ("jpg", "jpeg", "png", "webp")  # WebDataset stores each file under its own
 _ROUND_OFF = 1.01  # how far a box may reach, as a share of its image's side
 
 
@@ -52,6 +55,9 @@ class Inference:
 
     def choices(self) -> dict[str, Choice]:
         found = {"image": self._images(), "label": self._labels(), "boxes": self._boxes()}
+        found["class_map"] = Choice([{"key": key, "kind": "class_map"} for key in self._maps()])
+        found["sound"] = Choice([{"key": key} for key in self._files("sound")])
+        found["video"] = Choice([{"key": key} for key in self._files("video")])
         if found["boxes"].candidates:
             found |= self._beside(found["boxes"].candidates[0]["key"])
         for name, keys in *_TEXTS.items(), ("image_id", _IMAGE_IDS):
@@ -65,15 +71,30 @@ class Inference:
     def _images(self) -> Choice:
         if "image" in self._stated:
             return Choice([self._stated["image"]])
-        keys = [key for key in sorted(self._keys) if self._single(key) and self._holds_images(key)]
-        return Choice([{"key": key, "kind": "image"} for key in ([IMAGE] if IMAGE in keys else self._rivals(keys))])
+        usual, other = (
+            [key for key in self._files(sort) if key not in self._maps()] for sort in ("image", "other image")
+        )
+        keys = usual or other
+        found: list[Any] = [{"key": key, "kind": "image"} for key in ([IMAGE] if IMAGE in keys else self._rivals(keys))]
+        if len(found) == 1 and (key := found[0]["key"]) in _SUFFIXES:
+            found[0]["other_keys"] = tuple(each for each in _SUFFIXES if each != key)
+        return Choice(found)
+
+    def _maps(self) -> list[str]:
+        """Of two keys with pictures, the one that is named as masks are."""
+        keys = self._rivals(sorted([*self._files("image"), *self._files("other image")]))
+        maps = [key for key in keys if re.split("[/.]", key.removesuffix(".png"))[-1].lower() in _MAPS]
+        return maps if (len(keys), len(maps)) == (2, 1) and IMAGE not in keys else []
+
+    def _files(self, sort: str) -> list[str]:
+        return [key for key in sorted(self._keys) if self._single(key) and self._holds(key, sort)]
 
     def _labels(self) -> Choice:
         if "classes" in self._stated and "axis" not in self._stated["classes"]:
             return Choice([self._stated["classes"]])
         of_objects = {parent_of(key) for key in self._box_keys()} - {""}
         keys = [key for key in named(self._keys, LABELS) if key.count("/") < 2 and parent_of(key) not in of_objects]
-        keys = [_LABEL] if _LABEL in self._keys else keys
+        keys = [key for key in (_LABEL, "clip/label/index") if key in self._keys][:1] or keys
         keys = [key for key in keys if self._type(key) is int and self._single(key)]
         return Choice([{"key": key, "kind": "classes"} for key in self._rivals(keys)])
 
@@ -111,7 +132,7 @@ class Inference:
         matching = [
             key
             for key in sorted(self._keys - {first, *_TEXTS["source_id"]})
-            if not self._holds_images(key) and _mostly([len(record[key]) == count for record, count in counts])
+            if not self._holds(key, "image") and _mostly([len(record[key]) == count for record, count in counts])
         ]
         found = {"classes": self._classes([key for key in matching if self._type(key) is not float], parent)}
         for name, names in _OF_EACH_BOX.items():
@@ -159,9 +180,9 @@ class Inference:
     def _single(self, key: str) -> bool:
         return _mostly([len(record[key]) == 1 for record in self._records if key in record])
 
-    def _holds_images(self, key: str) -> bool:
+    def _holds(self, key: str, sort: str) -> bool:
         lists = (record[key] for record in self._records if record[key])
-        return self._type(key) is bytes and any(all(map(is_image, values)) for values in lists)
+        return self._type(key) is bytes and any(all(is_file(each, sort) for each in values) for values in lists)
 
 
 def _fit(boxes: np.ndarray, size: np.ndarray, order: str) -> bool:

@@ -19,7 +19,7 @@ class Schema:
 
     A format binds its own fields to these. The names are `image`, `label` (a class for the whole picture), `boxes`,
     `classes`, `is_crowd`, `area` and `difficult` (each with a value for every box), `image_id`, `source_id`,
-    `filename`, and any other that the source states.
+    `filename`, `class_map`, `sound` and `video` (whole files), and any other that the source states.
     """
 
     def __init__(self, stated: Layout, records: Callable[[int], Sequence[bytes]]) -> None:
@@ -83,10 +83,15 @@ class Schema:
 
     @property
     def experiment(self) -> str | None:
-        """The one that suits a picture with boxes or with a class, unless the keys are those of a known format."""
-        if "image" not in (fields := self.fields) or not self.lacks(IMAGE):
+        """The one that suits the fields, unless the keys are those of a known format."""
+        if not self.lacks(IMAGE):
             return None
-        return "detection" if "boxes" in self.choices else "classification" if "label" in fields else None
+        if "image" in (fields := self.fields):
+            tasks = {"boxes": "detection", "label": "classification", "class_map": "segmentation"}
+            return next((tasks[name] for name in tasks if name in (self.choices if name == "boxes" else fields)), None)
+        if "sound" in fields:
+            return "audio_classification" if "label" in fields else "audio"
+        return "clips" if {"video", "label"} <= fields.keys() else None
 
     def _leading(self, count: int) -> list[tuple[Values, dict[str, Any]]]:
         """A record that cannot be parsed is named when its row is made."""

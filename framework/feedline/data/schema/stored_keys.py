@@ -19,8 +19,22 @@ _IMAGES = {
     "BMP": rb"BM.{4}\0{4}",
     "WebP": rb"RIFF.{4}WEBP",
 }
+_OTHER_IMAGES = {
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "PNM": rb"P[1-6]\s+(#[^\n]*\n\s*)*\d+\s+\d+\s",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "AVIF": rb".{4}ftypavif",
+}
+_SOUNDS = {
+    "WAV": rb"RIFF.{4}WAVE",
+    "FLAC": rb"fLaC[\0\x80]",
+    "Ogg": rb"OggS\0",
+    "MP3": rb"ID3[\2-\4]\0|\xff[\xf3\xfb][\x10-\xef].\0\0",
+}
+_VIDEOS = {"MP4": rb"\0.{3}ftyp(?!avif|hei|mif|M4A)", "AVI": rb"RIFF.{4}AVI ", "Matroska": rb"\x1a\x45\xdf\xa3"}
+_SORTS = {"image": _IMAGES, "other image": _OTHER_IMAGES, "sound": _SOUNDS, "video": _VIDEOS}
+_SIGNATURES = {name: re.compile(pattern, re.DOTALL) for sort in _SORTS.values() for name, pattern in sort.items()}
 _TYPES = {bytes: "bytes", float: "float", int: "int64"}
-_SIGNATURES = {name: re.compile(pattern, re.DOTALL) for name, pattern in (_IMAGES | {"WAV": rb"RIFF.{4}WAVE"}).items()}
 
 
 class Values(dict[str, Sequence[Any]]):
@@ -50,8 +64,14 @@ def keys_and_types(record: bytes) -> str:
     return repr([[(key, [type(each) for each in values[:1]]) for key, values in context.items()], sorted(lists)])
 
 
-def is_image(value: Any) -> bool:
-    return isinstance(value, bytes) and any(_SIGNATURES[name].match(value) for name in _IMAGES)
+def is_file(value: Any, sort: str) -> bool:
+    """Whether it is an `image` that TensorFlow decodes, an `other image`, a `sound` or a `video`."""
+    return isinstance(value, bytes) and any(_SIGNATURES[name].match(value) for name in _SORTS[sort])
+
+
+def has_other_images(record: bytes) -> bool:
+    context = (values_of(record) or [Values()])[0]
+    return any(is_file(value, "other image") for values in context.values() for value in values[:1])
 
 
 @dataclass

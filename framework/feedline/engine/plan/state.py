@@ -45,7 +45,7 @@ def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
     """
     settings, splits = plan.settings, [dataset.index.split for dataset in plan.datasets]
     facts: dict[str, Any] = {"seed": settings.seed, "mode": settings.mode, "image_size": settings.image_size}
-    facts["pixels"] = settings.pixels.uncached()
+    facts["pixels"] = dataclasses.replace(settings.pixels.uncached(), other_formats=False)
     hashed = any(split.hashed for split in splits)
     facts["data.split"] = [settings.data.split, settings.data.validation_fraction] if hashed else [splits[0].name, 0]
     facts[_REPAIR] = settings.data.repair_boxes
@@ -62,7 +62,8 @@ def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
         facts |= {"augment": dataset.steps, "the order of augment": list(dataset.steps), "target": dataset.targets}
         facts[f"padding (bucket {number})" if plan.bucketed else "padding"] = dataset.padding
         facts[f"the number of rows{f' of lane {number}' if number else ''}"] = len(group.rows)
-    pairs = dict(pair for key, value in facts.items() for pair in _flat(key, value))
+    # Further keys of an image only make records readable that were bad. Earlier states do not have them.
+    pairs = {key: value for fact in facts.items() for key, value in _flat(*fact) if not key.endswith(".other_keys")}
     for key, value in pairs.items():
         if (
             isinstance(value, str | os.PathLike)

@@ -54,6 +54,7 @@ def encoded_size(encoded: tf.Tensor, field: str = "image") -> tuple[tf.Tensor, t
     head = tf.cast(tf.io.decode_raw(encoded, tf.uint8, fixed_length=_HEAD), tf.int64)
     matches = tf.reduce_all(head * (_SIGNATURES > 0) == _SIGNATURES, 1)
     problem = "its {} bytes are no JPEG, PNG, GIF, BMP or WebP image. Store the image in one of those formats."
+    problem += " `pixels.other_formats=true` also reads TIFF, PNM, JPEG 2000 and AVIF."
     check(tf.reduce_any(matches), field, problem, tf.strings.length(encoded))
     layout = tf.argmax(matches)
     bits = tf.reshape(tf.bitwise.right_shift(tf.expand_dims(head, 1), np.arange(8)) & 1, [-1])

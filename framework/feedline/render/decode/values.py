@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ import tensorflow as tf
 from feedline.base.tensors import check
 from feedline.base.tracing import traced_once
 from feedline.errors import ConfigError, RecordError
+from feedline.render.decode.header import starts_with
 from feedline.render.decode.stock import decode_mask, octets
 
 _WIDTH, _HEIGHT = 256, 257  # TIFF's tags
 _ENTRIES = 8  # tags are sorted, and those two come early
+_ARRAY = r'(?s)\C*?\{"shape": \[(\d{1,9}), (\d{1,9}), (\d{1,9})\]\C*'  # how tifffile describes what it was given
 _PALETTE = 3  # PNG's colour type
 _CHANNELS = (
     "it has {} channels, where {} are declared. Set `channels`; a `class_map` that is coded in colours needs `colors`."
@@ -23,15 +26,17 @@ TOO_NARROW = "it holds the value {}, which %s cannot hold. Set a wider `dtype`."
 
 
 def is_tiff(file: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_any(tf.strings.substr(file, 0, 4) == [b"II*\0", b"MM\0*"])
+    return tf.reduce_any(tf.strings.substr(file, 0, 4) == [b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"])
 
 
-def stored_size(file: tf.Tensor, field: str | None = None) -> tuple[tf.Tensor, tf.Tensor]:
-    """(height, width) of a PNG or TIFF file, from its header."""
+def stored_size(file: tf.Tensor, field: str | None = None, channels: int | None = 1) -> tuple[tf.Tensor, tf.Tensor]:
+    """(height, width) of a PNG or TIFF file of so many channels, from its header."""
     tiff = is_tiff(file)
     problem = "its {} bytes are no PNG or TIFF file. Store it as one of those: lossy formats change the values."
     check(tiff | (tf.strings.substr(file, 0, 4) == b"\x89PNG"), field, problem, tf.strings.length(file))
-    size = tf.cond(tiff, lambda: _tiff_size(file), lambda: _numbers(_bytes_at(file, 16, 8), 4, True)[::-1])
+    size = tf.cond(
+        tiff, lambda: _tiff_size(file, channels or 1), lambda: _numbers(_bytes_at(file, 16, 8), 4, True)[::-1]
+    )
     height, width = tf.unstack(tf.cast(tf.minimum(size, tf.int32.max), tf.int32), 2)
     return height, width
 
@@ -63,7 +68,7 @@ def decode_png(png: tf.Tensor, dtype: tf.DType, channels: int) -> tf.Tensor:
 
 
 def decode_tiff(tiff: bytes, dtype: Any, channels: int) -> np.ndarray:
-    """[H, W, channels] from the first page."""
+    """[H, W, channels] from the first page, from a page for each channel, or from one for each row of pixels."""
     try:
         import imagecodecs  # noqa: F401  (for compressed files)
         import tifffile
@@ -75,10 +80,13 @@ def decode_tiff(tiff: bytes, dtype: Any, channels: int) -> np.ndarray:
             bands = (
                 len(file.pages) if page.samplesperpixel == 1 and len(file.pages) == channels else page.samplesperpixel
             )
-            if bands != channels:
+            if bands != channels and file.is_shaped and file.series[0].shape[1:] == (page.imagelength, channels):
+                stored = file.series[0].asarray()
+            elif bands != channels:
                 raise RecordError(_CHANNELS.format(bands, channels))
-            pages = [each.asarray() for each in file.pages[: channels // page.samplesperpixel]]
-            stored = np.moveaxis(pages[0], page.axes.index("S"), -1) if "S" in page.axes else np.stack(pages, -1)
+            else:
+                pages = [each.asarray() for each in file.pages[: channels // page.samplesperpixel]]
+                stored = np.moveaxis(pages[0], page.axes.index("S"), -1) if "S" in page.axes else np.stack(pages, -1)
     except (ValueError, RuntimeError, LookupError, OSError, TypeError) as error:
         raise RecordError(f"its TIFF file cannot be decoded: {error}.") from None
     with np.errstate(invalid="ignore"):
@@ -103,12 +111,31 @@ def _in_channels(values: tf.Tensor, channels: int) -> tf.Tensor:
 
 
 @traced_once
-def _tiff_size(tiff: tf.Tensor) -> tf.Tensor:
-    big = tf.strings.substr(tiff, 0, 1) == b"M"
-    directory = tf.minimum(_numbers(_bytes_at(tiff, 4, 4), 4, big)[0], tf.int32.max - 2)
-    entries = tf.reshape(_bytes_at(tiff, tf.cast(directory, tf.int32) + 2, 12 * _ENTRIES), [_ENTRIES, 12])
-    tags, types = (_numbers(entries[:, start : start + 2], 2, big) for start in (0, 2))
-    values = tf.where(types == 3, _numbers(entries[:, 8:10], 2, big), _numbers(entries[:, 8:], 4, big))  # 3: 16 bits
+def _tiff_size(tiff: tf.Tensor, channels: int) -> tf.Tensor:
+    size = tf.cond(
+        starts_with(tf.strings.substr(tiff, 0, 4), r"II\+|MM\0\+"), *(partial(_page_size, tiff, n) for n in (8, 4))
+    )
+    if channels == 1:
+        return size
+    # tifffile stores an array [H, W, channels] that looks like no picture as H pages of W × channels.
+    head = tf.strings.substr(tiff, 0, 1024)
+    shape = tf.where(
+        tf.strings.regex_full_match(head, _ARRAY), tf.strings.regex_replace(head, _ARRAY, r"\1 \2 \3"), "0 0 0"
+    )
+    shape = tf.strings.to_number(tf.raw_ops.StringSplitV2(input=[shape], sep=" ").values, tf.int64)
+    by_rows = tf.reduce_all(shape[1:] == size) & (shape[2] == channels) & (shape[0] != channels)
+    return tf.ensure_shape(tf.where(by_rows, shape[:2], size), [2])
+
+
+def _page_size(tiff: tf.Tensor, word: int) -> tf.Tensor:
+    """`word` is the bytes of an offset: 4, or 8 in a BigTIFF."""
+    big, length = tf.strings.substr(tiff, 0, 1) == b"M", 4 + 2 * word
+    directory = tf.clip_by_value(_numbers(_bytes_at(tiff, word, word), word, big)[0], 0, tf.int32.max - 8)
+    start = tf.cast(directory, tf.int32) + (2 if word == 4 else 8)  # after the number of entries
+    entries = tf.reshape(_bytes_at(tiff, start, length * _ENTRIES), [_ENTRIES, length])
+    tags, types = (_numbers(entries[:, at : at + 2], 2, big) for at in (0, 2))
+    short, long, whole = (_numbers(entries[:, -word:][:, :width], width, big) for width in (2, 4, word))
+    values = tf.where(types == 3, short, tf.where(types == 4, long, whole))
     return tf.gather(values, [tf.argmax(tags == _HEIGHT), tf.argmax(tags == _WIDTH)])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import feedline
@@ -14,7 +15,11 @@ log = logging.getLogger("feedline")
 Options = Mapping[str, Any]
 """The options of a `Declaration`, by name."""
 IMAGE = "image/encoded"
-_CONVENTIONAL = {("image", IMAGE): "image", ("classes", "image/class/label"): "label"}
+_CONVENTIONAL = {
+    ("image", IMAGE): "image",
+    ("classes", "image/class/label"): "label",
+    ("classes", "clip/label/index"): "label",
+}
 _WORDS = {
     "image": ("images", "image file or uint8 [height, width, channels] array"),
     "label": ("class ids", "integer `label`"),
@@ -32,6 +37,8 @@ def bound(fields: Mapping[str, Declaration], data: feedline.Survey) -> dict[str,
     schema, fields = data.schema, dict(fields)
     for name, field in fields.items():
         wanted = _CONVENTIONAL.get((field.kind, str(field.key)))
+        if wanted == "image" and field.axes and "video" in schema.fields and schema.lacks(IMAGE):
+            fields[name] = replace(field, key=schema.fields["video"]["key"], type="video", sequence=False)
         if not wanted or field.default is not None or field.axes or not schema.lacks(str(field.key)):
             continue
         option, (plural, one) = f"format.fields.{name}.key", _WORDS[wanted]
@@ -41,6 +48,8 @@ def bound(fields: Mapping[str, Declaration], data: feedline.Survey) -> dict[str,
         elif wanted in schema.choices:
             keys = [each["key"] for each in schema.choices[wanted].candidates]
             _refuse(data, f"{plural} under {_listed(keys)}. Choose one, as in `{option}={keys[0]}`.")
+        elif wanted == "image" and "video" in schema.fields:
+            _refuse(data, "videos, and no images. Use `experiment=clips`.")
         elif schema.lacks(IMAGE):
             _refuse_absent(data, one, f"If one of them holds it, set `{option}`.")
     return fields
@@ -52,6 +61,8 @@ def detection_fields(data: feedline.Survey) -> dict[str, Options] | None:
     if not (schema := data.schema).lacks(IMAGE):
         return None
     if "boxes" not in (choices := schema.choices):
+        if "class_map" in choices:
+            _refuse(data, "a class map for each image, and no boxes. Use `experiment=segmentation`.")
         if "image" in choices and "label" in choices:
             _refuse(data, "a class for each image, and no boxes. Use `experiment=classification`.")
         if "image" not in schema.fields:

@@ -30,9 +30,10 @@ class Declaration:
     """Its key in the record. Unset: the field's name. Several keys become the columns of one more, last dimension."""
     kind: str = "tensor"
     """What the values mean, and so how augmentations treat them. `feedline plugins` lists the kinds."""
-    type: Literal["float", "int64", "number", "bytes", "raw", "serialized"] | None = None
+    type: Literal["float", "int64", "number", "bytes", "raw", "serialized", "video"] | None = None
     """The stored list's type. `number` is floats in some records and integers in others, as JSON gives them. `raw` is
-    `array.tobytes()`, `serialized` is `tf.io.serialize_tensor`. Unset: by kind."""
+    `array.tobytes()`, `serialized` is `tf.io.serialize_tensor`, and `video` is one file for an `image` with
+    an `axis`. Unset: by kind."""
     dtype: Literal["uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"] | None = None
     """The type of the numbers inside `raw` and `serialized` bytes. Other numbers are cast to it, as are
     those in the files of a raster."""
@@ -82,6 +83,10 @@ class Declaration:
     names such as `id`, `image_id`, `index`, `height` and `width`."""
     as_declared: bool = False
     """Accept its `kind` even though its first values look like those of another."""
+    several: bool = False
+    """`classes`: a record lists any number of ids, which become float32 [classes] with a 1 for each."""
+    other_keys: tuple[str, ...] = ()
+    """`image`: where to look in a record that lacks `key`, as in a WebDataset of both `jpg` and `png` files."""
 
     def __post_init__(self) -> None:
         own = kind_of(self.kind)
@@ -174,7 +179,7 @@ class Declaration:
 
     def _rules(self) -> list[tuple[str, object, str]]:
         """(option, whether it is at fault, why)."""
-        kind, axes, fixed, text = self.kind, self.axes, self.fixed, self.stored == "bytes"
+        kind, axes, fixed, text = self.kind, self.axes, self.fixed, self.stored in ("bytes", "video")
         rank = len(axes) + len(fixed)
         files = self.is_raster and kind not in OWN
         pixels = kind in ("image", "masks") and not text
@@ -212,6 +217,9 @@ class Declaration:
             ("shape", not fits, f"does not suit the kind {kind}, which takes {shapes}."),
             ("names", self.names and self.label_map, "cannot be given beside a `label_map`."),
             ("type", self.stored == "number" and self.sequence, "cannot be `number` in a sequence."),
+            ("type", self.stored == "video" and (kind, len(axes)) != ("image", 1), "needs an `image` with an `axis`."),
+            ("several", self.several and (axes or fixed), "takes neither an `axis` nor a `shape`."),
+            ("other_keys", self.other_keys and (axes or not text), "needs one image file for each record."),
             ("hop", kind == "frames" and not self.hop, "must be set for `frames`."),
             (
                 "default",

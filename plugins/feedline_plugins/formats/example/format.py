@@ -21,6 +21,7 @@ from feedline_plugins.formats.example.kinds import class_of
 from feedline_plugins.formats.example.losses import counted, refuse_wrong_kinds
 from feedline_plugins.formats.example.samples import sample
 from feedline_plugins.formats.example.values import list_type, read_values
+from feedline_plugins.formats.example.video import VideoClip
 from feedline_plugins.formats.skeleton import pixel_points
 
 _RECORDS_SEARCHED = 100  # for a key whose lists may be empty
@@ -89,7 +90,7 @@ class Declared(feedline.Format):
     def __call__(self, record: feedline.Record) -> feedline.Example:
         example = feedline.Example(self.read(record, {}, {}))
         for image in example.find(feedline.Image).values():
-            example = counted(example, image.value) if image.encoded else example
+            example = counted(example, image.value) if image.encoded and not isinstance(image, VideoClip) else example
         return trimmed(example, record)
 
     def read(
@@ -151,7 +152,11 @@ class Declared(feedline.Format):
         keys, axes, text = field.keys(name), field.axes, value.dtype == tf.string
         match field.kind:
             case "classes":
-                return self._class_ids(name).field(value, keys[0], axes)
+                return self._class_ids(name).field(value, keys[0], axes, field.several)
+            case "image" if field.stored == "video":
+                clip = VideoClip.read(value, axes, record, keys[0], None, view=field.view, channels=field.channels or 3)
+                _check_size(clip.size, sizes.setdefault(field.view, clip.size), keys[0])
+                return clip
             case "image":
                 if axes:
                     feedline.check(tf.shape(value)[0] > 0, keys[0], "it has no frame.")

@@ -22,8 +22,8 @@ class Kind(NamedTuple):
 OWN = {
     "tensor": Kind("float"),
     "text": Kind("bytes"),
-    "classes": Kind("int64", ("label_map", "names", "first_class", "num_classes")),
-    "image": Kind("bytes", ("view", "channels", "twin")),
+    "classes": Kind("int64", ("label_map", "names", "first_class", "num_classes", "several")),
+    "image": Kind("bytes", ("view", "channels", "twin", "other_keys")),
     "masks": Kind("bytes", ("view", "twin"), "instances"),
     "boxes": Kind("float", ("view", "units", "order", "twin"), "instances", (4,)),
     "keypoints": Kind("float", ("view", "units", "skeleton", "pairs", "twin")),
@@ -53,7 +53,7 @@ def kind_of(name: str) -> Kind:
         return OWN[name]
     cls = class_of(name)
     options = [option for option in FORWARDED if option in keywords(cls)]
-    options += OWN["classes"].options if "names" in keywords(cls) else ()
+    options += OWN["classes"].options[:-1] if "names" in keywords(cls) else ()
     return Kind(
         cls.stored.get("type", "float"), tuple(options), cls.stored.get("axis"), tuple(cls.stored.get("shape", ()))
     )

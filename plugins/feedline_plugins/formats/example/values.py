@@ -24,7 +24,12 @@ def read_values(
 ) -> feedline.Tensors:
     """`lengths` has those axes whose length is known already."""
     context, lists = (
-        {key: list_type(f) for name, f in fields.items() if f.sequence == sequence for key in f.keys(name)}
+        {
+            key: list_type(f)
+            for name, f in fields.items()
+            if f.sequence == sequence
+            for key in (*f.keys(name), *f.other_keys)
+        }
         for sequence in (False, True)
     )
     numbers = {key for name, field in fields.items() if field.stored == "number" for key in field.keys(name)}
@@ -36,6 +41,15 @@ def read_values(
     # A default is repeated as often as the other fields on its axis have entries, so those come first.
     for name, field in sorted(fields.items(), key=lambda pair: (pair[1].default is not None, pair[1].kind == "frames")):
         keys = field.keys(name)
+        if field.other_keys:
+            parsed[0][keys[0]] = tf.concat([parsed[0][key] for key in (keys[0], *field.other_keys)], 0)[:1]
+        if field.several or field.stored == "video":  # the stored list is not the field's shape
+            values[name] = (
+                parsed[0][keys[0]]
+                if field.several
+                else _shaped(parsed[0][keys[0]], keys[0], Declaration(kind="text"), {})
+            )
+            continue
         columns = [_shaped(parsed[field.sequence][key], key, field, lengths) for key in keys]
         for key, column in zip(keys[1:], columns[1:], strict=True):
             problem = f"it has {{}} values, but {keys[0]!r} has {{}}. Store as many under each."

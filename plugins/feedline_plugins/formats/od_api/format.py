@@ -92,7 +92,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         return prepared
 
     def reads(self, name: str) -> bool:
-        return name in ("image", "boxes", "classes", *self.always, *self.load)
+        return name in ("image", "boxes", "classes", *self.always, *self.load, *(f.kind for f in self.fields.values()))
 
     def with_labels(self, names: Collection[str]) -> Self:
         if self.declared:

@@ -17,8 +17,8 @@ from feedline_plugins.sources.boxes.coco_file import (
     Annotation,
     Category,
     Dataset,
-    Image,
     annotation_files,
+    image_files,
     is_coco,
     read_dataset,
 )
@@ -38,11 +38,8 @@ from feedline_plugins.sources.importing.files import (
     ending,
     entries,
     glimpse,
-    images_near,
-    normal,
-    tails,
 )
-from feedline_plugins.sources.importing.ledger import Ledger, option
+from feedline_plugins.sources.importing.ledger import Ledger
 from feedline_plugins.sources.importing.splits import by_split, chosen_split
 
 Placed = list[tuple[str, Annotation]]
@@ -75,8 +72,10 @@ class Coco(_DetectionImporter):
         ledger, files = self._ledger(source), annotation_files(source)
         split = chosen_split(self.split, files, source)
         path = ledger.use(files[split])
-        categories = {name: read_dataset(each, False).categories for name, each in files.items() if name != split}
-        dataset = read_dataset(path)
+        categories = {
+            name: read_dataset(each, Dataset, False).categories for name, each in files.items() if name != split
+        }
+        dataset = read_dataset(path, Dataset)
         categories = {name: categories.get(name, dataset.categories) for name in files}
         names, ids = _classes(categories)
         _note_classes(dataset.categories, ids[split], ledger)
@@ -105,7 +104,7 @@ class Coco(_DetectionImporter):
                 **(_keypoints(mine, size, own_parts, part_ids) if has_keypoints else {}),
             }
 
-        folder, found = self._image_files(path, dataset.images, ledger)
+        folder, found = image_files(self, path, dataset.images, ledger)
         annotated = [
             Annotated(
                 folder / name,
@@ -135,33 +134,6 @@ class Coco(_DetectionImporter):
 
     def _splits(self, source: Path) -> Collection[str]:
         return annotation_files(source)
-
-    def _image_files(self, path: Path, images: list[Image], ledger: Ledger) -> tuple[Path, list[str]]:
-        """The images' folder and their names in it. A name may be a path on the labelling tool's machine."""
-        words, here = path.stem.split("_"), normal(path).parent
-        splits = [root / part for root in (here, here.parent) for part in (words[-1], f"images/{words[-1]}")]
-        candidates = [self.images] if self.images else [*splits, *images_near(here)]
-        probes = images[:: max(len(images) // 20, 1)] + images[:20]
-        for ends in slice(1), slice(1, None):
-            for folder in candidates:
-                if any((folder / end).is_file() for image in probes for end in tails(image.name)[ends]):
-                    return folder, _names_in(folder, [image.name for image in images], path, ledger)
-        raise self._no_images(path)
-
-
-def _names_in(folder: Path, stated: list[str], path: Path, ledger: Ledger) -> list[str]:
-    found = [next((end for end in tails(name) if (folder / end).is_file()), name) for name in stated]
-    owners: dict[str, str] = {}
-    for name, end in zip(stated, found, strict=True):
-        if owners.setdefault(end, name) != name:
-            raise feedline.DataError(
-                f"{path}: both {owners[end]!r} and {name!r} would be {folder / end}. "
-                f"Give their folder with {option('images')}."
-            )
-        if name != end:
-            ledger.notes["images found by the end of their stated path"] += 1
-    ledger.depend(folder)
-    return found
 
 
 def _classes(splits: Mapping[str, Sequence[Category]]) -> tuple[dict[int, str], dict[str, dict[int, int]]]:

@@ -5,16 +5,20 @@ from __future__ import annotations
 import json
 import os
 import re
+import types
 from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import pydantic
 
 import feedline
-from feedline_plugins.sources.importing.files import files_under
+from feedline_plugins.sources.boxes.detection import _DetectionImporter
+from feedline_plugins.sources.importing.files import files_under, images_near, normal, tails
+from feedline_plugins.sources.importing.ledger import Ledger, option
 from feedline_plugins.sources.importing.splits import SPLITS, split_of_folder, usual_name
 
 _GLIMPSED = 2**17  # bytes at each end of a file, whose keys may come in any order
@@ -43,6 +47,7 @@ class Category:
     id: pydantic.NonNegativeInt
     name: str
     keypoints: list[str] | None = None
+    isthing: Any = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,21 +81,54 @@ class Dataset:
     annotations: Annotated[tuple[Annotation, ...], _NONE_AS_EMPTY] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Segment:
+    id: pydantic.PositiveInt
+    category_id: int
+    bbox: tuple[float, float, float, float]
+    area: float | None = None
+    iscrowd: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PanopticAnnotation:
+    image_id: int | str
+    file_name: str
+    segments_info: list[Segment]
+
+
+@dataclass(frozen=True)
+class Panoptic:
+    images: list[Image]
+    categories: tuple[Category, ...]
+    annotations: Annotated[tuple[PanopticAnnotation, ...], _NONE_AS_EMPTY] = ()
+
+
+Content = TypeVar("Content", Dataset, Panoptic)
+
+
 def is_coco(path: Path) -> bool:
+    return bool(_LISTS.search(text := _ends(path)) and _KEYS.search(text))
+
+
+def is_panoptic(path: Path) -> bool:
+    return b'"segments_info"' in _ends(path)
+
+
+def _ends(path: Path) -> bytes:
     with suppress(OSError), path.open("rb") as file:
         start = file.read(_GLIMPSED)
         file.seek(max(os.path.getsize(path) - _GLIMPSED, file.tell()))
-        text = (start + file.read()).replace(b"\0", b"")  # JSON may be UTF-16
-        return bool(_LISTS.search(text) and _KEYS.search(text))
-    return False
+        return (start + file.read()).replace(b"\0", b"")  # JSON may be UTF-16
+    return b""
 
 
-def annotation_files(source: Path) -> dict[str, Path]:
+def annotation_files(source: Path, fits: Callable[[Path], bool] = is_coco) -> dict[str, Path]:
     """The file of each split, or under "" the only one."""
     if source.is_file():
         return {"": source}
     found = files_under(source, [".json"])
-    found = list(filter(is_coco, found)) or found
+    found = list(filter(fits, found)) or found
     found = [path for path in found if path.name.startswith("instances")] or found
     splits = {_split_of(path.relative_to(source)): path for path in found}
     if not found or len(splits) < len(found) or ("" in splits and len(found) > 1):
@@ -99,14 +137,15 @@ def annotation_files(source: Path) -> dict[str, Path]:
     return {name: splits[name] for name in (*SPLITS, "") if name in splits}
 
 
-def read_dataset(path: Path, annotations: bool = True) -> Dataset:
+def read_dataset(path: Path, kind: type[Content], annotations: bool = True) -> Content:
     try:
         content = json.loads(path.read_bytes())
         if isinstance(content, dict):
             _refuse_near_misses(content, path)
             content |= {} if annotations else {"annotations": None}
         config = pydantic.ConfigDict(coerce_numbers_to_str=True)
-        (dataset,) = pydantic.TypeAdapter(list[Dataset], config=config).validate_python([content])
+        listed: Any = types.GenericAlias(list, kind)  # a config goes only with a type that has none of its own
+        (dataset,) = pydantic.TypeAdapter(listed, config=config).validate_python([content])
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"][1:]).lstrip(".")
@@ -123,6 +162,36 @@ def read_dataset(path: Path, annotations: bool = True) -> Dataset:
         if repeated := [id for id, count in Counter(map(str, ids)).items() if count > 1]:
             raise feedline.DataError(f"{path} has the {what} id {repeated[0]} more than once. Make the ids unique.")
     return dataset
+
+
+def image_files(
+    importer: _DetectionImporter, path: Path, images: Sequence[Image], ledger: Ledger
+) -> tuple[Path, list[str]]:
+    """The images' folder and their names in it. A name may be a path on the labelling tool's machine."""
+    words, here = path.stem.split("_"), normal(path).parent
+    splits = [root / part for root in (here, here.parent) for part in (words[-1], f"images/{words[-1]}")]
+    candidates = [importer.images] if importer.images else [*splits, *images_near(here)]
+    probes = [*images[:: max(len(images) // 20, 1)], *images[:20]]
+    for ends in slice(1), slice(1, None):
+        for folder in candidates:
+            if any((folder / end).is_file() for image in probes for end in tails(image.name)[ends]):
+                return folder, _names_in(folder, [image.name for image in images], path, ledger)
+    raise importer._no_images(path)
+
+
+def _names_in(folder: Path, stated: list[str], path: Path, ledger: Ledger) -> list[str]:
+    found = [next((end for end in tails(name) if (folder / end).is_file()), name) for name in stated]
+    owners: dict[str, str] = {}
+    for name, end in zip(stated, found, strict=True):
+        if owners.setdefault(end, name) != name:
+            raise feedline.DataError(
+                f"{path}: both {owners[end]!r} and {name!r} would be {folder / end}. "
+                f"Give their folder with {option('images')}."
+            )
+        if name != end:
+            ledger.notes["images found by the end of their stated path"] += 1
+    ledger.depend(folder)
+    return found
 
 
 def _refuse_near_misses(content: dict[str, Any], path: Path) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,7 @@ Columns = dict[str, list[Any]]
 ByStem = dict[str, list[Path]]
 
 
-@dataclass(frozen=True)
-class Object:
+class Object(NamedTuple):
     place: str  # where the annotation stands, for messages
     box: Sequence[float]  # xmin, ymin, xmax, ymax
     class_id: int
@@ -54,6 +53,8 @@ class Annotated:
     labels: Callable[[tuple[int, int]], tuple[Sequence[Object], Columns]]
     size: tuple[float, float] | None = None  # (height, width), if the annotation states them
     relative: bool = False  # boxes are shares of the image, not pixels
+    check: Callable[[], None] | None = None  # raises if the labels do not even tell the image
+    further: Mapping[str, Any] = field(default_factory=dict)  # values of the whole record
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ class _DetectionImporter(_SplitImporter, _PictureImporter):
         ledger.state("classes", CLASS_ID, names, axis="instances")
 
         def record(image: Annotated) -> dict[str, Any]:
+            if image.check:
+                image.check()
             picture = Picture.read(image.path, ledger, self.exif, image.size)
             self._check_size(image, picture)
             objects, columns = image.labels(picture.size)
@@ -90,7 +93,7 @@ class _DetectionImporter(_SplitImporter, _PictureImporter):
             for key, column in columns.items():
                 values = [column[number] for number in kept]
                 features[key] = values if values and isinstance(values[0], bytes) else np.ravel(values).tolist()
-            return features
+            return features | dict(image.further)
 
         return ledger.conversion(images, record, lambda image: image.path, label_map)
 

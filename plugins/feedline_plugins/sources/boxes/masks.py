@@ -18,9 +18,12 @@ _REACH = 10  # image sides; pycocotools allocates memory for the whole length of
 
 def mask_columns(segmentations: Iterable[tuple[str, Any]], size: tuple[int, int], ledger: Ledger) -> Columns:
     """Grey PNG files of 0 and 1, from each object's place and segmentation."""
+    return stored_masks((decode_mask(segmentation, size, place) for place, segmentation in segmentations), ledger)
+
+
+def stored_masks(masks: Iterable[np.ndarray], ledger: Ledger) -> Columns:
     files, weights = [], []
-    for place, segmentation in segmentations:
-        mask = decode_mask(segmentation, size, place)
+    for mask in masks:
         files.append(cv2.imencode(".png", mask)[1].tobytes())
         weights.append(float(mask.any()))
     ledger.notes.update("objects with an empty mask, which gets weight 0" for weight in weights if not weight)

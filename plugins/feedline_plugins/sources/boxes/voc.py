@@ -93,6 +93,7 @@ class Voc(_DetectionImporter):
 
         turns = (_attribute(each, "rotation") for path in chosen for each in _objects(roots[path]))
         oriented = any(turn.strip("-0.") for turn in turns)
+        oriented |= any(map(_is_turned, (each for root in roots.values() for each in _objects(root))))
         return self._conversion(list(map(annotated, chosen)), names, label_map_text(names), ledger, oriented)
 
     def _splits(self, source: Path) -> Collection[str]:
@@ -130,16 +131,31 @@ class Voc(_DetectionImporter):
             place = f"{path}, object {number}"
             if (name := class_name(_text(each, "name", place))) not in ids:
                 raise feedline.DataError(f"{place}: {feedline.unknown('class', name, ids)}")
-            sides = (f"bndbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
-            left, top, right, bottom = (_number(_text(each, tag, place), tag, place) for tag in sides)
-            if not math.isfinite(turn := _number(_attribute(each, "rotation") or "0", "rotation", place)):
-                raise feedline.DataError(f"{place}: its rotation is {turn}. Write it in degrees.")
-            box = left - self.one_based, top - self.one_based, right, bottom
-            objects.append(Object.turned(place, box, ids[name], turn))
+            objects.append(self._object(each, ids[name], place))
             ledger.annotations(len(each.findall("part")), "part of an object")
             for key, column in columns.items():
                 column.append(_flag(each, key.rpartition("/")[2], place))
         return objects, columns
+
+    def _object(self, element: Element, id: int, place: str) -> Object:
+        def numbers(parent: str, *tags: str) -> list[float]:
+            return [_number(_text(element, f"{parent}/{tag}", place), f"{parent}/{tag}", place) for tag in tags]
+
+        if _is_turned(element):
+            x, y, width, height, angle = numbers("robndbox", "cx", "cy", "w", "h", "angle")
+            box, turn = (x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle)
+        else:
+            left, top, right, bottom = numbers("bndbox", "xmin", "ymin", "xmax", "ymax")
+            box = left - self.one_based, top - self.one_based, right, bottom
+            turn = _number(_attribute(element, "rotation") or "0", "rotation", place)
+        if not math.isfinite(turn):
+            raise feedline.DataError(f"{place}: its rotation is {turn}. Write it in degrees.")
+        return Object.turned(place, box, id, turn)
+
+
+def _is_turned(element: Element) -> bool:
+    """roLabelImg gives a centre, a size and an angle in radians."""
+    return element.find("robndbox") is not None and element.find("bndbox") is None
 
 
 def _lists(source: Path) -> dict[str, Path]:

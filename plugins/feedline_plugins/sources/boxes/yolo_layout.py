@@ -24,7 +24,7 @@ from feedline_plugins.sources.importing.splits import SPLITS, usual_name
 _NAME_FILES = ("data.yaml", "dataset.yaml", "*.names", "classes.txt", "_darknet.labels")
 _NOTES = re.compile(r"(classes|train|val|valid|test|trainval|readme|license)(\..*)?", re.IGNORECASE)
 _CLASSES = re.compile(rb"""(^|[{,\xbf])\s*["']?(names|nc)["']?\s*:""", re.MULTILINE)
-_LABEL = re.compile(rb"(\xef\xbb\xbf)?(\s*#.*\n)*\s*\d+(\.0*)?([ \t]+[-+.\d][-+.\deE]*){4}")
+_LABEL = re.compile(rb"(\xef\xbb\xbf)?(\s*#.*\n)*\s*\d+(\.0*)?([ \t]+[-+.\d][-+.\deE]*){4}(?![^\n#]*[a-df-zA-DF-Z])")
 
 
 def is_dataset_yaml(path: Path) -> bool:

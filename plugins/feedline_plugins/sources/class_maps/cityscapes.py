@@ -11,7 +11,8 @@ from typing import Any
 from feedline_plugins.formats.deeplab import IGNORE
 from feedline_plugins.sources.class_maps.coding import Coding, MaskFile
 from feedline_plugins.sources.class_maps.colors import ClassTable
-from feedline_plugins.sources.class_maps.pairs import Pairs, _MapImporter
+from feedline_plugins.sources.class_maps.pairing import Pairing
+from feedline_plugins.sources.class_maps.pairs import _MapImporter
 from feedline_plugins.sources.importing.files import glimpse
 from feedline_plugins.sources.importing.ledger import Ledger
 
@@ -41,16 +42,14 @@ class Cityscapes(_MapImporter):
     def recognizes(cls, source: Path) -> bool:
         return source.is_dir() and any("_gtFine_" in path.name or "_gtCoarse_" in path.name for path in glimpse(source))
 
-    def _files(self, files: list[Path], source: Path) -> tuple[list[Path], list[Path]]:
+    def _pairing(self, files: list[Path], source: Path) -> Pairing:
         """Of the masks of one image, fine ones come before coarse ones, and then `labelIds` before `labelTrainIds`."""
         matches = {path: match for path in files if (match := _MASK.fullmatch(path.stem))}
         worst_first = sorted(matches, key=lambda path: (matches[path][2] == "Fine", not matches[path][3]))
-        masks = {matches[path][1]: path for path in worst_first}
-        return [path for path in files if _IMAGE.fullmatch(path.stem)], list(masks.values())
-
-    def _pairs(self, images: list[Path], masks: list[Path], source: Path) -> Pairs:
-        found = {_MASK.sub(r"\1_leftImg8bit", mask.stem): mask for mask in masks}
-        return {image: [found[image.stem]] for image in images if image.stem in found}
+        masks = {f"{matches[path][1]}_leftImg8bit": path for path in worst_first}
+        images = [path for path in files if _IMAGE.fullmatch(path.stem)]
+        pairs = {image: [masks[image.stem]] for image in images if image.stem in masks}
+        return Pairing(images, list(masks.values()), pairs, is_usual=True)
 
     def _coding(self, masks: Iterable[MaskFile], source: Path, ledger: Ledger) -> Coding:
         return _LABEL_IDS

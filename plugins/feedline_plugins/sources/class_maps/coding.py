@@ -73,17 +73,25 @@ class Coding:
     note: str = ""
 
     @staticmethod
-    def of(classes: ClassTable, masks: Iterable[MaskFile]) -> Coding:
+    def of(classes: ClassTable, masks: Iterable[MaskFile], refuses_smoothed: bool) -> Coding:
         """`masks` are those of all splits, so that these agree. They are not read if the classes say enough."""
         count = len(classes.names)
         if classes.colors:
             return Coding(classes, count)
+        if classes.levels:
+            ids = (
+                dict.fromkeys(range(IGNORE), -1) | {0: IGNORE} | {level: id for id, level in enumerate(classes.levels)}
+            )
+            note = "" if 0 in classes.levels else "masks whose 0 is no class, and is ignored"
+            return Coding(classes, count, ids, note)
         masks = list(masks)
         if any(mask.mode == "rgb" and not mask.grey for mask in masks) or _palettes_differ(masks):
             return Coding._by_sorted_colors(classes, masks)
         found = {level for mask in masks for level in _levels(mask).values()}
         if 255 in found and found <= {0, 255} and count < 3:
             return Coding(classes, 2, {255: 1}, "masks of 0 and 255 alone, whose 255 is read as class 1")
+        if refuses_smoothed and count < 3 and {0, 255} < found:
+            _refuse_smoothed(masks)
         return Coding(classes, count or max((level for level in found if level < IGNORE), default=0) + 1)
 
     def ids(self, mask: MaskFile) -> dict[int, int]:
@@ -98,7 +106,7 @@ class Coding:
                 "Add it to the list of classes, or save the mask without smoothing."
             )
         ids = {value: (self.levels or {}).get(level, level) for value, level in _levels(mask).items()}
-        if beyond := [id for id in ids.values() if id != IGNORE and not 0 <= id < self.count]:
+        if beyond := [_levels(mask)[value] for value, id in ids.items() if id != IGNORE and not 0 <= id < self.count]:
             raise feedline.DataError(
                 f"{mask.path} holds the id {beyond[0]}, but the classes are 0 to {self.count - 1}, and {IGNORE} is "
                 "ignored. Fix the mask or the list of classes."
@@ -133,6 +141,22 @@ def load_map(key: str, path: Path, threshold: int | None = None) -> dict[str, by
         else:
             stored = ids.take(np.searchsorted(values, stored), mode="clip")
     return {MAP_KEY: cv2.imencode(".png", stored.astype(np.uint8))[1].tobytes()}
+
+
+def _refuse_smoothed(masks: list[MaskFile]) -> None:
+    """Resizing a mask of 0 and 255 leaves other levels along the edges. A class has an area of its own somewhere."""
+    grey = [mask for mask in masks if not mask.indexed and set(_levels(mask).values()) - {0, 255}][:8]
+    for mask in grey:
+        with opened(mask.path) as image:
+            levels, square = np.asarray(image.convert("L")), np.ones((5, 5), np.uint8)
+        inner = levels[cv2.erode(levels, square) == cv2.dilate(levels, square)]
+        if ((inner > 0) & (inner < 255)).any():
+            return
+    if grey and max(level for mask in grey for level in _levels(mask).values() if level < 255) >= 64:
+        raise feedline.DataError(
+            f"masks such as {grey[0].path} are black and white, with grey only along their edges. For two classes, "
+            f"pass {option('threshold', '128')}. If each level is a class, list them with {option('names')}."
+        )
 
 
 def _stored(image: Any) -> tuple[str, np.ndarray]:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +12,16 @@ from typing import Any
 import feedline
 from feedline_plugins.sources.importing.class_names import class_name, read_names
 from feedline_plugins.sources.importing.files import read_lines, read_text
+from feedline_plugins.sources.importing.rows import as_digits, read_rows
 
-USUAL_FILES = ("labelmap.txt", "dataset_meta.json", "class_dict.csv", "classes.txt")
+USUAL_FILES = (
+    "labelmap.txt",
+    "dataset_meta.json",
+    "class_dict.csv",
+    "classes.txt",
+    "_classes.csv",
+    "objectInfo150.txt",
+)
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(total|sum)s?:?", re.IGNORECASE)
 _CVAT_LINE = re.compile(r"([^:]+):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(?::.*)?")
 
@@ -26,9 +32,12 @@ class ClassTable:
 
     names: Sequence[str] = ()
     colors: Sequence[int] = ()
+    levels: Sequence[int] = ()  # the grey level of each in the masks, where a list states it
 
 
 def read_classes(path: Path) -> ClassTable:
+    if numbered := _numbered(path):
+        return numbered
     suffix = path.suffix.lower()
     rows = _datumaro(path) if suffix == ".json" else _csv(path) if suffix == ".csv" else _cvat(path)
     if rows is None:
@@ -45,6 +54,19 @@ def color_text(color: int) -> str:
     return ",".join(map(str, color.to_bytes(3)))
 
 
+def _numbered(path: Path) -> ClassTable | None:
+    """Roboflow's `Pixel Value, Class`, and ADE20K's columns from `Idx` to `Name`."""
+    if not re.match(r"\W*(pixel value|idx\s+ratio)\b", "".join(read_lines(path)[:1]), re.IGNORECASE):
+        return None
+    rows = [(line, as_digits(cells[0]), class_name(cells[-1])) for line, cells in read_rows(path)[1:]]
+    levels = [level for _, level, _ in rows]
+    for line, level, name in rows:
+        if not (level.isdecimal() and name) or levels.count(level) > 1:
+            raise feedline.DataError(f"{path}, line {line}: it needs a grey level of its own, and a name.")
+    rows.sort(key=lambda row: int(row[1]))
+    return ClassTable([name for *_, name in rows], levels=[int(level) for _, level, _ in rows])
+
+
 def _cvat(path: Path) -> list[tuple[str, Any]] | None:
     """`name:r,g,b::` on each line. None for a list of plain names."""
     lines = [line for line in read_lines(path) if not line.startswith("#")]
@@ -57,29 +79,16 @@ def _cvat(path: Path) -> list[tuple[str, Any]] | None:
 
 
 def _csv(path: Path) -> list[tuple[str, Any]]:
-    lines = read_lines(path)
-    delimiter = max(",;\t", key="".join(lines[:1]).count)  # the header holds no other punctuation
-    # Without its line ends, the reader would join the words around a line break in a quoted cell.
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)
-    rows = [[cell.strip() for cell in row] for row in reader]
-    header, *rows = [row for row in rows if any(row)] or [[]]
+    header, *rows = [cells for _, cells in read_rows(path)] or [[]]
     header = [{"red": "r", "green": "g", "blue": "b"}.get(cell.lower(), cell.lower()) for cell in header]
     if not {"name", "r", "g", "b"} <= set(header):
         raise feedline.DataError(f"{path} must start with the line `name,r,g,b`.")
     named = [dict(zip(header, row, strict=False)) for row in rows]
-    classes = [(row.get("name", ""), [_as_digits(row.get(channel, "")) for channel in "rgb"]) for row in named]
+    classes = [(row.get("name", ""), [as_digits(row.get(channel, "")) for channel in "rgb"]) for row in named]
     for number, (name, rgb) in enumerate(classes):
         if number and _TOTAL.fullmatch(name) and (not any(rgb) or rgb == _sums(classes[:number])):
             raise feedline.DataError(f"{path}: the row {name!r} sums up the rows above, and is no class. Remove it.")
     return classes
-
-
-def _as_digits(cell: str) -> str:
-    """A whole number as `10`, however a spreadsheet wrote it (`10.0`, `1.0E+01`). Any other cell stays as it is."""
-    with suppress(ValueError):
-        if (number := float(cell)).is_integer():
-            return str(int(number))
-    return cell
 
 
 def _sums(classes: Sequence[tuple[str, list[str]]]) -> list[str]:

@@ -16,24 +16,19 @@ import feedline
 from feedline_plugins.formats.deeplab import IGNORE, MAP_KEY, deeplab_features
 from feedline_plugins.sources.class_maps.coding import Coding, MaskFile, load_map
 from feedline_plugins.sources.class_maps.colors import USUAL_FILES, ClassTable, read_classes
+from feedline_plugins.sources.class_maps.pairing import Pairing, has_masks, place_of, split_in
 from feedline_plugins.sources.importing.files import (
     IMAGE_SUFFIXES,
     ending,
     entries,
     files_under,
-    glimpse,
     named,
     read_lines,
 )
-from feedline_plugins.sources.importing.ledger import Ledger
+from feedline_plugins.sources.importing.ledger import Ledger, option
 from feedline_plugins.sources.importing.pictures import KEY, Picture, load_picture, opened
-from feedline_plugins.sources.importing.splits import _SplitImporter, by_split, chosen_split, usual_name, voc_lists
+from feedline_plugins.sources.importing.splits import _SplitImporter, by_split, chosen_split, split_of_folder, voc_lists
 
-Pairs = dict[Path, list[Path]]
-"""Each image with its masks. More than one is a fault."""
-_IMAGES = re.compile(r"(?:(\w+)[_-])?(?:images?|imgs?|img_dir|jpegimages)(?:[_-](\w+))?")
-_MASKS = re.compile(r"(?:(\w+)[_-])?(?:masks?|labels?|annotations?|ann_dir|gt|segmentationclass)(?:[_-](\w+))?")
-_MASK_ENDING = re.compile(r"[_-](mask|label|seg|segmentation|gt|l)$", re.IGNORECASE)
 _VOC_NAMES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
     *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"),
@@ -50,17 +45,16 @@ class _MapImporter(_SplitImporter):
 
     def __call__(self, source: Path) -> feedline.Conversion:
         ledger = self._ledger(source)
-        images, masks = self._files(ending(ledger.files, IMAGE_SUFFIXES), source)
-        pairs = self._pairs(images, masks, source)
-        if not pairs:
+        pairing = self._pairing(ending(ledger.files, IMAGE_SUFFIXES), source)
+        if not (pairs := pairing.pairs):
             raise feedline.DataError(f"{source} holds no image with a mask of its name, as in {self.layout}.")
-        groups = self._groups(pairs, source, ledger)
+        groups = self._groups(pairing, source, ledger)
         chosen = groups[split := chosen_split(self.split, groups, source)]
         for name in sorted(groups.keys() - {split}, reverse=True):
             others = [path for image in groups[name] for path in (image, *pairs[image])]
             ledger.leave(others) if name else ledger.leave(others, "in no split")
-        ledger.leave(images, "image without a mask")
-        ledger.leave(masks, "mask without an image")
+        ledger.leave(pairing.images, "image without a mask")
+        ledger.leave(pairing.masks, "mask without an image")
         ledger.leave(ending(ledger.files, IMAGE_SUFFIXES), "neither image nor class map")
         read = functools.cache(lambda path: MaskFile.read(ledger.small(path)))
 
@@ -96,11 +90,10 @@ class _MapImporter(_SplitImporter):
         return load_map(key, path) if key.startswith(MAP_KEY) else load_picture(key, path)
 
     def _splits(self, source: Path) -> Collection[str]:
-        pairs = self._pairs(*self._files(files_under(source, IMAGE_SUFFIXES), source), source)
-        return self._groups(pairs, source, Ledger(source))
+        return self._groups(self._pairing(files_under(source, IMAGE_SUFFIXES), source), source, Ledger(source))
 
-    def _groups(self, pairs: Pairs, source: Path, ledger: Ledger) -> dict[str, list[Path]]:
-        return by_split(pairs, source)
+    def _groups(self, pairing: Pairing, source: Path, ledger: Ledger) -> dict[str, list[Path]]:
+        return by_split(pairing.pairs, source, split_of_folder if pairing.is_usual else split_in)
 
     def _map(self, path: Path, read: Any, coding: Coding, ledger: Ledger) -> tuple[tuple[int, int], dict[str, Path]]:
         """A mask's size, and its part of the record."""
@@ -108,11 +101,7 @@ class _MapImporter(_SplitImporter):
         ledger.notes.update([coding.note] if coding.note else [])
         return mask.size, mask.features(ids)
 
-    def _files(self, files: list[Path], source: Path) -> tuple[list[Path], list[Path]]:
-        """The images and the masks."""
-        raise NotImplementedError
-
-    def _pairs(self, images: list[Path], masks: list[Path], source: Path) -> Pairs:
+    def _pairing(self, files: list[Path], source: Path) -> Pairing:
         raise NotImplementedError
 
     def _coding(self, masks: Iterable[MaskFile], source: Path, ledger: Ledger) -> Coding:
@@ -123,41 +112,34 @@ class _MapImporter(_SplitImporter):
 class ClassMaps(_MapImporter):
     """Images and class maps to DeepLab records. SOURCE holds `images/` beside `masks/`, or is laid out as VOC is.
 
-    A mask has its image's name, and holds grey levels, palette indices or colours.
+    A mask has its image's name, in another folder or with a word such as `_mask`.
+    It holds grey levels, palette indices or colours.
     """
 
-    layout = "`images/a.jpg` and `masks/a.png`"
+    layout = f"`images/a.jpg` and `masks/a.png`. Give the word that marks masks with {option('marker')}"
 
     names: Path | None = None
     """The classes in order from id 0, perhaps with their colours. Unset: the list is looked for in SOURCE."""
     threshold: Annotated[int, Field(ge=1, le=255)] | None = None
     """For two classes in masks that were smoothed or saved as JPEG: grey levels from this one up are class 1."""
+    marker: str | None = None
+    """The word by which a mask's path differs from its image's: in a folder's name, or at an end of the file's name.
+    Unset: `masks`, `labels`, `annotations`, `gt`, `seg`, `trimaps` and the like."""
 
     @classmethod
     def recognizes(cls, source: Path) -> bool:
-        return source.is_dir() and all(cls()._files(ending(glimpse(source), IMAGE_SUFFIXES), source))
+        return source.is_dir() and has_masks(source)
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         return load_map(key, path, self.threshold) if key == MAP_KEY else super().load_file(key, path, labels)
 
-    def _files(self, files: list[Path], source: Path) -> tuple[list[Path], list[Path]]:
-        masks = [path for path in files if _place(path, source, _MASKS) is not None]
-        others = sorted(set(files) - set(masks))
-        return [path for path in others if _place(path, source, _IMAGES) is not None], masks
+    def _pairing(self, files: list[Path], source: Path) -> Pairing:
+        return Pairing.of(files, source, self.marker)
 
-    def _pairs(self, images: list[Path], masks: list[Path], source: Path) -> Pairs:
-        keys = {image: (_place(image, source, _IMAGES), image.stem) for image in images}
-        wanted, found = set(keys.values()), dict[Any, list[Path]]()
-        for mask in masks:
-            place = _place(mask, source, _MASKS)
-            stems = mask.stem, _MASK_ENDING.sub("", mask.stem), Path(mask.stem).stem
-            found.setdefault(next(((place, stem) for stem in stems if (place, stem) in wanted), None), []).append(mask)
-        return {image: found[key] for image, key in keys.items() if key in found}
-
-    def _groups(self, pairs: Pairs, source: Path, ledger: Ledger) -> dict[str, list[Path]]:
+    def _groups(self, pairing: Pairing, source: Path, ledger: Ledger) -> dict[str, list[Path]]:
         """VOC's lists, or else folders."""
-        lists = voc_lists(source, _roots(source), "Segmentation")
-        by_name = {"/".join([*(_place(image, source, _IMAGES) or ()), image.stem]): image for image in pairs}
+        pairs, lists = pairing.pairs, voc_lists(source, _roots(source), "Segmentation")
+        by_name = {"/".join([*(place_of(image, source) or ()), image.stem]): image for image in pairs}
         groups = {}
         for name in lists:
             top = lists[name].parents[2].relative_to(source)
@@ -169,15 +151,19 @@ class ClassMaps(_MapImporter):
                         len(lacking)
                     )
         listed = {image for own in groups.values() for image in own}
-        return groups | {"": [image for image in pairs if image not in listed]} if groups else by_split(pairs, source)
+        if not groups:
+            return super()._groups(pairing, source, ledger)
+        return groups | {"": [image for image in pairs if image not in listed]}
 
     def _coding(self, masks: Iterable[MaskFile], source: Path, ledger: Ledger) -> Coding:
-        near = (path for root in _roots(source) for path in named(root, USUAL_FILES))
+        near = (
+            path for root in _roots(source) for path in named(root, USUAL_FILES[: 4 if ledger.earlier_rules else None])
+        )
         path = self.names or next(near, None)
         challenge = any(re.fullmatch(r"VOC20\d\d", root.absolute().name) for root in _roots(source))
         classes = read_classes(ledger.use(path)) if path else ClassTable(_VOC_NAMES if challenge else ())
         if self.threshold is None:
-            return Coding.of(classes, masks)
+            return Coding.of(classes, masks, refuses_smoothed=not ledger.earlier_rules)
         if len(classes.names) not in (0, 2):
             raise feedline.DataError(f"a threshold gives two classes, but {len(classes.names)} are named.")
         return Coding(classes, 2)
@@ -192,13 +178,3 @@ class ClassMaps(_MapImporter):
 def _roots(source: Path) -> list[Path]:
     """Where the dataset may start: in SOURCE, or directly below it."""
     return [source, *entries(source, 20)[0]]
-
-
-def _place(path: Path, source: Path, role: re.Pattern[str]) -> tuple[str, ...] | None:
-    """The folders above a file, without the last that is named for its role. None if there is no such folder."""
-    parts = path.parts[len(source.parts) : -1]
-    for depth in reversed(range(len(parts))):
-        match = role.fullmatch(parts[depth].lower())
-        if match and all(map(usual_name, words := list(filter(None, match.groups())))):  # as in `train_masks`
-            return (*parts[:depth], *words, *parts[depth + 1 :])
-    return None

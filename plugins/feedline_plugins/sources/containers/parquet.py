@@ -7,12 +7,14 @@ import functools
 import hashlib
 import itertools
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 import feedline
 from feedline_plugins.sources.containers.files import Layout, class_ids, open_file
@@ -35,14 +37,22 @@ class Parquet(feedline.Source):
     def recognizes(cls, path: str, head: bytes) -> bool:
         return head.startswith(b"PAR1")
 
+    @classmethod
+    def recognizes_folder(cls, path: str) -> bool:
+        """img2dataset lists its downloads in a table beside each archive, which has the images."""
+        names = {name for depth in ("*", "*/*") for name in tf.io.gfile.glob(os.path.join(path, f"{depth}.tar"))[:1]}
+        return super().recognizes_folder(path) and not any(tf.io.gfile.exists(f"{n[:-4]}.parquet") for n in names)
+
     def find_splits(self) -> Mapping[str, Sequence[feedline.Source]]:
         """The engine compares the files of one split. Class ids must mean the same in the other splits too."""
-        splits, lists = super().find_splits(), {}
-        for first, *_ in splits.values() if len(splits) > 1 else ():
+        splits, lists = dict(super().find_splits()), {}
+        for split, (first, *_) in list(splits.items()) if len(splits) > 1 else ():
             # A bad file is named when its split is read.
             with contextlib.suppress(ValueError, OSError), _opened(first.path) as table:
                 if names := _layout(table.schema_arrow).get("classes", {}).get("names"):
                     lists[tuple(names)] = first.path
+                if split == "test" and _withholds_labels(table):  # so that no run validates on it
+                    splits["unlabelled"] = splits.pop(split)
         if len(lists) > 1:
             files = " and ".join(lists.values())
             raise feedline.DataError(f"{files} differ in their classes, so they are not one dataset. Write them again.")
@@ -137,6 +147,12 @@ def _opened(path: str) -> Iterator[Any]:
     arrow = _library()
     with open_file(path) as file:
         yield arrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True)
+
+
+def _withholds_labels(table: Any) -> bool:
+    """Hugging Face stores -1 for a class that is kept secret."""
+    key = _layout(table.schema_arrow).get("classes", {}).get("key")
+    return key in table.schema_arrow.names and set(map(str, table.read([key]).column(0).to_pylist())) == {"-1"}
 
 
 def _storable(leaf: Any) -> bool:

@@ -18,7 +18,7 @@ from feedline_plugins.sources.importing.splits import _SplitImporter
 class Images(_SplitImporter, _PictureImporter):
     """Images without labels to Object Detection API records without objects, for prediction. SOURCE is their folder."""
 
-    precedence = -2
+    precedence = -4
 
     @classmethod
     def recognizes(cls, source: Path) -> bool:

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import feedline
-from feedline_plugins.formats.label_map import label_map_text
+from feedline_plugins.sources.class_maps.pairing import has_masks
 from feedline_plugins.sources.importing import class_folders
-from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, entries
-from feedline_plugins.sources.importing.pictures import KEY, Picture, load_picture
+from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, ending, entries, glimpse
+from feedline_plugins.sources.importing.media import Photos
+from feedline_plugins.sources.importing.pictures import load_picture, looks_like_mask
 from feedline_plugins.sources.importing.splits import _SplitImporter, split_of_folder, usual_name
 
 
@@ -27,7 +28,7 @@ class Folders(_SplitImporter):
 
     @classmethod
     def recognizes(cls, source: Path) -> bool:
-        if not (source.is_dir() and class_folders.plain_files(source, IMAGE_SUFFIXES)):
+        if not (source.is_dir() and class_folders.plain_files(source, IMAGE_SUFFIXES)) or has_masks(source):
             return False
         roots = class_folders.split_folders(source, IMAGE_SUFFIXES).values() or [source]
         classes = [folder for root in roots for folder in entries(root, 1000)[0]]
@@ -40,6 +41,7 @@ class Folders(_SplitImporter):
                 f"the folders {', '.join(sorted(names))} in {source} look like splits, not classes. Name one of them, "
                 "or rename them `train`, `val` and `test`. If they are classes, set `data.source=folders`."
             )
+        _refuse_masks(source)
         return True
 
     def __call__(self, source: Path) -> feedline.Conversion:
@@ -50,24 +52,13 @@ class Folders(_SplitImporter):
         names = class_folders.folder_classes(files, root)
         if root == source and all(map(split_of_folder, set(names))):
             raise feedline.DataError(f"{source} holds splits without class folders. Read them as `images`.")
+        if not class_folders.has_classes(files, root, ledger):
+            problem = (
+                f"the folder {root / names[0]} is no class. Where a table gives the classes, leave `data.source` unset."
+            )
+            raise feedline.DataError(f"{problem} For images without labels, set it to `images`.")
         ids = class_folders.class_ids(names, class_folders.all_folder_classes(groups, ledger), self.label_map, ledger)
-        ledger.need("experiment=classification", "format.fields.classes.label_map={out}/label_map.pbtxt")
-
-        def record(number: int) -> dict[str, Any]:
-            picture = Picture.read(files[number], ledger)
-            height, width = picture.stored_size if picture.stored_format == "jpeg" else picture.size
-            return picture.features | {
-                "image/height": height,
-                "image/width": width,
-                "image/filename": files[number].relative_to(root).as_posix(),
-                "image/class/label": ids[names[number]],
-                "image/class/text": names[number],
-            }
-
-        by_id = {id: name for name, id in ids.items()}
-        ledger.state("image", KEY)
-        ledger.state("classes", "image/class/label", by_id)
-        return ledger.conversion(class_folders.mixed(len(files)), record, files.__getitem__, label_map_text(by_id))
+        return class_folders.conversion(Photos(ledger), files, root, names, ids)
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         return load_picture(key, path)
@@ -76,6 +67,27 @@ class Folders(_SplitImporter):
         """A split without class folders, as test sets often are, has no labels to read."""
         folders = class_folders.split_folders(source, IMAGE_SUFFIXES)
         return {name: folder for name, folder in folders.items() if entries(folder, 1000)[0]}
+
+
+def _refuse_masks(source: Path) -> None:
+    """Files that are named like others, and are flat where those are photos, are masks under a name of their own."""
+    files, twins = ending(glimpse(source), IMAGE_SUFFIXES), []
+    by_stem = {path.stem: path for path in files if path.suffix.lower() in (".jpg", ".jpeg")}
+    by_stem = {path.stem: path for path in files} | by_stem
+    for path in (path for path in files if path.suffix.lower() not in (".jpg", ".jpeg")):
+        start, _, end = path.stem.replace("-", "_").rpartition("_")
+        if (other := by_stem.get(start)) and other.parent == path.parent:
+            twins.append((path, other, end))
+        elif (other := by_stem[path.stem]).parent != path.parent:
+            twins.append((path, other, ""))
+    flat = [(looks_like_mask(first), looks_like_mask(second)) for first, second, _ in twins[:3]]
+    if len(flat) > 1 and len(set(flat)) == 1 and flat[0][0] != flat[0][1]:
+        mask, image = twins[0][:2] if flat[0][0] else twins[0][1::-1]
+        marker = twins[0][2] or next(part for part in mask.parts if part not in image.parts)
+        raise feedline.DataError(
+            f"{mask} looks like a mask of {image}. If it is, set `data.source={{name: class_maps, marker: {marker}}}`. "
+            "If both are photos of a class, set `data.source=folders`."
+        )
 
 
 def _look_like_splits(names: Collection[str]) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,14 @@ import feedline
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.sources.importing.files import ending, entries, glimpse
 from feedline_plugins.sources.importing.ledger import Ledger
+from feedline_plugins.sources.importing.media import Medium
 from feedline_plugins.sources.importing.splits import SPLITS, chosen_split, split_of_folder
 
 _LABEL_SUFFIXES = (".json", ".jsonl", ".xml", ".txt", ".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".mat", ".npy", ".npz")
 _NO_LABELS = re.compile("readme|licen[sc]e|copying|notice|citation|attribution", re.IGNORECASE)
 _INPUTS = re.compile("image|img|rgb|photo|frame|input", re.IGNORECASE)
 _TARGETS = re.compile("mask|label|^ann|^gt|_gt|truth|seg|depth|target|trimap", re.IGNORECASE)
+_NO_CLASSES = re.compile(r"images?|imgs?|audio|wavs?|videos?|clips|fold[_ -]?\d+", re.IGNORECASE)
 
 
 def plain_files(source: Path, suffixes: Collection[str]) -> list[Path]:
@@ -67,6 +70,12 @@ def files_of_split(
     return root, groups
 
 
+def has_classes(files: Sequence[Path], root: Path, ledger: Ledger) -> bool:
+    """Whether the files lie in folders, other than such as `images` and `fold1`."""
+    names = {path.parts[len(root.parts)] for path in files if path.parent != root}
+    return bool(names) and (ledger.earlier_rules or not all(map(_NO_CLASSES.fullmatch, names)))
+
+
 def folder_classes(files: Iterable[Path], source: Path) -> list[str]:
     """Each file's class: the folder directly under `source` that it lies in."""
     places = [path.parts[len(source.parts) :] for path in files]
@@ -92,6 +101,20 @@ def class_ids(names: Iterable[str], known: Iterable[str], label_map: Path | None
     if missing := sorted(set(names) - set(ids)):
         raise feedline.DataError(f"{label_map}: {feedline.unknown('class', missing[0], ids)}")
     return ids
+
+
+def conversion(
+    medium: Medium, files: Sequence[Path], root: Path, names: Sequence[str], ids: Mapping[str, int]
+) -> feedline.Conversion:
+    """A record of each file. `names` holds the class of each, if they have classes."""
+    label_map = medium.state({id: name for name, id in ids.items()} if names else {})
+
+    def record(number: int) -> dict[str, Any]:
+        label = {medium.id_key: ids[names[number]], medium.text_key: names[number]} if names else {}
+        return medium.record(files[number], "/".join(files[number].parts[len(root.parts) :])) | label
+
+    order = mixed(len(files)) if names else range(len(files))
+    return medium.ledger.conversion(order, record, files.__getitem__, label_map)
 
 
 def mixed(count: int) -> list[int]:

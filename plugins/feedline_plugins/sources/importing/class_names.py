@@ -24,7 +24,8 @@ def class_name(text: str) -> str:
 def read_names(path: Path, notes: Counter[str] | None = None) -> list[str]:
     """The names in order, from a YAML file's `names` or from a file with one on each line.
 
-    Ultralytics allows an empty name in a YAML file. It is refused, unless there are `notes` to count it in.
+    Ultralytics allows an empty name in a YAML file, and other tools skip ids. Both are refused, unless there are
+    `notes` to count them in.
     """
     names = _yaml_names(path, notes) if path.suffix.lower() in YAML_SUFFIXES else read_text(path).strip().splitlines()
     names = list(map(class_name, names))
@@ -51,6 +52,8 @@ def _yaml_names(path: Path, notes: Counter[str] | None) -> list[str]:
     if not names and count.isdecimal() and int(count) <= _MOST_UNNAMED:
         return [f"class_{id}" for id in range(int(count))]
     if isinstance(names, dict):
+        if notes is not None and names and all(id.isdecimal() and int(id) <= _MOST_UNNAMED for id in names):
+            names = {str(id): " " for id in range(max(map(int, names)))} | {str(int(id)): names[id] for id in names}
         names = [names.get(str(id)) for id in range(len(names))]
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise feedline.DataError(f"{path} needs `names`: a list of names, or a name for each id from 0 on.")

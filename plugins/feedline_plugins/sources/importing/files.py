@@ -12,7 +12,21 @@ from pathlib import Path, PurePosixPath
 
 import feedline
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".avif")
+PNM_SUFFIXES = (".ppm", ".pgm", ".pbm", ".pnm")
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".gif",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".heic",
+    ".avif",
+    *PNM_SUFFIXES,
+)
 _HIDDEN = (".", "__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 _GLIMPSED_FOLDERS, _GLIMPSED_ENTRIES, _GLIMPSED_ALIKE, _GLIMPSED_DEPTH = 100, 1000, 12, 4
 
@@ -35,10 +49,10 @@ def head(path: Path, size: int = 4096) -> bytes:
     return b""
 
 
-def entries(folder: Path, limit: int | None = None) -> tuple[list[Path], list[Path]]:
+def entries(folder: Path, limit: int | None = None, suffixes: tuple[str, ...] = ("",)) -> tuple[list[Path], list[Path]]:
     """The visible folders and files directly in a folder, sorted."""
     folders, files = _names(folder, limit)
-    return [folder / name for name in folders], [folder / name for name in files]
+    return [folder / name for name in folders], [folder / name for name in files if name.lower().endswith(suffixes)]
 
 
 def named(folder: Path, patterns: Sequence[str]) -> list[Path]:
@@ -94,6 +108,11 @@ def tails(stated: str, shortest: int = 1) -> list[str]:
     return [path, *("/".join(parts[start:]) for start in range(1, len(parts) - shortest + 1))]
 
 
+def shared_start(*paths: Sequence[str]) -> int:
+    """How many parts they have in common from their start."""
+    return len(list(itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
+
+
 def normal(path: Path) -> Path:
     """Absolute and without `..`, so that equal paths compare equal."""
     return Path(os.path.abspath(path))
@@ -110,7 +129,7 @@ def images_near(labels: Path) -> list[Path]:
         parent.with_name(name) / labels.relative_to(parent)
         for name in ("images", "JPEGImages", "Images")
         for parent in (labels, *labels.parents)
-        if parent.name.lower() in ("labels", "annotations")
+        if parent.name.lower() in ("labels", "annotations", "labeltxt", "annfiles")
     ]
     beside = [root / name for root in (labels, *labels.parents[:2]) for name in ("JPEGImages", "images")]
     return [labels, *twins, *beside, labels.parent]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import feedline
-from feedline_plugins.sources.importing.files import entries, normal, walk
+from feedline_plugins.sources.importing.files import PNM_SUFFIXES, entries, normal, walk
 
 Item = TypeVar("Item")
 _USED, _ELSEWHERE = "used", "of other splits"
@@ -49,7 +49,8 @@ class Ledger:
         """The files at any depth."""
         found = dict(walk(root)) if root.is_dir() else {}
         self._folders |= {normal(folder): files for folder, files in found.items()}
-        return [path for files in found.values() for path in files]
+        files = [path for files in found.values() for path in files]
+        return [path for path in files if path.suffix.lower() not in PNM_SUFFIXES] if self.earlier_rules else files
 
     def within(self, folder: Path) -> list[Path]:
         """The files directly in a folder."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import io
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ import feedline
 from feedline_plugins.sources.importing.ledger import Ledger, _Importer, option
 
 KEY = "image/encoded"
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "AVIF")
+_CONVERTED = ("tiff", "ppm", "avif")
 _ORIENTATION = 0x112
 _T = PIL.Image.Transpose
 _UPRIGHT = dict(
@@ -40,7 +42,10 @@ _UNDONE_BY = {6: 8, 8: 6}  # every other orientation undoes itself
 
 @dataclass(frozen=True)
 class Picture:
-    """Formats decode no TIFF, so it becomes a PNG. So does any file to be turned, but a JPEG, which would grow."""
+    """Formats decode no TIFF, PNM or AVIF, so each becomes a PNG.
+
+    So does any file to be turned, but a JPEG, which would grow.
+    """
 
     path: Path
     stored_format: str
@@ -54,7 +59,7 @@ class Picture:
         with opened(ledger.small(ledger.use(path))) as image:
             kind, tag = str(image.format).replace("MPO", "JPEG").lower(), _orientation(image)
             size = (image.tag_v2[257], image.tag_v2[256]) if kind == "tiff" else (image.height, image.width)
-            if image.mode in ("F", "I") and kind == "tiff":
+            if image.mode == "F" or (image.mode == "I" and kind == "tiff"):
                 raise feedline.DataError(f"{path} holds floats or signed numbers, not an image of 8 or 16 bits.")
             if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
                 ledger.notes["images with transparency, which only `pixels.background` heeds"] += 1
@@ -87,7 +92,7 @@ class Picture:
     def features(self) -> dict[str, Any]:
         """The file, under a key that tells `load_picture` how to read it, and its format."""
         turned = self.upright and self.orientation != 1 and self.stored_format != "jpeg"
-        if turned or self.stored_format == "tiff":
+        if turned or self.stored_format in _CONVERTED:
             return {f"{KEY} {'upright' if turned else 'stored'}": self.path, "image/format": "png"}
         return {KEY: self.path, "image/format": self.stored_format}
 
@@ -120,7 +125,7 @@ def load_picture(key: str, path: Path) -> dict[str, bytes]:
         image.load()
         pixels = image.transpose(_UPRIGHT[tag]) if tag != 1 else image
         if pixels.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"):
-            pixels = pixels.convert("RGB")
+            pixels = pixels.convert("I;16" if pixels.mode == "I" else "RGB")
         pixels.save(file := io.BytesIO(), "PNG", compress_level=1, exif=b"")
     return {KEY: file.getvalue()}
 
@@ -128,10 +133,10 @@ def load_picture(key: str, path: Path) -> dict[str, bytes]:
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
     try:
-        with PIL.Image.open(path, formats=_FORMATS) as image:
+        with PIL.Image.open(path, formats=_formats()) as image:
             yield image
     except PIL.UnidentifiedImageError:
-        problem = "is no JPEG, PNG, GIF, BMP, WebP or TIFF image, or is cut off. Convert or remove it."
+        problem = "is no JPEG, PNG, GIF, BMP, WebP, TIFF, PNM or AVIF image, or is cut off. Convert or remove it."
         raise feedline.DataError(f"{path} {problem}") from None
     except FileNotFoundError:
         raise feedline.DataError(f"the image {path} is missing. Add it, or remove it from the labels.") from None
@@ -141,6 +146,20 @@ def opened(path: Path) -> Iterator[Any]:
         ) from None
     except (OSError, ValueError, SyntaxError) as error:
         raise feedline.DataError(f"the image {path} cannot be read: {error}.") from None
+
+
+def looks_like_mask(path: Path) -> bool:
+    """Whether nearly every pixel equals its neighbour."""
+    with suppress(feedline.DataError), opened(path) as image:
+        pixels = np.atleast_3d(np.asarray(image))
+        return bool((pixels[:, 1:] == pixels[:, :-1]).all(-1).mean() > 0.8)
+    return False
+
+
+@functools.cache
+def _formats() -> list[str]:
+    """Not every Pillow reads AVIF."""
+    return [name for name in _FORMATS if name in PIL.Image.registered_extensions().values()]
 
 
 def _is_deep(image: Any) -> bool:

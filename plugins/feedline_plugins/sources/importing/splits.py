@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -65,7 +65,9 @@ def voc_lists(source: Path, roots: Iterable[Path], task: str) -> dict[str, Path]
     return {name: found[name] for name in SPLITS if name in found}
 
 
-def by_split(files: Iterable[Path], source: Path) -> dict[str, list[Path]]:
+def by_split(
+    files: Iterable[Path], source: Path, split_of: Callable[[str], str] = split_of_folder
+) -> dict[str, list[Path]]:
     """Files by the first folder below `source` that names a split. Those of no split are under "".
 
     One such name among folders that have none is just a name, as `train` may be a class.
@@ -75,7 +77,7 @@ def by_split(files: Iterable[Path], source: Path) -> dict[str, list[Path]]:
     for path in (files := list(files)):
         if (folder := path.parent) not in names:
             parts = folder.relative_to(source).parts if path != source else ()
-            names[folder] = next(filter(None, map(split_of_folder, parts)), "")
+            names[folder] = next(filter(None, map(split_of, parts)), "")
         groups[names[folder]].append(path)
     groups = {name: paths for name, paths in groups.items() if paths}
     return {"": files} if "" in groups and len(groups) < 3 else groups

@@ -1,0 +1,44 @@
+"""Folders of video files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import feedline
+from feedline_plugins.sounds import SOUND_SUFFIXES
+from feedline_plugins.sources.importing import class_folders, media
+from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, ending, entries, glimpse
+from feedline_plugins.sources.importing.splits import _SplitImporter
+from feedline_plugins.videos import VIDEO_SUFFIXES
+
+
+@dataclass(frozen=True)
+class Videos(_SplitImporter):
+    """Video files to records for `clips`. Folders directly under SOURCE are classes. It needs `feedline[video]`."""
+
+    precedence = -1
+
+    label_map: Path | None = None
+    """Take the ids from this `.pbtxt` file, so that splits agree. Unset: from 1, in the order of the sorted names."""
+
+    @classmethod
+    def recognizes(cls, source: Path) -> bool:
+        """A folder of photos or sounds may hold a few videos too."""
+        found = class_folders.plain_files(source, VIDEO_SUFFIXES)
+        return bool(found) and not ending(glimpse(source), (*IMAGE_SUFFIXES, *SOUND_SUFFIXES))
+
+    def __call__(self, source: Path) -> feedline.Conversion:
+        ledger = self._ledger(source)
+        root, groups = class_folders.files_of_split(source, self._splits(source), self.split, VIDEO_SUFFIXES, ledger)
+        if not (files := groups[root]):
+            raise feedline.DataError(f"{root} holds no videos ({', '.join(VIDEO_SUFFIXES)}).")
+        names = class_folders.folder_classes(files, root) if class_folders.has_classes(files, root, ledger) else []
+        known = class_folders.all_folder_classes(groups, ledger) if names else ()
+        ids = class_folders.class_ids(names, known, self.label_map, ledger)
+        return class_folders.conversion(media.Videos(ledger), files, root, names, ids)
+
+    def _splits(self, source: Path) -> dict[str, Path]:
+        """Beside splits with class folders, one without any has no labels to read."""
+        folders = class_folders.split_folders(source, VIDEO_SUFFIXES)
+        return {name: each for name, each in folders.items() if entries(each, 1000)[0]} or folders
