@@ -9,6 +9,7 @@ nav:
       - your-data.md
       - sources.md
       - importers.md
+      - tables.md
       - containers.md
       - any-example.md
   - Pipelines and training:

@@ -243,9 +243,9 @@ def test_a_raised_limit_of_pixels_holds_for_pillow_too(tmp_path, monkeypatch):
         photos("images/a.jpg", "trimaps/a.png"),
         photos("train/img/a.jpg", "train/depth/a.png", "val/img/a.jpg", "val/depth/a.png"),
         photos("leftImg8bit/train/x/a.png", "gtFine/train/x/a.png"),
-        photos("images/a.jpg") | {"labels/a.json": '{"shapes": []}'},
-        photos("cat/a.jpg", "dog/a.jpg") | {"boxes.csv": "a,1"},
-        {"audio/a.wav": sound(), "meta/classes.csv": "a,dog"},
+        photos("images/a.jpg") | {"labels/a.json": '{"regions": []}'},
+        photos("cat/a.jpg", "dog/a.jpg") | {"boxes.xlsx": "a,1"},
+        {"audio/a.wav": sound(), "meta/classes.mat": "a,dog"},
     ],
 )
 def test_unknown_labels_do_not_pass_for_none(tmp_path, files):
@@ -359,3 +359,9 @@ def test_a_relative_option_follows_the_working_folder(tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path / folder)
         index = index_of(tmp_path / "labels.json", source={"name": "coco", "images": "photos"})
         assert all_of(index)[0]["encoded"] == [photo]
+
+
+def test_the_fullest_record_counts_only_with_the_objects_that_it_keeps(tmp_path):
+    """Its last box has no area. Another record has as many sound ones."""
+    files = photos("a.jpg", "b.jpg") | {"classes.txt": "cat", "a.txt": BOX * 119 + "0 0.5 0.5 0 0", "b.txt": BOX * 120}
+    assert feedline.load("detection", [f"data.files={tree(tmp_path, files)}"]).survey.sizes["instances"] == 120

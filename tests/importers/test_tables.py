@@ -76,14 +76,16 @@ CLASSES = {
     "urbansound": (
         {"audio/fold1/a.wav": sound(200), "audio/fold2/b.wav": sound(300)}
         | {
-            "metadata/U.csv": "slice_file_name,fsID,start,fold,classID,class\na.wav,7,0.5,1,8,siren\nb.wav,9,0,2,3,bark\n"
+            "metadata/U.csv": "slice_file_name,fsID,start,fold,classID,class\n"
+            "a.wav,7,0.5,1,8,siren\nb.wav,9,0,2,3,bark\n"
         },
         {"a": ["siren"], "b": ["bark"]},
     ),
     "esc50": (
         {"audio/a.wav": sound(200), "audio/b.wav": sound(300)}
         | {
-            "meta/esc50.csv": "filename,fold,target,category,esc10,src_file,take\na.wav,1,0,dog,True,1,A\nb.wav,2,14,birds,False,2,A\n"
+            "meta/esc50.csv": "filename,fold,target,category,esc10,src_file,take\n"
+            "a.wav,1,0,dog,True,1,A\nb.wav,2,14,birds,False,2,A\n"
         },
         {"a": ["dog"], "b": ["birds"]},
     ),
@@ -96,7 +98,8 @@ CLASSES = {
     "chest_x_rays": (
         photos("images/a.png", "images/b.png")
         | {
-            "Data_Entry.csv": "Image Index,Finding Labels,Follow-up #,Patient ID\na.png,Mass|Edema,0,1\nb.png,No Finding,1,1\n"
+            "Data_Entry.csv": "Image Index,Finding Labels,Follow-up #,Patient ID\n"
+            "a.png,Mass|Edema,0,1\nb.png,No Finding,1,1\n"
         },
         {"a": ["Edema", "Mass"], "b": ["No Finding"]},
     ),
@@ -179,6 +182,7 @@ def test_numbered_classes_of_boxes_go_back_out_as_they_came(tmp_path):
         ("file,label\na.png,red\nb.png,red car\nc.png,blue car\n", "one class or several"),
         ("file,label\nx.png,cat\n", "no column of .*l.csv names images"),
         ("file,label,split\na.png,cat,train\nb.png,dog,tst\n", "line 3, column 'split': 'tst' is no split"),
+        ("file,label\na.png,cat\nb.png,Cat\n", "both 'Cat' and 'cat'"),
         ("file,label,label\na.png,cat,dog\n", "the column 'label' more than once"),
     ],
 )

@@ -114,7 +114,7 @@ def test_boxes_alone_have_one_class(caplog):
 @pytest.mark.parametrize(
     ("experiment", "record", "problem"),
     [
-        ("classification", {"mask": IMAGE, "label": 1}, "'image', 'mask'.*`format.fields.image.key=image`"),
+        ("classification", {"thumbnail": IMAGE, "label": 1}, "'image', 'thumbnail'.*`format.fields.image.key=image`"),
         ("classification", {"label": 1, "class": 2}, "'class', 'label'.*`format.fields.classes.key=class`"),
         ("classification", {"label": "cat"}, "no integer `label`.*'image', 'label'.*`format.fields.classes.key`"),
         ("classification", {"image": np.zeros((3, 4, 4)), "label": 1}, "no image file or uint8"),

@@ -39,7 +39,7 @@ def stored(content):
 
 
 def loaded(experiment, files, *overrides):
-    return [row for row in each_row(feedline.load(experiment, [f"data.files={files}", *BARE, *overrides]))]
+    return list(each_row(feedline.load(experiment, [f"data.files={files}", *BARE, *overrides])))
 
 
 def test_img2dataset_with_jpg_png_and_webp(tmp_path):

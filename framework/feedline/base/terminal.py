@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -78,15 +79,29 @@ class Bar:
         console = _console(stderr=True)
         self.display = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._task = self.display.add_task(printable(title), total=total)
-        self._shows_at = time.monotonic() + _QUIET_SECONDS
+        self._completed, self._shows_at = 0.0, time.monotonic() + _QUIET_SECONDS
 
     def advance(self, amount: float = 1) -> None:
-        self.update(self.display.tasks[0].completed + amount)
+        self.update(self._completed + amount)
 
     def update(self, completed: float) -> None:
-        self.display.update(self._task, completed=completed)
-        if time.monotonic() > self._shows_at:
+        self._completed = completed
+        if (now := time.monotonic()) > self._shows_at:
+            self._shows_at = now + 0.05  # an update costs as much as a small record
+            self.display.update(self._task, completed=completed)
             self.display.start()
+
+
+@contextmanager
+def waiting(title: str) -> Iterator[None]:
+    """A bar without an end, for work that cannot tell how far it is."""
+    with progress(title, None) as bar:
+        (timer := threading.Timer(_QUIET_SECONDS, bar.display.start)).start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +15,8 @@ from typing import Any, Self
 import numpy as np
 import PIL.Image
 
-from feedline.base.cache import digest
-from feedline.base.terminal import progress
+from feedline.base.garbage import collecting_rarely
+from feedline.base.terminal import progress, waiting
 from feedline.config.options import option_fields, with_defaults
 from feedline.config.settings import Settings
 from feedline.data.finding.files import stamp_of
@@ -26,6 +26,7 @@ from feedline.data.source import Source
 from feedline.errors import ConfigError, DataError, PluginError, RecordError
 from feedline.plugin.kinds import Importer
 
+_as_json = json.JSONEncoder(check_circular=False).encode
 _OUT = "{out}"  # in an override, the folder that `feedline convert` writes
 
 
@@ -55,7 +56,13 @@ class InPlace(Source):
 
     def build_index(self) -> Mapping[str, Any]:
         """Two entries for each record, one after the other: its labels, and as JSON its files' paths and stamps."""
-        conversion, entries, ends = self.importer(Path(self.path)), bytearray(), [0]
+        with collecting_rarely():  # importers make objects by the million
+            return self._indexed()
+
+    def _indexed(self) -> Mapping[str, Any]:
+        with waiting("Finding labels"):
+            conversion = self.importer(Path(self.path))
+        entries, ends, real_folder = bytearray(), [0], functools.cache(os.path.realpath)
         contents, inputs, faults = hashlib.sha256(), {self.path}, {}
         weights, origins = [], []
         with progress("Reading labels", conversion.count) as bar:
@@ -65,18 +72,19 @@ class InPlace(Source):
                 else:
                     labels, files = separate_files(record)
                 stamps = {key: stamp_of(path) for key, path in files.items()}
-                for entry in labels, json.dumps([files, stamps]).encode():
+                for entry in labels, _as_json([files, stamps]).encode():
                     entries += entry
                     ends.append(len(entries))
                 sizes = [stamp[0] for key, stamp in stamps.items() if key and stamp]
                 contents.update(labels + repr(sizes).encode())
                 weights.append(len(labels) + sum(sizes))
-                origins.append(_origin(files.values()))
-                inputs.update(each for path in files.values() for each in (path, os.path.dirname(path)))
+                origins.append(_origin(files.values(), real_folder))
+                inputs.update(files.values())
                 bar.advance()
+        inputs.update([path.rpartition(os.sep)[0] or os.sep for path in inputs - {self.path}])
         options = (getattr(self.importer, field.name) for field in dataclasses.fields(self.importer))
         stated = [*(option for option in options if isinstance(option, Path)), *(conversion.inputs or ())]
-        inputs.update(map(os.path.abspath, stated), _tree(self.path) if conversion.inputs is None else ())
+        inputs.update(map(_absolute, stated), _tree(self.path) if conversion.inputs is None else ())
         # Resume states hold the fingerprint, so its formula must not change.
         contents.update(json.dumps({"overrides": list(conversion.overrides), "files": dict(conversion.files)}).encode())
         needs = [each for each in conversion.overrides if _OUT not in each]
@@ -116,8 +124,8 @@ class InPlace(Source):
     def read(self, number: int) -> bytes:
         # Serialised Examples that follow each other are one Example with the keys of all.
         labels, (files, stamps) = self._entry(number, 0), self._files(number)
-        record = b"".join([labels, *(serialize(self._loaded(*file, labels)) for file in files.items())])
-        if any(list(stamp_of(path) or ()) != stamps[key] for key, path in files.items()):
+        record = b"".join([labels, *(self._loaded(*file, labels) for file in files.items())])
+        if not self.sketch and any(list(stamp_of(path) or ()) != stamps[key] for key, path in files.items()):
             raise RecordError("it has changed since its labels were read. The next run reads it anew.")
         return record
 
@@ -167,30 +175,29 @@ class InPlace(Source):
     def _sketched(self) -> Self:
         return dataclasses.replace(self, sketch=True)
 
-    def _loaded(self, key: str, path: str, labels: bytes) -> Mapping[str, Any]:
+    def _loaded(self, key: str, path: str, labels: bytes) -> bytes:
         """An importer's `picture_in` gives a picture's key and size from the labels, which spares a sketch the file."""
         if self.sketch and (picture := getattr(self.importer, "picture_in", lambda *_: None)(key, labels)):
-            return {picture[0]: bare_header(*picture[1])}
-        return load_file(self.importer, key, path, labels)
+            return _bare_picture(*picture)
+        return serialize(load_file(self.importer, key, path, labels))
 
     @functools.cached_property
     def _facts(self) -> dict[str, Any]:
         return json.loads(self.index["facts"].tobytes())
 
     def _entry(self, number: int, which: int) -> bytes:
-        first = 2 * int(self.index["numbers"][number]) + which
-        start, end = self.index["ends"][first : first + 2].tolist()
-        return self.index["entries"][start:end].tobytes()
+        first, ends = 2 * self.index["numbers"].item(number) + which, self.index["ends"]
+        return self.index["entries"][ends.item(first) : ends.item(first + 1)].tobytes()
 
     def _files(self, number: int) -> list[dict[str, Any]]:
-        return json.loads(self._entry(number, 1))
+        return json.loads(self._entry(number, 1).decode())
 
 
 def separate_files(record: bytes | Mapping[str, Any]) -> tuple[bytes, dict[str, str]]:
     """An importer's record as its serialised labels, and the paths of its files by key."""
     if isinstance(record, bytes):
         return record, {}
-    files = {key: os.path.abspath(value) for key, value in record.items() if isinstance(value, Path)}
+    files = {key: _absolute(value) for key, value in record.items() if isinstance(value, Path)}
     return serialize({key: value for key, value in record.items() if key not in files}), files
 
 
@@ -201,9 +208,22 @@ def load_file(importer: Importer, key: str, path: str, labels: bytes) -> Mapping
         raise DataError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
-def _origin(paths: Iterable[str]) -> int:
+@functools.lru_cache(4096)
+def _bare_picture(key: str, size: tuple[int, int]) -> bytes:
+    return serialize({key: bare_header(*size)})
+
+
+def _absolute(path: Path) -> str:
+    return text if (text := str(path))[0] == "/" and ".." not in text else os.path.abspath(text)
+
+
+def _origin(paths: Iterable[str], real_folder: Callable[[str], str]) -> int:
     """Equal for records whose first file is the same one, through any symbolic link. It is 0 without a file."""
-    return next((int(digest(os.path.realpath(path))[:15], 16) for path in paths), 0)
+    for path in paths:
+        folder, _, name = path.rpartition(os.sep)
+        real = os.path.realpath(path) if os.path.islink(path) else real_folder(folder) + os.sep + name
+        return int.from_bytes(hashlib.blake2b(os.fsencode(real), digest_size=7).digest())
+    return 0
 
 
 def _tree(root: str) -> Iterator[str]:

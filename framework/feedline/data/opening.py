@@ -42,7 +42,7 @@ from feedline.plugin.kinds import Format
 
 log = logging.getLogger("feedline")
 _MOST_IN_PLACE = 100  # an importer looks around each path, so the time grows with the square of their number
-_OF_ONE_FILE = ("categories", "image_id")  # the ids that results go out under
+_OF_ONE_FILE = ("categories", "image_id", "fullest")  # parts of a layout that files need not agree on
 Splits = Mapping[str, Sequence[Source]]
 """A source for each file, by the name of its split, or under "" where the data states none."""
 

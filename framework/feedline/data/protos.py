@@ -40,18 +40,30 @@ def serialize(features: Mapping[str, Any], lists: Mapping[str, Sequence[Any]] | 
 
 def _fill(feature: tf.train.Feature, value: Any) -> None:
     """In place, since a message that is built from others copies them, and with them each picture."""
-    values = [value] if isinstance(value, bytes) else value.numpy() if tf.is_tensor(value) else value
+    # Importers call it for each key of each record, so the usual types come first.
+    if (kind := type(value)) is int:
+        return feature.int64_list.value.append(value)
+    if kind is str or kind is bytes:
+        return feature.bytes_list.value.append(value.encode() if kind is str else value)
+    if kind is np.ndarray and value.dtype.kind == "f" and value.size:
+        return feature.float_list.value.extend(value.ravel().tolist())
+    if kind is list and len(kinds := set(map(type, value))) == 1 and kinds <= {int, float, str}:
+        if kinds == {str}:
+            return feature.bytes_list.value.extend([each.encode() for each in value])
+        return (feature.int64_list if kinds == {int} else feature.float_list).value.extend(value)
+    values = value.numpy() if kind not in (list, tuple, np.ndarray) and tf.is_tensor(value) else value
     if isinstance(values, np.ndarray) and values.dtype.kind in "SUO":  # else the text "01" would become the number 1
         values = values.ravel().tolist()
     values = [values] if isinstance(values, str | bytes) else values
     if isinstance(values, list | tuple) and not values:
-        return  # it parses as an empty list of any type
+        return None  # it parses as an empty list of any type
     if isinstance(values, list | tuple) and isinstance(values[0], str | bytes):
         feature.bytes_list.value.extend(map(tf.compat.as_bytes, values))
     elif (numbers := np.ravel(values)).dtype.kind == "f":
         feature.float_list.CopyFrom(tf.train.FloatList(value=numbers.tolist()))
     else:
         feature.int64_list.CopyFrom(tf.train.Int64List(value=numbers.astype(np.int64).tolist()))
+    return None
 
 
 def serialize_row(row: Any, limit: int = Limits.record_bytes) -> bytes:

@@ -138,7 +138,8 @@ class Source(Plugin):
         others, each declared as for the format `example`. What it leaves out is inferred from the first records.
 
         `classes` may have `ids` beside its `names`, where those do not count from 0. `categories` holds the `ids` and
-        `names` that the dataset itself uses, if its records store others.
+        `names` that the dataset itself uses, if its records store others. `fullest` holds the `count` of entries on an
+        `axis` in the `record` that has most.
         """
         return {}
 

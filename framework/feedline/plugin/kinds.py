@@ -86,6 +86,10 @@ class Format(Plugin):
         """Whether it may read such a field of the data, as `masks`. An importer need not make one that it does not."""
         return type(self).__call__ is not Format.__call__
 
+    def lists_only(self, axis: str) -> bool:
+        """Whether a row never has more entries on this axis than its record lists. That may spare a pass over all."""
+        return False
+
     def with_labels(self, names: Collection[str]) -> Self:
         """The prepared format, reading too those of a target's or a metric's `extra_labels` that the data has."""
         return self

@@ -28,7 +28,7 @@ from feedline.engine.run.finish import run_targets
 from feedline.engine.run.row.program import RowProgram
 from feedline.errors import ConfigError, DataError, RecordError
 from feedline.example.example import Example
-from feedline.example.field import Field
+from feedline.example.field import Field, Length
 from feedline.example.image import Image
 from feedline.example.kind_faults import of_each
 from feedline.plugin.calls import calling
@@ -196,7 +196,11 @@ def _outline(program: Program, key: RowKey) -> tuple[str, dict[str, Field]]:
     """The name of the format's image, and its fields."""
     example = program.example(key)
     images, fields = example.find(Image), of_each(example.render().fields, lambda found: found.describe())
-    inputs = [name for name, found in fields.items() if found.role == "feature" and found.value.dtype != tf.string]
+    inputs = [
+        name
+        for name, found in fields.items()
+        if found.role == "feature" and found.value.dtype != tf.string and not isinstance(found, Length)
+    ]
     takes_files = [
         name for name, each in images.items() if not each.axes or type(each).from_file is not Image.from_file
     ]

@@ -151,9 +151,20 @@ def files_ending(folder: str, suffixes: tuple[str, ...]) -> list[str]:
     A shard's number, as in `-00000-of-00008`, and `.gz` may follow the suffix.
     """
     ending = re.compile(rf"({'|'.join(map(re.escape, suffixes))})(-\d+-of-\d+)?(\.gz)?$")
-    found = (path for depth in ("*", "*/*") if suffixes for path in _glob(os.path.join(folder, depth)))
-    named = (path for path in found if ending.search(path.lower()) and "/." not in path.removeprefix(folder))
+    named = (path for path in _two_deep(folder) if ending.search(path.lower())) if suffixes else ()
+    named = (path for path in named if "/." not in path.removeprefix(folder))
     return sorted({path for path in named if not tf.io.gfile.isdir(path)})
+
+
+def _two_deep(folder: str) -> Iterator[str]:
+    if not is_local(folder):
+        yield from (path for depth in ("*", "*/*") for path in _glob(os.path.join(folder, depth)))
+        return
+    with contextlib.suppress(OSError):
+        for entry in list(os.scandir(folder)):
+            yield entry.path
+            with contextlib.suppress(OSError):
+                yield from (f"{entry.path}{os.sep}{name}" for name in os.listdir(entry.path)) if entry.is_dir() else ()
 
 
 def missing_shards(paths: Sequence[str]) -> Iterator[str]:

@@ -180,6 +180,8 @@ class Index:
                     return
 
     def _within(self, record: int) -> tuple[IndexedFile, int]:
+        if len(self.files) == 1:
+            return self.files[0], int(record)
         file = self.file_of(record)
         return self.files[file], int(record - self.starts[file])
 

@@ -26,12 +26,13 @@ from feedline.plugin.kinds import Plugin
 
 _FACTS = "feedline facts"  # the engine's own entry among the cached arrays
 _FILES = "feedline files"  # and the paths that records stand for
+_VERSION = 2  # of what the engine's own sources put into an index
 _SAMPLED = 2**25  # the largest first record whose keys are read
 
 
 def indexed(source: Source, file: File) -> IndexedFile:
     """`source` reads the file or a copy of it."""
-    key = file.identity, source.compression, repr(source), _context_of(source), _FILES
+    key = file.identity, source.compression, repr(source), _context_of(source), _FILES, _VERSION
     with naming(source, file.path):
         arrays = load_arrays(key)
         if arrays is None or arrays[_FACTS][0] != _state(source, arrays)[0]:
@@ -97,10 +98,12 @@ def _state(source: Source, arrays: Arrays) -> tuple[str, int]:
     """A digest of the state of the source's dependencies, and the time of the last change to any."""
     state, changed = hashlib.sha256(), 0
     for path in *_with_index(source, arrays).dependencies(), *os.fsdecode(arrays[_FILES].tobytes()).split("\0"):
-        with contextlib.suppress(OSError):  # one that is gone changes the digest by its absence
+        try:
             identity = local_identity(path)
-            state.update(ascii(identity).encode())
-            changed = max(changed, identity[-1])
+        except OSError:  # one that is gone changes the digest by its absence
+            continue
+        state.update(ascii(identity).encode())
+        changed = max(changed, identity[-1])
     return state.hexdigest(), changed
 
 

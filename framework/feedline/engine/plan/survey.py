@@ -279,6 +279,8 @@ def _longest(dataset: DatasetPlan, axes: tuple[str, ...], runner: Runner) -> np.
         label_pass = runner.label_pass(sketch, lengths)
         if not given & set(axes):
             return np.zeros(len(axes), int)
+        if (stated := _stated_longest(side, label_pass, axes, given)) is not None:
+            return stated
         # A row that needs its pixels fails as a sketch, and is then read whole.
         whole = None if sketch.index is index else functools.partial(runner.label_pass, side, lengths)
         return _cached(side, label_pass, whole)["values"].max(0)
@@ -289,6 +291,24 @@ def _longest(dataset: DatasetPlan, axes: tuple[str, ...], runner: Runner) -> np.
             with suppress(DataError):  # a side that cannot be read needs no room
                 dataset.traces[axes] = np.maximum(dataset.traces[axes], of(dataset.index.opposite()))
     return dataset.traces[axes]
+
+
+def _stated_longest(
+    dataset: DatasetPlan, label_pass: LabelPass, axes: tuple[str, ...], given: set[str]
+) -> np.ndarray | None:
+    """A source may state its fullest record. If that keeps all its entries, no other need be read."""
+    fullest = dataset.index.source.layout().get("fullest", {})
+    if not (given & set(axes) == {fullest.get("axis")} and dataset.format.lists_only(fullest["axis"])):
+        return None
+    if len(dataset.index.files) > 1 or dataset.index.streams or dataset.rows.parts:
+        return None
+    count = len(dataset.rows)
+    others = {
+        "values": np.zeros((count, len(axes)), int),
+        "made": np.arange(count) != min(fullest["record"], count - 1),
+    }
+    found = label_pass.run(others)["values"].max(0)
+    return found if found[axes.index(fullest["axis"])] == fullest["count"] else None
 
 
 def _cached(dataset: DatasetPlan, label_pass: LabelPass, for_failed: Callable[[], LabelPass] | None = None) -> Arrays:

@@ -94,6 +94,9 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
     def reads(self, name: str) -> bool:
         return name in ("image", "boxes", "classes", *self.always, *self.load, *(f.kind for f in self.fields.values()))
 
+    def lists_only(self, axis: str) -> bool:
+        return axis == "instances" and not self.expand_hierarchy and type(self).__call__ is OdApi.__call__
+
     def with_labels(self, names: Collection[str]) -> Self:
         if self.declared:
             return self if (more := self.declared.with_labels(names)) is self.declared else replace(self, declared=more)

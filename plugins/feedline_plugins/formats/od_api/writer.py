@@ -23,7 +23,7 @@ def detection_features(
 ) -> dict[str, Any]:
     """For `feedline.serialize`. `boxes` [N, 4] are in pixels of an image of (height, width) `size`."""
     height, width = size
-    normalised = np.reshape(boxes, (-1, 4)) / [width, height, width, height]
+    normalised = np.asarray(boxes).reshape(-1, 4) / np.array([width, height, width, height])
     return {
         "image/encoded": encoded,
         "image/format": image_format,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -120,7 +121,7 @@ class Coco(_DetectionImporter):
         ledger.leave(
             each for name, own in by_split(ledger.files, source).items() if name not in (split, "") for each in own
         )
-        for near in {each.path.parent for each in annotated}:
+        for near in {folder / name for name in {os.path.dirname(name) for name in found}}:
             ledger.leave(ending(ledger.within(near), IMAGE_SUFFIXES), f"not listed in {path.name}")
         if has_keypoints:
             state_pose(ledger, list(part_ids))

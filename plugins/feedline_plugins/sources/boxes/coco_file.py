@@ -25,6 +25,7 @@ _GLIMPSED = 2**17  # bytes at each end of a file, whose keys may come in any ord
 _LISTS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 _KEYS = re.compile(rb'"(file_name|coco_url|category_id)"\s*:')
 _EMPTY_AS_NONE = pydantic.BeforeValidator(lambda value: value or None)
+_ONLY_OBJECTS = pydantic.BeforeValidator(lambda value: value if isinstance(value, dict) else None)
 _NONE_AS_EMPTY = pydantic.BeforeValidator(lambda value: value or [])
 
 
@@ -64,9 +65,7 @@ class Annotation:
     iscrowd: bool | None = None
     segmentation: Any = None
     keypoints: list[float] | None = None
-    attributes: Annotated[Attributes | None, pydantic.BeforeValidator(lambda v: v if isinstance(v, dict) else None)] = (
-        None
-    )
+    attributes: Annotated[Attributes | None, _ONLY_OBJECTS] = None
 
     @property
     def rotation(self) -> float:
@@ -179,8 +178,12 @@ def image_files(
     raise importer._no_images(path)
 
 
+def _end_in(folder: Path, name: str) -> str:
+    return next((end for end in tails(name) if (folder / end).is_file()), name)
+
+
 def _names_in(folder: Path, stated: list[str], path: Path, ledger: Ledger) -> list[str]:
-    found = [next((end for end in tails(name) if (folder / end).is_file()), name) for name in stated]
+    found = [name if os.path.isfile(f"{folder}/{name}") else _end_in(folder, name) for name in stated]
     owners: dict[str, str] = {}
     for name, end in zip(stated, found, strict=True):
         if owners.setdefault(end, name) != name:

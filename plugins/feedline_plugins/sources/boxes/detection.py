@@ -77,25 +77,32 @@ class _DetectionImporter(_SplitImporter, _PictureImporter):
         ledger.state("boxes", BOX_KEYS, order="xyxy", units="normalized")
         ledger.state("classes", CLASS_ID, names, axis="instances")
 
-        def record(image: Annotated) -> dict[str, Any]:
+        most = -1
+
+        def record(number: int) -> dict[str, Any]:
+            nonlocal most
+            image = images[number]
             if image.check:
                 image.check()
             picture = Picture.read(image.path, ledger, self.exif, image.size)
             self._check_size(image, picture)
             objects, columns = image.labels(picture.size)
             boxes, kept = self._boxes(image, objects, picture.size, ledger)
+            if len(kept) > most:
+                ledger.state("fullest", None, axis="instances", count=(most := len(kept)), record=number)
             if not kept:
                 ledger.notes["images without objects, kept as background"] += 1
             if oriented:
                 columns = columns | _corner_columns(objects, 1 if image.relative else picture.size[::-1], ledger)
-            ids = [objects[number].class_id for number in kept]
+            ids = [objects[each].class_id for each in kept]
             features = image_record(picture, boxes, ids, [names[id] for id in ids], image.source_id, image.filename)
             for key, column in columns.items():
-                values = [column[number] for number in kept]
-                features[key] = values if values and isinstance(values[0], bytes) else np.ravel(values).tolist()
+                values = [column[each] for each in kept]
+                flat = len(set(map(type, values))) == 1 and isinstance(values[0], bytes | int | float)
+                features[key] = values if flat else np.ravel(values).tolist()
             return features | dict(image.further)
 
-        return ledger.conversion(images, record, lambda image: image.path, label_map)
+        return ledger.conversion(range(len(images)), record, lambda number: images[number].path, label_map)
 
     def _images_of(
         self, files: Iterable[Path], fits: Callable[[Path, ByStem], object], source: Path, ledger: Ledger
@@ -140,7 +147,10 @@ class _DetectionImporter(_SplitImporter, _PictureImporter):
     ) -> tuple[np.ndarray, list[int]]:
         """Sound boxes in pixels, and the numbers of the objects that they belong to."""
         extent = np.array([*size[::-1]] * 2)
-        shares = np.reshape([each.box for each in objects], (-1, 4)) / (1 if image.relative else extent)
+        shares = np.array([each.box for each in objects], float).reshape(-1, 4) / (1 if image.relative else extent)
+        if all(0 <= left <= right <= 1 and 0 <= top <= bottom <= 1 for left, top, right, bottom in shares.tolist()):
+            ledger.annotations(len(objects))
+            return shares * extent, list(range(len(objects)))
         sound, kept = shares.clip(0, 1), []
         clipped = (np.abs(sound - shares) * extent > 0.01).any(1)
         for number, (each, box) in enumerate(zip(objects, shares.tolist(), strict=True)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +18,16 @@ from feedline_plugins.sources.boxes import yolo_layout as layout
 from feedline_plugins.sources.boxes.detection import Annotated, _DetectionImporter, state_pose
 from feedline_plugins.sources.boxes.yolo_lines import Grammar, read_label_file
 from feedline_plugins.sources.importing.class_names import YAML_SUFFIXES, read_names, read_yaml
-from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, common_folder, ending, files_under, glimpse, normal
+from feedline_plugins.sources.importing.files import (
+    IMAGE_SUFFIXES,
+    absolute,
+    common_folder,
+    ending,
+    files_under,
+    glimpse,
+    name_below,
+    normal,
+)
 from feedline_plugins.sources.importing.ledger import Ledger
 from feedline_plugins.sources.importing.splits import by_split, chosen_split
 
@@ -104,8 +114,8 @@ class Yolo(_DetectionImporter):
 
         def annotated(image: Path, label: Path | None) -> Annotated:
             read = functools.partial(grammar.labels, label, labels[label] if label else [], self.masks, ledger)
-            name = image.relative_to(top)
-            return Annotated(image, name.as_posix(), name.with_suffix("").as_posix(), read, relative=True)
+            name = name_below(image, top)
+            return Annotated(image, name, name.removesuffix(image.suffix), read, relative=True)
 
         ledger.notes.update("images without a label file" for label in pairs.values() if not label)
         if pose.kpt_shape:
@@ -142,20 +152,28 @@ class Yolo(_DetectionImporter):
         images = {name: layout.images_of(places, config, ledger) for name, places in present.items()}
         if not images[split]:
             raise feedline.DataError(f"{config}: the split {split!r} holds no images in {stated[split][0]}.")
-        places = {image: layout.label_places(image) for image in images[split]}
+        near = functools.cache(lambda parts: layout.label_folders(Path(*parts)))
         for name, others in images.items():
             if stated[name] != stated[split]:
-                ledger.leave(path for image in others for path in (image, *layout.label_places(image)))
-        folders = {path.parent for own in places.values() for path in own}
-        files = {path for folder in folders for path in map(normal, ledger.within(folder))}
+                ledger.leave(others)
+                ledger.leave(f"{each}{os.sep}{image.stem}.txt" for image in others for each in near(image.parts[:-1]))
+        folders = {folder for parts in {image.parts[:-1] for image in images[split]} for folder in near(parts)}
+        files = [path for folder in folders for path in ledger.within(folder)]
         for folder in filter(Path.is_dir, stated[split]):
-            files.update(ledger.under(layout.label_places(folder / "image")[0].parent))
+            files += ledger.under(near(folder.parts)[0])
+        files = list({absolute(path): path for path in files}.values())
+        found = list(filter(layout.may_be_label, ending(files, [".txt"])))
         ledger.leave(ending(files, IMAGE_SUFFIXES), "image in no split")
-        ledger.leave(filter(layout.may_be_label, ending(files, [".txt"])), "label file without an image of the split")
-        texts = {path.with_suffix(".txt"): path for path in ending(files, [".txt"]) if layout.may_be_label(path)}
-        pairs = {image: next(filter(None, map(texts.get, own)), None) for image, own in places.items()}
+        ledger.leave(found, "label file without an image of the split")
+        texts = {absolute(path)[: -len(".txt")]: normal(path) for path in found}
+        pairs = {
+            image: next(
+                filter(None, (texts.get(f"{each}{os.sep}{image.stem}") for each in near(image.parts[:-1]))), None
+            )
+            for image in images[split]
+        }
         if split != "test" and not any(pairs.values()):
-            wanted = places[images[split][0]][0]
+            wanted = near(images[split][0].parts[:-1])[0] / f"{images[split][0].stem}.txt"
             raise feedline.DataError(f"{config}: no image of the split {split!r} has a label file, such as {wanted}.")
         return _checked(pairs)
 

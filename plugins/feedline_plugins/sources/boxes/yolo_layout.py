@@ -92,13 +92,12 @@ def images_of(places: list[Path], config: Path, ledger: Ledger) -> list[Path]:
     return list(dict.fromkeys(images))
 
 
-def label_places(image: Path) -> list[Path]:
-    """Where its label file may be: with `labels` for the last `images` in its path, or beside it."""
-    parts, beside = image.parent.parts, image.with_suffix(".txt")
-    if found := [number for number, part in enumerate(parts) if part.lower() in ("images", "jpegimages")]:
-        before, after = parts[: found[-1]], parts[found[-1] + 1 :]
-        return [*(Path(*before, name, *after, beside.name) for name in ("labels", "Labels", "annotations")), beside]
-    return [beside]
+def label_folders(folder: Path) -> list[Path]:
+    """Where the label files of a folder's images may be: with `labels` for the last `images` in its path, or in it."""
+    if found := [number for number, part in enumerate(folder.parts) if part.lower() in ("images", "jpegimages")]:
+        before, after = folder.parts[: found[-1]], folder.parts[found[-1] + 1 :]
+        return [*(Path(*before, name, *after) for name in ("labels", "Labels", "annotations")), folder]
+    return [folder]
 
 
 def _located(stated: str, roots: list[Path]) -> Path:

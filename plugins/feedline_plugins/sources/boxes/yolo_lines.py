@@ -14,7 +14,7 @@ from feedline_plugins.sources.boxes.masks import mask_columns
 from feedline_plugins.sources.importing.files import read_text
 from feedline_plugins.sources.importing.ledger import Ledger
 
-Line = tuple[int, np.ndarray]
+Line = tuple[int, list[float]]
 """Its number in the file, and its values."""
 _FORMS = "`class x y width height`, or a class and the x and y of 3 or more corners"
 
@@ -29,9 +29,9 @@ def read_label_file(path: Path) -> list[Line] | str:
     for number, line in enumerate(text.splitlines(), 1):
         if words := line.partition("#")[0].split():
             try:
-                values = np.array(list(map(float, words)))
+                values = list(map(float, words))
             except ValueError:
-                values = np.zeros(0)
+                values = []
             if len(values) < 5:
                 return f"{path}, line {number}: {line[:80]!r} is not {_FORMS}, with spaces and decimal points."
             lines.append((number, values))
@@ -51,12 +51,12 @@ class Grammar:
     oriented: bool = False  # every polygon has four corners
 
     @staticmethod
-    def of(lines: Sequence[np.ndarray], classes: int, keypoints: tuple[int, int] | None) -> Grammar:
+    def of(lines: Sequence[list[float]], classes: int, keypoints: tuple[int, int] | None) -> Grammar:
         # The last y of a polygon is at most 1, while track ids count up from 1.
         ends = np.array([line[-1] for line in lines if len(line) > 5 and len(line) % 2])
         both = bool(len(ends)) and (ends % 1 == 0).all() and ends.min() >= 1 and (ends.max() > 1 or len(ends) > 3)
         plain = Grammar(classes, keypoints, bool(both))
-        parts = [plain._divided(line) for line in lines]
+        parts = [plain._divided(line) for line in lines if len(line) > 5]
         single = [rest[0] for _, rest in parts if len(rest) == 1]
         corners = set() if keypoints else {len(shape) // 2 for shape, _ in parts if len(shape) > 4}
         tracks, further = all(value.is_integer() for value in single), any(len(rest) for _, rest in parts)
@@ -67,8 +67,10 @@ class Grammar:
     ) -> tuple[list[Object], Columns]:
         if isinstance(lines, str):
             raise feedline.DataError(lines)
-        places = [f"{path}, line {number}" for number, _ in lines]
-        parts = [self._divided(values) for _, values in lines]
+        name = str(path)
+        places = [f"{name}, line {number}" for number, _ in lines]
+        plain = not (self.keypoints or self.polygons or self.further)
+        parts = [] if plain else [tuple(map(np.array, self._divided(values))) for _, values in lines]
         objects = [self._object(place, values) for place, (_, values) in zip(places, lines, strict=True)]
         columns: Columns = {}
         if self.keypoints:
@@ -81,7 +83,7 @@ class Grammar:
             columns |= self._further(zip(places, (rest for _, rest in parts), strict=True), ledger)
         return objects, columns
 
-    def _divided(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _divided(self, line: list[float]) -> tuple[list[float], list[float]]:
         """The numbers of the shape, and those after it."""
         count = len(line) - 1
         if self.keypoints:
@@ -91,10 +93,10 @@ class Grammar:
             length = count - 1 if count % 2 else count - 2 * (self.both and count > 4)
         return line[1 : 1 + length], line[1 + length :]
 
-    def _object(self, place: str, line: np.ndarray) -> Object:
+    def _object(self, place: str, line: list[float]) -> Object:
         if not (line[0].is_integer() and 0 <= line[0] < self.classes):
             raise feedline.DataError(f"{place}: the class is {line[0]:g}, but the names give 0 to {self.classes - 1}.")
-        id, (shape, rest) = int(line[0]) + 1, self._divided(line)
+        id, (shape, rest) = int(line[0]) + 1, (line[1:], []) if len(line) == 5 else self._divided(line)
         if self.keypoints and (len(rest) > 2 or (len(shape) == 4 and len(rest))):
             count = 5 + self.keypoints[0] * self.keypoints[1]
             raise feedline.DataError(f"{place}: it has {len(line)} numbers, but `kpt_shape` asks for {count}.")
@@ -103,7 +105,7 @@ class Grammar:
             return Object(place, (x - width / 2, y - height / 2, x + width / 2, y + height / 2), id)
         if len(line) % 3 == 2 and set(line[7::3]) <= {0, 1, 2} and 2 in line[7::3]:
             raise feedline.DataError(f"{place}: it seems to hold keypoints. State `kpt_shape` in the YAML file.")
-        corners = shape.reshape(-1, 2)
+        corners = np.reshape(shape, (-1, 2))
         return Object(place, box_around(corners), id, corners if self.oriented else None)
 
     def _further(self, rests: Iterable[tuple[str, np.ndarray]], ledger: Ledger) -> Columns:

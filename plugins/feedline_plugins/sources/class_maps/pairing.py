@@ -130,7 +130,7 @@ def _with_twins(files: list[Path], source: Path) -> list[Path]:
     marked = [
         path
         for path in (*files, *beside)
-        if affix.search(path.stem) or word.search(str(path.relative_to(source).parent))
+        if affix.search(path.stem) or any(map(word.search, path.parts[len(source.parts) : -1]))
     ]
 
     def twins(masks: Iterable[Path]) -> Iterator[Path]:

@@ -40,8 +40,10 @@ class Parquet(feedline.Source):
     @classmethod
     def recognizes_folder(cls, path: str) -> bool:
         """img2dataset lists its downloads in a table beside each archive, which has the images."""
+        if not super().recognizes_folder(path):
+            return False
         names = {name for depth in ("*", "*/*") for name in tf.io.gfile.glob(os.path.join(path, f"{depth}.tar"))[:1]}
-        return super().recognizes_folder(path) and not any(tf.io.gfile.exists(f"{n[:-4]}.parquet") for n in names)
+        return not any(tf.io.gfile.exists(f"{name.removesuffix('.tar')}.parquet") for name in names)
 
     def find_splits(self) -> Mapping[str, Sequence[feedline.Source]]:
         """The engine compares the files of one split. Class ids must mean the same in the other splits too."""

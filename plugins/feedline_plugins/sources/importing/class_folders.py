@@ -11,7 +11,7 @@ import numpy as np
 
 import feedline
 from feedline_plugins.formats.label_map import LabelMap
-from feedline_plugins.sources.importing.files import ending, entries, glimpse
+from feedline_plugins.sources.importing.files import ending, entries, glimpse, name_below
 from feedline_plugins.sources.importing.ledger import Ledger
 from feedline_plugins.sources.importing.media import Medium
 from feedline_plugins.sources.importing.splits import SPLITS, chosen_split, split_of_folder
@@ -26,9 +26,9 @@ _NO_CLASSES = re.compile(r"images?|imgs?|audio|wavs?|videos?|clips|fold[_ -]?\d+
 def plain_files(source: Path, suffixes: Collection[str]) -> list[Path]:
     """A few files with these suffixes. No files if the folder seems to hold labels too, which would be lost."""
     files = glimpse(source)
-    if any(not _NO_LABELS.search(path.name) for path in ending(files, _LABEL_SUFFIXES)):
+    if not ending(files, suffixes) or any(not _NO_LABELS.search(path.name) for path in ending(files, _LABEL_SUFFIXES)):
         return []
-    folders = {part for path in files for part in path.relative_to(source).parts[:-1]}
+    folders = {part for path in files for part in path.parts[len(source.parts) : -1]}
     targets = set(filter(_TARGETS.search, folders))
     loose = any(path.parent == source for path in ending(files, suffixes))
     return [] if targets and (loose or any(map(_INPUTS.search, folders - targets))) else ending(files, suffixes)
@@ -72,7 +72,7 @@ def files_of_split(
 
 def has_classes(files: Sequence[Path], root: Path, ledger: Ledger) -> bool:
     """Whether the files lie in folders, other than such as `images` and `fold1`."""
-    names = {path.parts[len(root.parts)] for path in files if path.parent != root}
+    names = {path.parts[len(root.parts)] for path in files if len(path.parts) > len(root.parts) + 1}
     return bool(names) and (ledger.earlier_rules or not all(map(_NO_CLASSES.fullmatch, names)))
 
 
@@ -86,7 +86,12 @@ def folder_classes(files: Iterable[Path], source: Path) -> list[str]:
 
 def all_folder_classes(groups: dict[Path, list[Path]], ledger: Ledger) -> set[str]:
     """The classes of all splits, empty folders too, so that splits agree on the ids."""
-    filled = {path.parts[len(root.parts)] for root, files in groups.items() for path in files if path.parent != root}
+    filled = {
+        path.parts[len(root.parts)]
+        for root, files in groups.items()
+        for path in files
+        if len(path.parts) > len(root.parts) + 1
+    }
     empty = {folder.name for root in groups for folder in entries(root)[0] if entries(folder, 9) == ([], [])}
     if empty - filled:
         ledger.notes["empty class folders, which keep their ids"] = len(empty - filled)
@@ -111,7 +116,7 @@ def conversion(
 
     def record(number: int) -> dict[str, Any]:
         label = {medium.id_key: ids[names[number]], medium.text_key: names[number]} if names else {}
-        return medium.record(files[number], "/".join(files[number].parts[len(root.parts) :])) | label
+        return medium.record(files[number], name_below(files[number], root)) | label
 
     order = mixed(len(files)) if names else range(len(files))
     return medium.ledger.conversion(order, record, files.__getitem__, label_map)

@@ -33,7 +33,8 @@ _GLIMPSED_FOLDERS, _GLIMPSED_ENTRIES, _GLIMPSED_ALIKE, _GLIMPSED_DEPTH = 100, 10
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with open(path, "rb", buffering=0) as file:  # a text file object costs more than a small file
+            return file.read().decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise feedline.DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
 
@@ -115,11 +116,21 @@ def shared_start(*paths: Sequence[str]) -> int:
 
 def normal(path: Path) -> Path:
     """Absolute and without `..`, so that equal paths compare equal."""
-    return Path(os.path.abspath(path))
+    return path if (text := absolute(path)) == str(path) else Path(text)
+
+
+def absolute(path: Path | str) -> str:
+    """As `os.path.abspath`, which takes ten times as long on a path that is so already."""
+    return text if (text := str(path))[:1] == "/" and ".." not in text else os.path.abspath(text)
+
+
+def name_below(path: Path, folder: Path) -> str:
+    """As `relative_to`, which is slow, for a path that is known to lie in the folder."""
+    return "/".join(path.parts[len(folder.parts) :])
 
 
 def common_folder(files: Iterable[Path]) -> Path:
-    return Path(os.path.commonpath(list({os.path.dirname(os.path.abspath(path)) for path in files})))
+    return Path(os.path.commonpath(list({absolute(path).rpartition(os.sep)[0] or os.sep for path in files})))
 
 
 def images_near(labels: Path) -> list[Path]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import feedline
-from feedline_plugins.sources.importing.files import PNM_SUFFIXES, entries, normal, walk
+from feedline_plugins.sources.importing.files import PNM_SUFFIXES, absolute, entries, normal, walk
 
 Item = TypeVar("Item")
 _USED, _ELSEWHERE = "used", "of other splits"
@@ -63,24 +63,24 @@ class Ledger:
         self._read += paths
 
     def use(self, path: Path) -> Path:
-        self._fates[os.path.abspath(path)] = _USED
-        self.depend(path)
+        self._fates[absolute(path)] = _USED
+        self._read.append(path)
         return path
 
     def small(self, path: Path) -> Path:
         """A file that may be read whole, since it would fit in a record."""
-        if (limit := self._record_bytes) and path.is_file() and (size := path.stat().st_size) > limit:
+        if (limit := self._record_bytes) and (size := _size(path)) > limit:
             raise feedline.DataError(f"{path} has {size} bytes, above `limits.record_bytes` ({limit}).")
         return path
 
-    def leave(self, paths: Iterable[Path], reason: str = _ELSEWHERE) -> None:
+    def leave(self, paths: Iterable[Path | str], reason: str = _ELSEWHERE) -> None:
         """Give the reason, should these files stay unused. The first one given counts."""
         for path in paths:
-            self._fates.setdefault(os.path.abspath(path), reason)
+            self._fates.setdefault(absolute(path), reason)
 
     def leave_with(self, paths: Iterable[Path], other: Path) -> None:
         """These files share the reason of another, if that has one."""
-        if (reason := self._fates.get(os.path.abspath(other), _USED)) != _USED:
+        if (reason := self._fates.get(absolute(other), _USED)) != _USED:
             self.leave(paths, reason)
 
     def annotations(self, count: int, left_out: str = "") -> None:
@@ -118,7 +118,7 @@ class Ledger:
                 try:
                     yield record(item)
                 except (feedline.DataError, OSError) as error:
-                    yield feedline.RecordError(str(error), file=os.path.abspath(path(item)))
+                    yield feedline.RecordError(str(error), file=absolute(path(item)))
             self._count_files()
             inputs.extend([*self._read, *self._folders])
 
@@ -129,7 +129,7 @@ class Ledger:
         )
 
     def _count_files(self) -> None:
-        listed = (os.path.abspath(path) for files in self._folders.values() for path in files)
+        listed = (absolute(path) for files in self._folders.values() for path in files)
         found = {*listed, *(path for path, fate in self._fates.items() if fate == _USED)}
         by_fate: dict[str, list[str]] = {}
         for path in sorted(found):
@@ -141,3 +141,10 @@ class Ledger:
                 self._totals[f"files {fate}"] = len(paths)
             else:
                 self.notes[f"files left out ({fate}), such as {os.path.basename(paths[0])}"] = len(paths)
+
+
+def _size(path: Path) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:  # whoever opens it says so
+        return 0

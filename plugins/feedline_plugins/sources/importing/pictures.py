@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 import io
+import math
+import os
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -22,6 +25,9 @@ KEY = "image/encoded"
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "AVIF")
 _CONVERTED = ("tiff", "ppm", "avif")
 _ORIENTATION = 0x112
+_JPEG_START = 8192  # bytes, which hold the tables and the usual colour profile
+_FRAMES, _SCAN = (0xC0, 0xC1, 0xC2), 0xDA
+_PLAIN_MARKERS = {*_FRAMES, 0xC4, 0xDB, 0xDD, 0xE0, 0xE2, 0xEE, 0xFE}  # tables, JFIF, profiles, comments
 _T = PIL.Image.Transpose
 _UPRIGHT = dict(
     enumerate(
@@ -40,8 +46,7 @@ _UPRIGHT = dict(
 _UNDONE_BY = {6: 8, 8: 6}  # every other orientation undoes itself
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     """Formats decode no TIFF, PNM or AVIF, so each becomes a PNG.
 
     So does any file to be turned, but a JPEG, which would grow.
@@ -56,7 +61,9 @@ class Picture:
     @staticmethod
     def read(path: Path, ledger: Ledger, exif: str = "apply", stated_size: Any = None) -> Picture:
         """Reads only the header. `stated_size` is the (height, width) that the labels give."""
-        with opened(ledger.small(ledger.use(path))) as image:
+        if size := _plain_jpeg_size(ledger.small(ledger.use(path))):
+            return Picture(path, "jpeg", size, 1, exif == "apply")
+        with opened(path) as image:
             kind, tag = str(image.format).replace("MPO", "JPEG").lower(), _orientation(image)
             size = (image.tag_v2[257], image.tag_v2[256]) if kind == "tiff" else (image.height, image.width)
             if image.mode == "F" or (image.mode == "I" and kind == "tiff"):
@@ -146,6 +153,28 @@ def opened(path: Path) -> Iterator[Any]:
         ) from None
     except (OSError, ValueError, SyntaxError) as error:
         raise feedline.DataError(f"the image {path} cannot be read: {error}.") from None
+
+
+def _plain_jpeg_size(path: Path) -> tuple[int, int] | None:
+    """The (height, width) of an ordinary JPEG without EXIF tags, in a tenth of the time that Pillow takes."""
+    try:
+        file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            start = os.read(file, _JPEG_START)
+        finally:
+            os.close(file)
+        at, size = 2 if start.startswith(b"\xff\xd8") else len(start), None
+        while (marker := start[at + 1]) != _SCAN:
+            if start[at] != 0xFF or marker not in _PLAIN_MARKERS:
+                return None
+            if marker in _FRAMES:
+                bits, height, width, channels = struct.unpack_from(">BHHB", start, at + 4)
+                small = 0 < height * width <= (PIL.Image.MAX_IMAGE_PIXELS or math.inf)
+                size = (height, width) if bits == 8 and channels in (1, 3) and small else None
+            at += 2 + (start[at + 2] << 8 | start[at + 3])
+        return size
+    except (OSError, ValueError, IndexError, struct.error):
+        return None
 
 
 def looks_like_mask(path: Path) -> bool:

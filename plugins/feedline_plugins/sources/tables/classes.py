@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,9 +22,10 @@ LABEL_WORDS = (
 )
 _NO_LABELS = re.compile(
     r"(unnamed\d+|(image|img|file)?(id|index|idx|name|path|url|width|height|size)|caption|text|description|prompt"
-    r"|sentence|transcript(ion)?|duration)"
+    r"|sentence|transcript(ion)?|duration|remarks?|notes?|comments?)"
 )
 _FLAGS = {"0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
+_NO_CLASS = ("", "-1", "nan", "NaN", "#N/A")
 _MOST_UNUSED = 1000  # ids below the highest, for which whole numbers still count as ids and not as names
 
 
@@ -55,12 +57,17 @@ class ClassColumns:
             listed = row[column].split(self.separator) if self.separator else [row[column]]
         if not all(isinstance(each, str | bool) for each in listed):
             raise row.error(column, "it holds neither a class nor a list of classes.")
-        return [name for each in listed if (name := _name(str(each))) not in ("", "-1")]
+        return [name for each in listed if (name := _name(str(each))) not in _NO_CLASS]
 
     def ordered(self, rows: Sequence[Row], found: set[str]) -> list[str]:
         """By the columns, by the ids beside them, as numbers, or else as text."""
         if len(self.names) > 1:
             return list(map(class_name, self.names))
+        spellings: dict[str, str] = {}
+        for name in sorted(found):
+            if (other := spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)) != name:
+                problem = f"has both {other!r} and {name!r}. Spell them alike, or list both with {option('names')}."
+                raise feedline.DataError(f"{rows[0].path}: the column {self.names[0]!r} {problem}")
         ids = {_name(row[self.names[0]]): number_in(row[self.numbers]) for row in rows if self.numbers}
         return sorted(found, key=lambda name: (ids.get(name) or (int(name) if name.isdecimal() else 0), name))
 
@@ -85,8 +92,9 @@ def _guessed(sheet: Sheet, free: Sequence[str]) -> ClassColumns:
         found = [name for name in whole if name in named] if named else texts or whole
     else:
         found = [name for name in whole if not _NO_LABELS.fullmatch(word_of(name))]
-        if len(found) > 1 and all(as_digits(each).lower() in _FLAGS for name in found for each in values[name]):
-            return ClassColumns(tuple(found))
+        flags = [name for name in free if _holds_flags(sheet, name) and not _NO_LABELS.fullmatch(word_of(name))]
+        if len(flags) > 1 and set(found) <= set(flags):
+            return ClassColumns(tuple(flags))
     if len(found) < 2:
         return ClassColumns(tuple(found))
     groups = {tuple(str(row[name]) for name in found) for row in sheet.rows}
@@ -98,6 +106,12 @@ def _guessed(sheet: Sheet, free: Sequence[str]) -> ClassColumns:
         f"{sheet.path}: the class could be in the column {' or '.join(map(repr, found[:12]))}. Choose with "
         f"{option('label', found[0])}. It also takes several columns of 0 and 1, or `[]` for no class."
     )
+
+
+def _holds_flags(sheet: Sheet, column: str) -> bool:
+    """Mostly, since a cell that holds something else is one bad record."""
+    cells = [as_digits(str(row[column])).lower() for row in sheet.rows if not is_blank(row[column])]
+    return 2 * sum(cell in _FLAGS for cell in cells) > len(cells)
 
 
 def _separator(sheet: Sheet, column: str) -> str:

@@ -77,7 +77,8 @@ def by_file(entries: Sequence[Entry], ledger: Ledger) -> list[list[Entry]]:
                 f"source, if need be with the files' folder in {option('images')}."
             )
         group.append(entry)
-        ledger.use(entry.row.path) if len(groups) == 1 or entry.row.line < 3 else None
+    for table in {entry.row.path for entry in entries}:
+        ledger.use(table)
     return list(groups.values())
 
 

@@ -54,7 +54,7 @@ class Table(_DetectionImporter):
     order: Order | None = None
     """The order of a box's numbers. `cxcywh` starts with its centre. Unset: as the columns' names say."""
     units: Literal["pixels", "normalized"] | None = None
-    """Unset: shares of the image's sides if no box has a number above 1, and else pixels."""
+    """Unset: shares of the image's sides if no box reaches beyond 2, and else pixels."""
     split_column: str | None = None
     """The column that holds `train`, `val` and `test`, or with `fold` the folds. Unset: by its name."""
     fold: int | None = None
