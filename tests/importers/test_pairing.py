@@ -35,6 +35,17 @@ LAYOUTS = {
         ],
         ["ISIC2018_Task1-2_Validation_Input/b"],
     ),
+    "polyps": (
+        ["TrainDataset/images/a.png", "TestDataset/K/images/b.png"],
+        ["TrainDataset/masks/a.png", "TestDataset/K/masks/b.png"],
+        ["TestDataset/K/images/b"],
+    ),
+    "duts": (
+        ["D-TR/D-TR-Image/a.jpg", "D-TE/D-TE-Image/b.jpg"],
+        ["D-TR/D-TR-Mask/a.png", "D-TE/D-TE-Mask/b.png"],
+        ["D-TE/D-TE-Image/b"],
+    ),
+    "stereo": (["1_L.png", "1_R.png"], ["1_L_mask.png", "1_R_mask.png"], ["1_L", "1_R"]),
     "carvana": (["train/a_01.jpg", "test/b_01.jpg"], ["train_masks/a_01_mask.png"], ["train/a_01"]),
     "cvc": (
         ["Original/1.png", "Original/2.png"],
@@ -53,6 +64,13 @@ LAYOUTS = {
 def test_layouts(tmp_path, images, masks, expected):
     root = tree(tmp_path, dict.fromkeys(images, PHOTO) | dict.fromkeys(masks, MASK))
     assert sides(root)[0] == {name: [3, 8] for name in expected}
+
+
+def test_lists_hold_out_whole_folders_except_in_earlier_runs(tmp_path):
+    files = {f"{kind}/{name}/0.png": MASK for kind in ("JPEGImages", "Annotations") for name in ("bear", "goat")}
+    root = tree(tmp_path, files | {"ImageSets/2017/val.txt": "goat\n"})
+    assert list(sides(root)[0]) == ["JPEGImages/goat/0"]
+    assert len(feedline.load("segmentation", [f"data.files={root}", "data.earlier_rules=true"]).survey.records(9)) == 2
 
 
 def test_oxford_pet(tmp_path):

@@ -92,8 +92,8 @@ CLASSES = {
     "caffe_list": (photos("im/a.png", "im/b.png") | {"train.txt": "im/a.png 3\nim/b.png 0\n"}, {"a": [3], "b": [0]}),
     "planet_tags": (
         photos("train-jpg/a.png", "train-jpg/b.png", "train-jpg/c.png")
-        | {"train_v2.csv": "image_name,tags\na,haze primary\nb,clear primary water\nc,clear primary\n"},
-        {"a": ["haze", "primary"], "b": ["clear", "primary", "water"], "c": ["clear", "primary"]},
+        | {"train_v2.csv": "image_name,tags\na,primary water\nb,clear primary water\nc,clear primary\n"},
+        {"a": ["primary", "water"], "b": ["clear", "primary", "water"], "c": ["clear", "primary"]},
     ),
     "chest_x_rays": (
         photos("images/a.png", "images/b.png")
@@ -115,6 +115,26 @@ CLASSES = {
         photos("t/a.png", "t/b.png", "t/c.png")
         | {"l.csv": "fname,labels,is_valid\na.png,cat,True\nb.png,dog,True\nc.png,cat,False\n"},
         CAT_AND_DOG,
+    ),
+    "camel_case_splits": (
+        photos("train/1.png", "test/1.png")
+        | {"trainLabels.csv": "id,label\n1,cat\n", "testLabels.csv": "id,label\n1,dog\n"},
+        {"1": ["dog"]},
+    ),
+    "lists_of_names": (
+        photos("a.png", "b.png") | {"l.csv": "id,label\na,cat\nb,dog\n", "val.txt": "b\n"},
+        {"b": ["dog"]},
+    ),
+    "is_train": (photos("a.png", "b.png") | {"l.csv": "id,label,is_train\na,cat,1\nb,dog,0\n"}, {"b": ["dog"]}),
+    "flags_named_like_other_columns": (
+        photos("a.png", "b.png")
+        | {"l.csv": "filename,A,text,left,top,right,bottom\na.png,1,1,0,0,0,0\nb.png,0,0,1,0,0,0\n"},
+        {"a": ["A", "text"], "b": ["left"]},
+    ),
+    "vectors": (
+        photos("a.png", "b.png")
+        | {"l.jsonl": lines({"f": "a.png", "labels": [1, 0, 0]}, {"f": "b.png", "labels": [0, 1, 1]})},
+        {"a": [0], "b": [1, 2]},
     ),
     "title_total_and_excel": (
         photos("a.PNG", "b.png")
@@ -167,6 +187,12 @@ def test_boxes(tmp_path, name):
     assert found == {f"train/{stem}": own for stem, own in BOXES.items()}
 
 
+def test_boxes_without_a_header(tmp_path):
+    root = tree(tmp_path, photos("data/train/a.png") | {"data/train/l.csv": "a.png,30,35,70,45,cat\n"})
+    found = objects_of(root, "data.source={name:table,boxes:[2,3,4,5],order:xyxy}")
+    assert found == {"data/train/a": BOXES["a"][:1]}
+
+
 def test_numbered_classes_of_boxes_go_back_out_as_they_came(tmp_path):
     table = lines({"file_name": "a.png", "objects": [{"bbox": [1, 2, 3, 4], "category": 0, "area": 5, "iscrowd": 1}]})
     found, index = read(tree(tmp_path, photos("a.png") | {"metadata.jsonl": table}))
@@ -177,12 +203,16 @@ def test_numbered_classes_of_boxes_go_back_out_as_they_came(tmp_path):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("file,kind,colour\na.png,cat,red\nb.png,dog,red\n", "column 'kind' or 'colour'.*--label=kind"),
+        ("file,kind,colour\na.png,cat,red\nb.png,dog,red\n", "column 'kind' or 'colour'.*--label"),
         ("one,other,label\na.png,b.png,cat\n", "both the column 'one' and 'other' name files"),
         ("file,label\na.png,red\nb.png,red car\nc.png,blue car\n", "one class or several"),
         ("file,label\nx.png,cat\n", "no column of .*l.csv names images"),
         ("file,label,split\na.png,cat,train\nb.png,dog,tst\n", "line 3, column 'split': 'tst' is no split"),
         ("file,label\na.png,cat\nb.png,Cat\n", "both 'Cat' and 'cat'"),
+        ("file,labels\na,ace of clubs\nb,ace of hearts\nc,two of clubs\n", "one class or several"),
+        ("ImageId,EncodedPixels\na.png,264 17 300 33\n", "could be in the column 'EncodedPixels'"),
+        ("a.png,10,10,30,40,cat\n", "may hold boxes"),
+        ("file,label,split\na.png,cat,0\nb.png,dog,1\n", "'0' is no split"),
         ("file,label,label\na.png,cat,dog\n", "the column 'label' more than once"),
     ],
 )
@@ -213,3 +243,24 @@ def test_stated_columns_and_further_numbers_and_text(tmp_path):
     index = index_under(f"data.files={root}", "data.source={name:table,file:one,label:[]}")
     found = sorted([each[key] for key in ("kg", "code", "caption")] for each in all_of(index))
     assert found == [[[4.5], [b"007"], [b"A cat."]], [[9], [b"12"], [b"A dog."]]]
+
+
+def test_a_column_of_no_usual_name_does_not_overrule_class_folders(tmp_path):
+    files = photos("cat/a.png", "dog/b.png") | {"meta.csv": "file,photographer\na.png,Ann\nb.png,Bob\n"}
+    with pytest.raises(feedline.DataError, match="could be in the column 'photographer'"):
+        read(tree(tmp_path, files))
+
+
+def test_a_missing_file_is_not_replaced_by_one_of_its_name(tmp_path):
+    paths = {"train.csv": "path,label\ntrain/p1/study/i.png,well\ntrain/p2/study/i.png,sick\n"}
+    index = index_under(f"data.files={tree(tmp_path / 'a', photos('train/p1/study/i.png') | paths)}")
+    assert len(index) == 2 and "line 3" in "".join(index.faults.values())
+    ids = {"train.csv": "id,label\n1,cat\n2,dog\n", "val.csv": "id,label\n1,cat\n2,dog\n"}
+    root = tree(tmp_path / "b", photos("train/1.png", "train/2.png", "val/1.png") | ids)
+    assert "val.csv, line 3" in "".join(index_under(f"data.files={root}", "mode=eval").faults.values())
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_numbers_stand_for_a_list_of_names(tmp_path, first):
+    files = photos("a.png", "b.png") | {"l.csv": f"id,label\na,{first}\nb,{first + 1}\n", "n.names": "cat\ndog"}
+    assert classes_of(tree(tmp_path, files), f"data.source={{name:table,names:{tmp_path}/n.names}}") == CAT_AND_DOG

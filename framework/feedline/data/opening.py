@@ -47,10 +47,15 @@ Splits = Mapping[str, Sequence[Source]]
 """A source for each file, by the name of its split, or under "" where the data states none."""
 
 
-def find_splits(patterns: str | Sequence[str], named: Reader | None = None, format: Format | None = None) -> Splits:
+def find_splits(
+    patterns: str | Sequence[str],
+    named: Reader | None = None,
+    format: Format | None = None,
+    earlier_rules: bool = False,
+) -> Splits:
     splits: dict[str, list[Source]] = {}
     for number, path in enumerate(paths := find_paths(patterns)):
-        source = source_for(File(path), named, format)
+        source = source_for(File(path), named, format, earlier_rules)
         if source._names_files and not number and len(paths) > _MOST_IN_PLACE:
             raise DataError(
                 f"`data.files` names {len(paths)} paths, and {source.name!r} would read each as a dataset of its "

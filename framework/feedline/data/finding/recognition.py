@@ -37,13 +37,15 @@ def named_reader(node: str | Mapping[str, Any] | None) -> Reader | None:
     return build_options(classes[name], options)
 
 
-def source_for(file: File, named: Reader | None, format: Format | None) -> Source:
+def source_for(file: File, named: Reader | None, format: Format | None, earlier_rules: bool = False) -> Source:
     reader = _recognized(file) if named is None else named
     if isinstance(reader, Source):
         return replace(reader, path=file.path)
     if not is_local(file.path):
         raise DataError(f"{file.path} is remote, but {reader.name!r} reads local files. Copy the dataset here.")
     importer = reader if format is None else reader.for_format(format)
+    if earlier_rules and hasattr(importer, "earlier_rules"):  # they may decide its splits
+        importer = replace(importer, earlier_rules=True)  # type: ignore[call-arg]
     return InPlace(importer=importer, path=file.path, stated=stated(reader))
 
 

@@ -130,7 +130,7 @@ def _completed(
 
 def _find(settings: Settings, entry: MixEntry, reader: Reader | None, format: Format) -> Splits:
     if entry.files is not None:
-        return find_splits(entry.files, reader, format)
+        return find_splits(entry.files, reader, format, settings.data.earlier_rules)
     if reader is not None:
         raise ConfigError("needs `data.files`, which says what it reads.", "data.source")
     log.warning(f"data.files is not set, so this runs on {settings.data.demo_records} generated demo records.")

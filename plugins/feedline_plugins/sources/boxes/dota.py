@@ -17,7 +17,7 @@ from feedline_plugins.sources.importing.files import head, read_text
 from feedline_plugins.sources.importing.ledger import Ledger
 
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
-_LINE = re.compile(r"((?:[-+]?[\d.]+(?:e[-+]?\d+)?[\s,]+){8})([^\s\d.+-].*?|\d+[^\s\d.]\S*)(?:[\s,]+(\d))?")
+_LINE = re.compile(r"((?:[-+]?[\d.]+(?:e[-+]?\d+)?\s+){8})([^\s\d.+-].*?|\d+[^\s\d.]\S*)(?:\s+(\d))?")
 _NOTES = re.compile(r"classes|readme|license|train|val|test", re.IGNORECASE)
 
 
@@ -41,7 +41,7 @@ class Dota(_SidecarImporter):
             if line and not _HEADER.match(line):
                 place, match = f"{path}, line {number}", _LINE.fullmatch(line)
                 try:
-                    corners = np.array((match[1] if match else "").replace(",", " ").split(), float).reshape(4, 2)
+                    corners = np.array((match[1] if match else "").split(), float).reshape(4, 2)
                 except ValueError:
                     problem = "is not the x and y of four corners, a class, and perhaps 0 or 1 for `difficult`."
                     raise feedline.DataError(f"{place}: {line[:80]!r} {problem}") from None

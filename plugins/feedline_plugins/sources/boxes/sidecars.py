@@ -65,6 +65,10 @@ class _SidecarImporter(_DetectionImporter):
         ledger.leave(ending(ledger.files, IMAGE_SUFFIXES), "image without a label file")
         if not (chosen := [path for path in groups[split] if pairs[path]]):
             raise self._no_images(source)
+        owners: dict[Path, Path] = {}
+        for path in chosen:
+            if (other := owners.setdefault(pairs[path][0], path)) != path:
+                raise feedline.DataError(f"both {other} and {path} label {pairs[path][0]}. Move one of their folders.")
         top = common_folder(pairs[path][0] for path in chosen)
 
         def annotated(path: Path) -> Annotated:

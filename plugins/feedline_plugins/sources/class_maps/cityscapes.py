@@ -49,7 +49,7 @@ class Cityscapes(_MapImporter):
         masks = {f"{matches[path][1]}_leftImg8bit": path for path in worst_first}
         images = [path for path in files if _IMAGE.fullmatch(path.stem)]
         pairs = {image: [masks[image.stem]] for image in images if image.stem in masks}
-        return Pairing(images, list(masks.values()), pairs, is_usual=True)
+        return Pairing(images, list(masks.values()), pairs)
 
     def _coding(self, masks: Iterable[MaskFile], source: Path, ledger: Ledger) -> Coding:
         return _LABEL_IDS

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, ending, entries, glimpse, shared_start
 from feedline_plugins.sources.importing.pictures import looks_like_mask
-from feedline_plugins.sources.importing.splits import usual_name
+from feedline_plugins.sources.importing.splits import split_in, usual_name
 
 Pairs = dict[Path, list[Path]]
 """Each image with its masks. More than one is a fault."""
@@ -21,7 +21,7 @@ Place = tuple[str, ...]
 _IMAGES = re.compile(r"(?:(\w+)[_-])?(?:images?|imgs?|img_dir|jpegimages)(?:[_-](\w+))?")
 _MASKS = re.compile(r"(?:(\w+)[_-])?(?:masks?|labels?|annotations?|ann_dir|gt|segmentationclass)(?:[_-](\w+))?")
 _ENDING = re.compile(r"[_-](mask|label|seg|segmentation|gt|l)$", re.IGNORECASE)
-MARKERS = r"masks?|labels?|annot(?:ations?)?|anns?|gts?|ground[ _-]?truths?|segs?|segmentations?|trimaps?|mattes?|l"
+MARKERS = r"masks?|labels?|annot(?:ations?)?|anns?|gts?|ground[ _-]?truths?|segs?|segmentations?|trimaps?|mattes?"
 _SPLIT = r"train(?:ing)?|val(?:id|idation)?|test(?:ing)?"
 
 
@@ -30,7 +30,6 @@ class Pairing:
     images: list[Path]
     masks: list[Path]
     pairs: Pairs
-    is_usual: bool = False  # by the names of folders that leave no doubt
 
     @staticmethod
     def of(files: list[Path], source: Path, marker: str | None = None) -> Pairing:
@@ -61,21 +60,15 @@ def place_of(path: Path, source: Path, role: re.Pattern[str] = _IMAGES) -> Place
     return None
 
 
-def split_in(folder: str) -> str:
-    """As in `trainannot` and `ISIC2018_Training_Input`."""
-    found = re.findall(rf"(?<![a-z])({_SPLIT})(?:{MARKERS}|images?)?(?![a-z])", folder.lower())
-    return usual_name(found[0]) if len(found) == 1 else ""
-
-
 def _by_usual_folders(files: list[Path], source: Path) -> Pairing:
     masks = {path: place for path in files if (place := place_of(path, source, _MASKS)) is not None}
     images = {path: place for path in sorted(set(files) - set(masks)) if (place := place_of(path, source)) is not None}
     pairs = _joined({path: [place] for path, place in images.items()}, masks, lambda stem: _ENDING.sub("", stem))
-    return Pairing(list(images), list(masks), pairs, is_usual=True)
+    return Pairing(list(images), list(masks), pairs)
 
 
 def _by_marker(files: list[Path], source: Path, marker: str) -> Pairing:
-    word = re.compile(rf"(?:^|[\W_]|{_SPLIT})(?!l$)(?:{marker})(?![a-z])", re.IGNORECASE)
+    word = re.compile(rf"(?:^|[\W_]|{_SPLIT})(?:{marker})(?![a-z])", re.IGNORECASE)
     affix = _affix(marker)
 
     def place(parts: Place, dropped: Callable[[int], object]) -> Place:
@@ -95,12 +88,17 @@ def _by_marker(files: list[Path], source: Path, marker: str) -> Pairing:
         own: [place(own, n.__eq__) for n in range(len(own), -1, -1)] for own in {folders[each] for each in images}
     }
     of_masks = {path: place(folders[path], marked[folders[path]].__contains__) for path in masks}
-    pairs = _joined({path: places[folders[path]] for path in images}, of_masks, lambda stem: affix.sub("", stem))
+    pairs = _joined({path: places[folders[path]] for path in images}, of_masks, lambda stem: _unmarked(stem, affix))
     return Pairing(images, masks, pairs)
 
 
 def _affix(marker: str) -> re.Pattern[str]:
-    return re.compile(rf"[_.-](?:{marker})$|^(?!l[_-])(?:{marker})[_-]", re.IGNORECASE)
+    return re.compile(rf"[_.-](?:{marker})(?:_\d)?$|^(?:{marker})[_-]", re.IGNORECASE)
+
+
+def _unmarked(stem: str, affix: re.Pattern[str]) -> str:
+    """An ending such as CamVid's `_L` marks nothing by itself, since it may mean left."""
+    return (affix if affix.search(stem) else _ENDING).sub("", stem)
 
 
 def _joined(images: dict[Path, list[Place]], masks: dict[Path, Place], unmarked: Callable[[str], str]) -> Pairs:
@@ -125,7 +123,7 @@ def _with_twins(files: list[Path], source: Path) -> list[Path]:
     folders: dict[Path, set[str]] = {}
     for path in files:
         folders.setdefault(path.parent, set()).add(path.suffix)
-    affix, word = _affix(MARKERS), re.compile(MARKERS.removesuffix("|l"), re.IGNORECASE)
+    affix, word = _affix(MARKERS), re.compile(MARKERS, re.IGNORECASE)
     beside = (path for folder in itertools.islice(folders, 3) for path in entries(folder, 50, IMAGE_SUFFIXES)[1])
     marked = [
         path
@@ -135,7 +133,7 @@ def _with_twins(files: list[Path], source: Path) -> list[Path]:
 
     def twins(masks: Iterable[Path]) -> Iterator[Path]:
         for mask, (folder, suffixes) in itertools.product(masks, folders.items()):
-            stems = {mask.stem, affix.sub("", mask.stem)}
+            stems = {mask.stem, _unmarked(mask.stem, affix)}
             yield from filter(Path.is_file, (folder / f"{stem}{suffix}" for stem in stems for suffix in suffixes))
 
     few = marked[:: max(len(marked) // 4, 1)]

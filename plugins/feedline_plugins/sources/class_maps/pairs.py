@@ -16,7 +16,7 @@ import feedline
 from feedline_plugins.formats.deeplab import IGNORE, MAP_KEY, deeplab_features
 from feedline_plugins.sources.class_maps.coding import Coding, MaskFile, load_map
 from feedline_plugins.sources.class_maps.colors import USUAL_FILES, ClassTable, read_classes
-from feedline_plugins.sources.class_maps.pairing import Pairing, has_masks, place_of, split_in
+from feedline_plugins.sources.class_maps.pairing import Pairing, has_masks, place_of
 from feedline_plugins.sources.importing.files import (
     IMAGE_SUFFIXES,
     ending,
@@ -27,7 +27,14 @@ from feedline_plugins.sources.importing.files import (
 )
 from feedline_plugins.sources.importing.ledger import Ledger, option
 from feedline_plugins.sources.importing.pictures import KEY, Picture, load_picture, opened
-from feedline_plugins.sources.importing.splits import _SplitImporter, by_split, chosen_split, split_of_folder, voc_lists
+from feedline_plugins.sources.importing.splits import (
+    _SplitImporter,
+    by_lists,
+    by_split,
+    chosen_split,
+    split_in,
+    voc_lists,
+)
 
 _VOC_NAMES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
@@ -93,7 +100,11 @@ class _MapImporter(_SplitImporter):
         return self._groups(self._pairing(files_under(source, IMAGE_SUFFIXES), source), source, Ledger(source))
 
     def _groups(self, pairing: Pairing, source: Path, ledger: Ledger) -> dict[str, list[Path]]:
-        return by_split(pairing.pairs, source, split_of_folder if pairing.is_usual else split_in)
+        if "" not in (groups := by_split(pairing.pairs, source)) or len(groups) > 1 or self.earlier_rules:
+            return groups
+        if "" not in (groups := by_split(pairing.pairs, source, split_in)) or len(groups) > 1:
+            return groups
+        return by_lists(pairing.pairs, ledger.files, ledger) or groups
 
     def _map(self, path: Path, read: Any, coding: Coding, ledger: Ledger) -> tuple[tuple[int, int], dict[str, Path]]:
         """A mask's size, and its part of the record."""

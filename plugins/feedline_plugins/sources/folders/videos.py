@@ -9,7 +9,7 @@ import feedline
 from feedline_plugins.sounds import SOUND_SUFFIXES
 from feedline_plugins.sources.importing import class_folders, media
 from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, ending, entries, glimpse
-from feedline_plugins.sources.importing.splits import _SplitImporter
+from feedline_plugins.sources.importing.splits import _SplitImporter, split_of_folder
 from feedline_plugins.videos import VIDEO_SUFFIXES
 
 
@@ -33,6 +33,9 @@ class Videos(_SplitImporter):
         root, groups = class_folders.files_of_split(source, self._splits(source), self.split, VIDEO_SUFFIXES, ledger)
         if not (files := groups[root]):
             raise feedline.DataError(f"{root} holds no videos ({', '.join(VIDEO_SUFFIXES)}).")
+        for inner in {path.parts[len(root.parts) :][:2] for path in files if len(path.parts) > len(root.parts) + 2}:
+            if split_of_folder(inner[1]):
+                raise feedline.DataError(f"{root / inner[0]} holds splits, and so is no class. Name that folder.")
         names = class_folders.folder_classes(files, root) if class_folders.has_classes(files, root, ledger) else []
         known = class_folders.all_folder_classes(groups, ledger) if names else ()
         ids = class_folders.class_ids(names, known, self.label_map, ledger)

@@ -14,7 +14,7 @@ from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.sources.importing.files import ending, entries, glimpse, name_below
 from feedline_plugins.sources.importing.ledger import Ledger
 from feedline_plugins.sources.importing.media import Medium
-from feedline_plugins.sources.importing.splits import SPLITS, chosen_split, split_of_folder
+from feedline_plugins.sources.importing.splits import SPLITS, chosen_split, split_in, split_of_folder
 
 _LABEL_SUFFIXES = (".json", ".jsonl", ".xml", ".txt", ".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".mat", ".npy", ".npz")
 _NO_LABELS = re.compile("readme|licen[sc]e|copying|notice|citation|attribution", re.IGNORECASE)
@@ -68,6 +68,10 @@ def files_of_split(
     ledger.leave(path for folder, paths in groups.items() if folder != root for path in paths)
     ledger.leave(files, "in no split")
     return root, groups
+
+
+def may_be_class(folder: str) -> bool:
+    return not (_NO_CLASSES.fullmatch(folder) or split_in(folder))
 
 
 def has_classes(files: Sequence[Path], root: Path, ledger: Ledger) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +29,8 @@ class _Importer(feedline.Importer):
 
 def option(name: str, value: str = "") -> str:
     """For a message: how to set an importer's option, as a flag of `feedline convert` and in place."""
-    flag = {"true": name, "false": f"no-{name}", "": name}.get(value, f"{name}={value}").replace("_", "-")
+    own = name.replace("_", "-")
+    flag = {"true": own, "false": f"no-{own}", "": own}.get(value, f"{own}={shlex.quote(value)}")
     return f"--{flag} (in `data.source`: `{name}: {value or '...'}`)"
 
 

@@ -178,10 +178,10 @@ def _plain_jpeg_size(path: Path) -> tuple[int, int] | None:
 
 
 def looks_like_mask(path: Path) -> bool:
-    """Whether nearly every pixel equals its neighbour."""
+    """Whether it has 256 colours at most, and nearly every pixel equals its neighbour."""
     with suppress(feedline.DataError), opened(path) as image:
         pixels = np.atleast_3d(np.asarray(image))
-        return bool((pixels[:, 1:] == pixels[:, :-1]).all(-1).mean() > 0.8)
+        return bool(image.convert("RGB").getcolors(256) and (pixels[:, 1:] == pixels[:, :-1]).all(-1).mean() > 0.8)
     return False
 
 

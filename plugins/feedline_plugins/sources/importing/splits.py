@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import feedline
-from feedline_plugins.sources.importing.files import ending, entries
-from feedline_plugins.sources.importing.ledger import _Importer
+from feedline_plugins.sources.importing.files import ending, entries, read_lines
+from feedline_plugins.sources.importing.ledger import Ledger, _Importer
 
 SPLITS = ("train", "val", "test")
 _WORDS = {
@@ -17,6 +18,11 @@ _WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "eval", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_SHORT = {"trainval": "train", "tr": "train", "te": "test"}
+_AMONG_WORDS = re.compile(
+    r"(?<![a-z])(trainval|train(?:ing)?|val(?:id|idation)?|test(?:ing)?|dev|eval|(?<=-)t[re])"
+    r"(?:(?:data)?set|data|list|annot|(?:label|image|mask|annotation)s?)?(?![a-z])"
+)
 _FOLDER = re.compile(r"(?:(?:obj|images|labels)_)?([a-z]+)(?:_?\d{4}|[_-](?:data|set|images|labels|annotations))?")
 
 
@@ -54,6 +60,31 @@ def split_of_folder(name: str) -> str:
     """As in `valid`, `train2017` and `obj_train_data`."""
     match = _FOLDER.fullmatch(name.lower())
     return usual_name(match[1]) if match else ""
+
+
+def split_in(name: str) -> str:
+    """The one split that a longer name states, as `trainLabels`, `valannot` and `ISIC2018_Training_Input` do."""
+    found = {usual_name(word) or _SHORT[word] for word in _AMONG_WORDS.findall(name.lower())}
+    return "train" if found == {"train", "val"} else found.pop() if len(found) == 1 else ""
+
+
+def by_lists(files: Iterable[Path], others: Iterable[Path], ledger: Ledger) -> dict[str, list[Path]]:
+    """Files by the lists among the `others`, such as `val.txt`, that name them or their folders. Empty without any."""
+    listed: dict[str, str] = {}
+    lists = [path for path in ending(others, [".txt"]) if split_in(path.stem)]
+    for path in sorted(lists, key=lambda path: SPLITS.index(split_in(path.stem))):  # so that held-out ones win
+        ledger.depend(path)
+        with suppress(feedline.DataError):  # it is no list
+            names = (PureWindowsPath(line.split()[0]) for line in read_lines(path))
+            listed |= {each: split_in(path.stem) for name in names for each in (name.stem, name.name)}
+    groups: dict[str, list[Path]] = {}
+    for path in files:
+        groups.setdefault(listed.get(path.stem) or listed.get(path.parent.name, ""), []).append(path)
+    if groups.keys() <= {"", "train"}:
+        return {}
+    for path in lists:
+        ledger.use(path)
+    return groups if "train" in groups else {name or "train": own for name, own in groups.items()}
 
 
 def voc_lists(source: Path, roots: Iterable[Path], task: str) -> dict[str, Path]:

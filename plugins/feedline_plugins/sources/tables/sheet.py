@@ -75,7 +75,8 @@ class Sheet:
         if not (found := found[start:]):
             return Sheet(path, [], [])
         header = found[0][1]
-        if not (has_header := not any(map(names_file, header))):
+        pairs = zip(header, found[min(1, len(found) - 1)][1], strict=False)
+        if not (has_header := not any(names_file(first) and names_file(second) for first, second in pairs)):
             header = [str(number) for number in range(1, len(header) + 1)]
         if twice := [name for name, count in Counter(filter(None, header)).items() if count > 1]:
             raise feedline.DataError(f"{path} has the column {twice[0]!r} more than once. Rename or remove one.")

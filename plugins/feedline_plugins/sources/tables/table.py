@@ -14,19 +14,21 @@ from pydantic import PositiveInt
 import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.sources.boxes.detection import Annotated, Columns, Object, _DetectionImporter
-from feedline_plugins.sources.importing.class_folders import mixed
+from feedline_plugins.sources.importing.class_folders import may_be_class, mixed
 from feedline_plugins.sources.importing.class_names import read_names
 from feedline_plugins.sources.importing.files import ending, glimpse, normal
 from feedline_plugins.sources.importing.ledger import Ledger, option
 from feedline_plugins.sources.importing.media import Medium, Photos, Sounds, Videos, load_medium
 from feedline_plugins.sources.importing.splits import SPLITS, chosen_split
 from feedline_plugins.sources.tables.boxes import BoxColumns, Order
-from feedline_plugins.sources.tables.classes import LABEL_WORDS, ClassColumns, are_ids
+from feedline_plugins.sources.tables.classes import LABEL_WORDS, ClassColumns, are_flags, are_ids
 from feedline_plugins.sources.tables.entries import MEDIA_SUFFIXES, Entry, Lister, Listing, root_of, tables_in
 from feedline_plugins.sources.tables.finder import Finder
 from feedline_plugins.sources.tables.labels import Labels, by_file, from_folders, further_values
 from feedline_plugins.sources.tables.sheet import Sheet, number_in, word_of
 
+Column = str | int
+"""By its name, or in a table without a header by its number from 1."""
 _ONE_CLASS = "object"
 
 
@@ -39,9 +41,9 @@ class Table(_DetectionImporter):
 
     precedence = -3
 
-    file: str | None = None
+    file: Column | None = None
     """The column that names the files. Unset: the one whose cells do so, with or without the files' suffix."""
-    label: str | tuple[str, ...] | None = None
+    label: Column | tuple[Column, ...] | None = None
     """The column of classes; several of 0 and 1, named for their classes; or `[]` for none. Unset: it is looked for."""
     separator: str | None = None
     """What stands between several classes in one cell: a text, `space` or `none`. Unset: as the cells show."""
@@ -49,14 +51,14 @@ class Table(_DetectionImporter):
     """A file may have several classes, as where it has a row for each. This is implied if any row has several."""
     names: Path | None = None
     """The classes in order: a name on each line, or a YAML file with `names`. Unset: the names found, sorted."""
-    boxes: str | tuple[str, ...] | None = None
+    boxes: Column | tuple[Column, ...] | None = None
     """The four columns of a box, one that holds its numbers, or `[]` for none. Unset: by their names."""
     order: Order | None = None
     """The order of a box's numbers. `cxcywh` starts with its centre. Unset: as the columns' names say."""
     units: Literal["pixels", "normalized"] | None = None
     """Unset: shares of the image's sides if no box reaches beyond 2, and else pixels."""
     split_column: str | None = None
-    """The column that holds `train`, `val` and `test`, or with `fold` the folds. Unset: by its name."""
+    """The column that holds `train`, `val` and `test`, or with `fold` the folds; or `none`. Unset: it is looked for."""
     fold: int | None = None
     """Hold out the rows of this fold for validation."""
     sample_rate: PositiveInt | None = None
@@ -90,11 +92,18 @@ class Table(_DetectionImporter):
         root = self.images or root_of(source)
         files = ending(ledger.under(root) if self.images else ledger.files, MEDIA_SUFFIXES)
         finder = Finder(files, root)
-        listings = Lister(finder, self.file, self.split_column, self.fold).listings(source, ledger)
+        listings = Lister(finder, None if self.file is None else str(self.file), self.split_column, self.fold).listings(
+            source, ledger
+        )
         # The table with most columns stands for all. That of a test split often lacks the labels.
         main = max(listings, key=lambda each: (len(each.free), len(each.entries)))
         label, stated = (_listed(each, main.sheet, key) for each, key in ((self.label, "label"), (self.boxes, "boxes")))
-        boxes = BoxColumns.among(main.free, stated, self.order)
+        if stated is None and not main.sheet.has_header and _starts_with_numbers(main):
+            problem = f"has no header, and may hold boxes. Give their columns with {option('boxes', '[2,3,4,5]')}"
+            raise feedline.DataError(f"{main.sheet.path} {problem} and {option('order', 'xyxy')}, or `[]` for none.")
+        boxes = (
+            None if not stated and are_flags(main.sheet, main.free) else BoxColumns.among(main.free, stated, self.order)
+        )
         free = [name for name in main.free if not boxes or (word_of(name) in LABEL_WORDS and name not in boxes.names)]
         free = [name for name in free if word_of(name) not in ("fold", "kfold")]
         if boxes and not free:  # only text can then be a class
@@ -104,10 +113,11 @@ class Table(_DetectionImporter):
                 for name in others
                 if isinstance(cell := main.sheet.rows[0][name], str) and cell and number_in(cell) is None
             ]
-        whole = replace(
-            main.sheet, rows=[row for each in listings if set(free) <= set(each.free) for row in each.sheet.rows]
-        )
-        classes = ClassColumns.of(whole, free, label, "none" if boxes else self.separator)
+        every = [entry for each in listings if set(free) <= set(each.free) for entry in each.entries]
+        whole = replace(main.sheet, rows=[entry.row for entry in every])
+        folders = [entry.path.parent.name if len(entry.files) == 1 and not boxes else "" for entry in every]
+        folders = [name if may_be_class(name) else "" for name in folders]
+        classes = ClassColumns.of(whole, free, label, "none" if boxes else self.separator, folders)
         needed = {*classes.names, *(boxes.names if boxes else ())}
         for other in (each for each in listings if not needed <= set(each.free)):
             if any(entry.split != "test" for entry in other.entries) and any(entry.split for entry in other.entries):
@@ -122,22 +132,34 @@ class Table(_DetectionImporter):
             labels.listings.append(Listing(main.sheet, [], rows))
         return labels
 
-    def _class_names(self, labels: Labels, ledger: Ledger) -> list[str]:
-        """Of all splits, so that these agree on the ids."""
-        if self.names:
-            return read_names(ledger.use(self.names))
+    def _class_names(self, labels: Labels, ledger: Ledger) -> tuple[list[str], dict[str, str]]:
+        """Of all splits, so that these agree on the ids; and the name of each number that stands for one."""
         found = {name for own in labels.class_lists() for name in own}
-        return labels.classes.ordered([entry.row for entry in labels.entries], found) if labels.classes.names else []
+        if not self.names:
+            rows = [entry.row for entry in labels.entries]
+            return labels.classes.ordered(rows, found) if labels.classes.names else [], {}
+        names = read_names(ledger.use(self.names))
+        if not (numbers := {int(name) for name in found - set(names) if name.isdecimal()}):
+            return names, {}
+        if (0 in numbers) == (len(names) in numbers):
+            problem = f"has {len(names)} names, and the table has the ids {min(numbers)} to {max(numbers)}."
+            raise feedline.DataError(f"{self.names} {problem} That tells no first id, so put the names into the table.")
+        return names, {str(id): name for id, name in enumerate(names, int(0 not in numbers))}
 
     def _classes_conversion(
         self, groups: list[list[Entry]], labels: Labels, root: Path, ledger: Ledger
     ) -> feedline.Conversion:
-        names, medium, further = self._class_names(labels, ledger), self._medium(labels, ledger), labels.further()
+        (names, numbers), medium, further = (
+            self._class_names(labels, ledger),
+            self._medium(labels, ledger),
+            labels.further(),
+        )
         several = self.several or any(len(set(own)) > 1 for own in labels.class_lists())
         several |= len(labels.classes.names) > 1 and not all(labels.class_lists())
         numbered = bool(names) and are_ids(names)
         ids = {name: int(name) if numbered else id for id, name in enumerate(names, 1)}
         by_id = {} if numbered else {id: name for name, id in ids.items()}
+        ids |= {number: ids[name] for number, name in numbers.items()}
         label_map = medium.state(by_id, max(ids.values()) + 1 if numbered else 0, several)
         groups = groups if names else [[entry] for group in groups for entry in group]  # as for several captions
 
@@ -154,7 +176,10 @@ class Table(_DetectionImporter):
             ledger.notes.update(["rows joined with an earlier row of their file"] * len(others))
             values = further_values(first.row, further) | medium.record(first.path, _name(first.path, root))
             if names:
-                values |= {medium.id_key: sorted(found), medium.text_key: ", ".join(found.values())}
+                values |= {
+                    medium.id_key: sorted(found),
+                    medium.text_key: ", ".join(by_id.get(id, str(id)) for id in found),
+                }
             return values
 
         return ledger.conversion(mixed(len(groups)), record, lambda number: groups[number][0].path, label_map)
@@ -172,7 +197,8 @@ class Table(_DetectionImporter):
     def _boxes_conversion(
         self, groups: list[list[Entry]], labels: Labels, root: Path, ledger: Ledger
     ) -> feedline.Conversion:
-        names, columns, highest = self._class_names(labels, ledger) or [_ONE_CLASS], labels.boxes, 0.0
+        (names, numbers), columns, highest = self._class_names(labels, ledger), labels.boxes, 0.0
+        names = names or [_ONE_CLASS]
         assert columns
         for entry in labels.entries:
             with suppress(feedline.DataError):  # it is named with its record
@@ -183,6 +209,7 @@ class Table(_DetectionImporter):
         shift = int("0" in names)  # ids in records start at 1
         ids = {name: int(name) + shift if are_ids(names) else id for id, name in enumerate(names, 1)}
         by_id, further = {id: name for name, id in ids.items()}, labels.further()
+        ids |= {number: ids[name] for number, name in numbers.items()}
         if are_ids(names):
             ledger.state("categories", None, {int(name): name for name in names})
         sides = {word_of(name).removeprefix("image").removeprefix("img"): name for name in further}
@@ -222,23 +249,25 @@ def _objects(
 
 
 def _id_of(name: str, entry: Entry, labels: Labels, ids: Mapping[str, int]) -> int:
-    """With a list of names, a whole number is a place in it."""
-    if name.isdecimal() and name not in ids and int(name) < len(ids):
-        return list(ids.values())[int(name)]
     if name not in ids:
         raise entry.row.error((*labels.classes.names, "")[0], feedline.unknown("class", name, ids))
     return ids[name]
 
 
-def _listed(stated: str | Sequence[str] | None, sheet: Sheet, key: str) -> list[str] | None:
+def _starts_with_numbers(listing: Listing) -> bool:
+    cells = [listing.sheet.rows[0][name] for name in listing.free[:4]]
+    return len(cells) == 4 and None not in map(number_in, cells) and not are_flags(listing.sheet, listing.free)
+
+
+def _listed(stated: Column | Sequence[Column] | None, sheet: Sheet, key: str) -> list[str] | None:
     """A flag gives several columns as one text, with commas."""
     if stated is None:
         return None
-    if isinstance(stated, str):
-        stated = [stated] if stated in sheet.columns else list(filter(None, stated.strip("[]").split(",")))
-    for name in set(stated) - set(sheet.columns):
+    if isinstance(stated, Column):
+        stated = [stated] if str(stated) in sheet.columns else list(filter(None, str(stated).strip("[]").split(",")))
+    for name in set(map(str, stated)) - set(sheet.columns):
         raise feedline.ConfigError(f"{sheet.path}: {feedline.unknown('column', name, sheet.columns)}", key)
-    return list(stated)
+    return list(map(str, stated))
 
 
 def _name(path: Path, root: Path) -> str:
