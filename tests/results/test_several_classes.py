@@ -17,11 +17,9 @@ FLAGS = np.array([[1, 0, 0], [1, 1, 0], [0, 0, 0], [0, 1, 1], [1, 0, 1], [0, 0, 
 def table(tmp_path):
     """A picture's colour shows its classes."""
     files = {}
-    for split in "train", "valid":
-        lines = [f"{n}.png,{','.join(map(str, flags))}" for n, flags in enumerate(FLAGS)]
-        files |= {
-            f"{split}/{n}.png": encoded(np.full((20, 30, 3), 255 * each, np.uint8)) for n, each in enumerate(FLAGS)
-        }
+    for split, own in ("train", np.tile(FLAGS, (25, 1))), ("valid", FLAGS):
+        lines = [f"{n}.png,{','.join(map(str, flags))}" for n, flags in enumerate(own)]
+        files |= {f"{split}/{n}.png": encoded(np.full((20, 30, 3), 255 * each, np.uint8)) for n, each in enumerate(own)}
         files[f"{split}/_classes.csv"] = "\n".join(["filename,red,green,blue", *lines])
     return tree(tmp_path / "d", files)
 
