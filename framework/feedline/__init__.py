@@ -26,7 +26,7 @@ def __getattr__(name: str) -> Any:
         with collecting_rarely():
             api = None if submodule else importlib.import_module("feedline.api")
         if api and (name == "__all__" or name in api.__all__):
-            return getattr(api, name)
+            return globals().setdefault(name, getattr(api, name))  # so that the next use costs nothing
     raise AttributeError(f"module 'feedline' has no attribute {name!r}")
 
 

@@ -24,7 +24,7 @@ from feedline.geometry.view import View
 from feedline.pipeline import Pipeline, load
 from feedline.plugin.build import Steps, build_plugin
 from feedline.plugin.configs import compose, install_configs
-from feedline.plugin.conversion import Conversion
+from feedline.plugin.conversion import Conversion, Deferred
 from feedline.plugin.hooks import hookimpl, plugins_in
 from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Target, Tensors
 from feedline.plugin.record import Record
@@ -43,6 +43,7 @@ __all__ = [
     "Conversion",
     "Counts",
     "DataError",
+    "Deferred",
     "Error",
     "Example",
     "Field",

@@ -365,3 +365,33 @@ def test_the_fullest_record_counts_only_with_the_objects_that_it_keeps(tmp_path)
     """Its last box has no area. Another record has as many sound ones."""
     files = photos("a.jpg", "b.jpg") | {"classes.txt": "cat", "a.txt": BOX * 119 + "0 0.5 0.5 0 0", "b.txt": BOX * 120}
     assert feedline.load("detection", [f"data.files={tree(tmp_path, files)}"]).survey.sizes["instances"] == 120
+
+
+def test_after_one_edit_the_index_equals_a_fresh_one_and_other_records_are_not_made(tmp_path, monkeypatch):
+    from feedline_plugins.sources.boxes.yolo_lines import Grammar
+
+    (images := tmp_path / "set/images").mkdir(parents=True), (labels := tmp_path / "set/labels").mkdir()
+    (tmp_path / "set/classes.txt").write_text("a\nb\n")
+    for name, lines in {"0": 3, "1": 2, "2": 1, "3": 0, "4": 1}.items():
+        PIL.Image.new("RGB", (30, 20)).save(images / f"{name}.jpg")
+        (labels / f"{name}.txt").write_text("1 .5 .5 .2 .4\n" * lines)
+    made, inner = [], Grammar.labels
+    monkeypatch.setattr(
+        Grammar, "labels", lambda self, file, *rest: made.append(file.path.stem) or inner(self, file, *rest)
+    )
+
+    def opened(cache):
+        made.clear(), monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / cache))
+        index = open_index(find_splits(str(tmp_path / "set")), Settings())
+        source = index.source
+        return [index.read(n) for n in range(5)], source.fingerprint(), source.notes(), source.layout()
+
+    opened("kept")
+    (labels / "0.txt").write_text("0 .5 .5 .1 .1\n")  # it was the fullest
+    after_edit = opened("kept")
+    assert made == ["0", "1", "3"]  # the edited one, the new fullest, and one that adds a note
+    assert after_edit == opened("fresh") and after_edit[3]["fullest"]["record"] == 1
+    PIL.Image.new("RGB", (40, 10)).save(images / "2.jpg")
+    assert opened("kept") == opened("second")
+    (tmp_path / "set/classes.txt").write_text("a\nc\n")
+    assert opened("kept") == opened("third")

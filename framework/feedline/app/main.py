@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import importlib
 import logging
 import os
@@ -14,6 +13,7 @@ import threading
 import time
 
 from feedline.app.quiet import import_tensorflow
+from feedline.base.garbage import collect_rarely_from_now_on
 from feedline.errors import Error, unknown
 
 _GRACE_SECONDS = 5
@@ -76,9 +76,7 @@ def start_worker(plugin_files: list[str]) -> None:
     from feedline.plugin.files import load_files
 
     load_files(plugin_files)
-    # Tracing makes objects by the million, and each full collection would go through all of TensorFlow's modules.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    collect_rarely_from_now_on()
 
 
 def _plugin_files(arguments: list[str]) -> tuple[list[str], list[str]]:

@@ -21,3 +21,21 @@ def collecting_rarely() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(usual)
+
+
+@contextmanager
+def not_collecting() -> Iterator[None]:
+    """For importers, which make objects by the million, and no cycles."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def collect_rarely_from_now_on() -> None:
+    """For a process that does little else than trace."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS)

@@ -7,7 +7,7 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,19 +15,16 @@ from typing import Any, Self
 import numpy as np
 import PIL.Image
 
-from feedline.base.garbage import collecting_rarely
-from feedline.base.terminal import progress, waiting
+from feedline.base.garbage import not_collecting
 from feedline.config.options import option_fields, with_defaults
 from feedline.config.settings import Settings
 from feedline.data.finding.files import stamp_of
+from feedline.data.imported import index_of
 from feedline.data.protos import bare_header, serialize
 from feedline.data.schema.inference import Layout
 from feedline.data.source import Source
-from feedline.errors import ConfigError, DataError, PluginError, RecordError
+from feedline.errors import ConfigError, DataError, RecordError
 from feedline.plugin.kinds import Importer
-
-_as_json = json.JSONEncoder(check_circular=False).encode
-_OUT = "{out}"  # in an override, the folder that `feedline convert` writes
 
 
 @dataclass(frozen=True)
@@ -55,53 +52,8 @@ class InPlace(Source):
         }
 
     def build_index(self) -> Mapping[str, Any]:
-        """Two entries for each record, one after the other: its labels, and as JSON its files' paths and stamps."""
-        with collecting_rarely():  # importers make objects by the million
-            return self._indexed()
-
-    def _indexed(self) -> Mapping[str, Any]:
-        with waiting("Finding labels"):
-            conversion = self.importer(Path(self.path))
-        entries, ends, real_folder = bytearray(), [0], functools.cache(os.path.realpath)
-        contents, inputs, faults = hashlib.sha256(), {self.path}, {}
-        weights, origins = [], []
-        with progress("Reading labels", conversion.count) as bar:
-            for number, record in enumerate(conversion.records):
-                if isinstance(record, RecordError):
-                    faults[number], labels, files = record.problem, b"", {"": record.file or self.path}
-                else:
-                    labels, files = separate_files(record)
-                stamps = {key: stamp_of(path) for key, path in files.items()}
-                for entry in labels, _as_json([files, stamps]).encode():
-                    entries += entry
-                    ends.append(len(entries))
-                sizes = [stamp[0] for key, stamp in stamps.items() if key and stamp]
-                contents.update(labels + repr(sizes).encode())
-                weights.append(len(labels) + sum(sizes))
-                origins.append(_origin(files.values(), real_folder))
-                inputs.update(files.values())
-                bar.advance()
-        inputs.update([path.rpartition(os.sep)[0] or os.sep for path in inputs - {self.path}])
-        options = (getattr(self.importer, field.name) for field in dataclasses.fields(self.importer))
-        stated = [*(option for option in options if isinstance(option, Path)), *(conversion.inputs or ())]
-        inputs.update(map(_absolute, stated), _tree(self.path) if conversion.inputs is None else ())
-        # Resume states hold the fingerprint, so its formula must not change.
-        contents.update(json.dumps({"overrides": list(conversion.overrides), "files": dict(conversion.files)}).encode())
-        needs = [each for each in conversion.overrides if _OUT not in each]
-        if len(needs) < len(conversion.overrides) and not conversion.layout:
-            problem = f"the importer {self.name!r} needs files that only `feedline convert` writes."
-            raise PluginError(f"{problem} Convert the data, or state what they hold in `Conversion.layout`.")
-        facts: Any = {"overrides": needs, "layout": conversion.layout, "notes": conversion.notes, "faults": faults}
-        facts["fingerprint"] = contents.hexdigest()[:16]
-        return {
-            "entries": np.frombuffer(entries, np.uint8),
-            "ends": ends,
-            "numbers": np.arange(len(weights)),
-            "sizes": np.array(weights, np.int64),
-            "origins": np.array(origins, np.int64),
-            "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
-            "inputs": np.frombuffer(b"\0".join(map(os.fsencode, sorted(inputs))), np.uint8),
-        }
+        with not_collecting():
+            return index_of(self.importer, self.path, self.index)
 
     def __len__(self) -> int:
         return len(self.index["numbers"])
@@ -193,14 +145,6 @@ class InPlace(Source):
         return json.loads(self._entry(number, 1).decode())
 
 
-def separate_files(record: bytes | Mapping[str, Any]) -> tuple[bytes, dict[str, str]]:
-    """An importer's record as its serialised labels, and the paths of its files by key."""
-    if isinstance(record, bytes):
-        return record, {}
-    files = {key: _absolute(value) for key, value in record.items() if isinstance(value, Path)}
-    return serialize({key: value for key, value in record.items() if key not in files}), files
-
-
 def load_file(importer: Importer, key: str, path: str, labels: bytes) -> Mapping[str, Any]:
     try:
         return importer.load_file(key, Path(path), labels)
@@ -211,23 +155,3 @@ def load_file(importer: Importer, key: str, path: str, labels: bytes) -> Mapping
 @functools.lru_cache(4096)
 def _bare_picture(key: str, size: tuple[int, int]) -> bytes:
     return serialize({key: bare_header(*size)})
-
-
-def _absolute(path: Path) -> str:
-    return text if (text := str(path))[0] == "/" and ".." not in text else os.path.abspath(text)
-
-
-def _origin(paths: Iterable[str], real_folder: Callable[[str], str]) -> int:
-    """Equal for records whose first file is the same one, through any symbolic link. It is 0 without a file."""
-    for path in paths:
-        folder, _, name = path.rpartition(os.sep)
-        real = os.path.realpath(path) if os.path.islink(path) else real_folder(folder) + os.sep + name
-        return int.from_bytes(hashlib.blake2b(os.fsencode(real), digest_size=7).digest())
-    return 0
-
-
-def _tree(root: str) -> Iterator[str]:
-    """Every visible file and folder under a folder."""
-    for folder, inner, files in os.walk(root):
-        inner[:] = [name for name in inner if name[0] != "."]
-        yield from (os.path.join(folder, name) for name in (*inner, *files) if name[0] != ".")

@@ -5,17 +5,16 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
 from feedline.base.terminal import progress
-from feedline.data.in_place import load_file, separate_files
+from feedline.data.imported import separate_files
+from feedline.data.in_place import load_file
 from feedline.data.protos import serialize
 from feedline.errors import DataError, RecordError
-from feedline.plugin.conversion import Conversion
+from feedline.plugin.conversion import Conversion, Deferred, Made
 from feedline.plugin.kinds import Importer
 
 RECORDS_PER_SHARD = 2000
@@ -53,8 +52,9 @@ def write_conversion(importer: Importer, conversion: Conversion, folder: Path, s
     return [folder / file for file in names]
 
 
-def whole_record(importer: Importer, record: bytes | Mapping[str, Any] | RecordError) -> bytes:
+def whole_record(importer: Importer, record: Made | Deferred) -> bytes:
     """One of an importer's records, serialised with the contents of its files."""
+    record = record.make() if isinstance(record, Deferred) else record
     if isinstance(record, bytes):
         return record
     if isinstance(record, RecordError):

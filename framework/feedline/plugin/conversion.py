@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline.errors import RecordError
+
+Made = bytes | Mapping[str, Any] | RecordError
+
+
+class Deferred(NamedTuple):
+    """Stands for one of a `Conversion`'s records. After a change to other files, the cached one is used again.
+
+    A record that adds to the conversion's `notes` is made every time.
+    """
+
+    make: Callable[[], Made]
+    """Makes the record."""
+    files: Sequence[Path]
+    """All that it reads."""
+    context: str
+    """All else that decides the record, such as the names of the classes. The importer's options need no mention."""
 
 
 @dataclass(frozen=True)
 class Conversion:
     """A dataset as records. All fields but `records` and `count` are read after the last record."""
 
-    records: Iterable[bytes | Mapping[str, Any] | RecordError]
+    records: Iterable[Made | Deferred]
     """Made one at a time: serialised, or as dicts for `feedline.serialize`. In a dict, a `Path` stands for what
     `Importer.load_file` reads from that file. Read in place, a dataset keeps only the rest in the cache.
     A `RecordError` with its `file` stands for a bad record: `convert` stops there, and in place it can be skipped."""

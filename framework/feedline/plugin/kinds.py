@@ -251,8 +251,11 @@ class Importer(Plugin):
         """For each split that the data states, the importer and SOURCE that give it; or under "" those for all."""
         return {"": (self, source)}
 
-    def for_format(self, format: Format) -> Self:
-        """Read in place, an importer may leave out labels that take long to make and that the format does not read."""
+    def for_format(self, format: Format) -> Self | None:
+        """Read in place, an importer may leave out labels that take long to make and that the format does not read.
+
+        None says that it has nothing for this format. Another importer that recognises the data then reads it.
+        """
         return self
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:

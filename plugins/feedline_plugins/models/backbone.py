@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 
 import feedline
-
-Kind = TypeVar("Kind", bound=feedline.Target)
 
 
 def model_input(pipe: feedline.Pipeline, name: str) -> Any:
@@ -21,12 +19,12 @@ def model_input(pipe: feedline.Pipeline, name: str) -> Any:
     return keras.Input(tuple(spec.shape[1:]), dtype=spec.dtype.name, name=name)
 
 
-def find_target(pipe: feedline.Pipeline, kind: type[Kind]) -> Kind:
-    """The target that a head learns from."""
+def find_target(pipe: feedline.Pipeline, usual: str, *facts: str) -> Any:
+    """The target that a head learns from: any that has these attributes, as the `usual` one does."""
     for target in pipe.targets.values():
-        if isinstance(target, kind):
+        if all(hasattr(target, fact) for fact in facts):
             return target
-    raise feedline.ConfigError(f"needs the target `{kind.name}`. Add `target.{kind.name}={{}}`.")
+    raise feedline.ConfigError(f"needs the target `{usual}`. Add `target.{usual}={{}}`.")
 
 
 def backbone(image: Any, stride: int = 16, width: int = 32) -> Any:

@@ -14,8 +14,6 @@ from feedline_plugins.lidar.fields import MASK
 from feedline_plugins.lidar.grid import Grid
 from feedline_plugins.models.backbone import backbone, find_target, model_input
 from feedline_plugins.models.losses import peak_loss
-from feedline_plugins.targets.lidar.bev_centers import BevCenters
-from feedline_plugins.targets.lidar.pillars import Pillars
 
 _SURROUNDINGS = (-51.2, -51.2, -4.0, 51.2, 51.2, 4.0)
 _FINE, _COARSE = Grid(_SURROUNDINGS, 0.4), Grid(_SURROUNDINGS, 1.6)
@@ -50,7 +48,8 @@ class PillarCenters(feedline.Model):
     """Predicts the labels of `bev_centers` from the mean point of each of the `pillars`."""
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
-        grid, centers = find_target(pipe, Pillars).grid, find_target(pipe, BevCenters)
+        grid = find_target(pipe, "pillars", "grid", "max_pillars").grid
+        centers = find_target(pipe, "bev_centers", "grid", "ids")
         stride = round(centers.cell / grid.cell)
         if stride.bit_count() != 1 or tuple(stride * side for side in centers.grid.shape) != grid.shape:
             raise feedline.ConfigError("needs `bev_centers` on the pillars' range, with cells 2ⁿ times as wide.")

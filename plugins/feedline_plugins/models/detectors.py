@@ -11,8 +11,7 @@ import tensorflow as tf
 import feedline
 from feedline_plugins.models.backbone import backbone, find_target, model_input
 from feedline_plugins.models.losses import peak_loss, row_sums
-from feedline_plugins.targets.boxes.anchors import IGNORED, Anchors
-from feedline_plugins.targets.boxes.centernet import Centernet as CenternetTarget
+from feedline_plugins.targets.boxes.anchors import IGNORED
 
 _MASK_STRIDE = 4
 
@@ -24,7 +23,7 @@ class Retinanet(feedline.Model):
     default_metrics = {"coco": {}}  # noqa: RUF012
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
-        target, image = find_target(pipe, Anchors), model_input(pipe, "image")
+        target, image = find_target(pipe, "anchors", "all_levels", "per_cell", "ids"), model_input(pipe, "image")
         features, outputs = backbone(image, 2 ** target.levels[0]), {}
         for level in target.all_levels:
             if level > target.levels[0]:
@@ -59,7 +58,7 @@ class Centernet(feedline.Model):
     default_metrics = {"coco": {}}  # noqa: RUF012
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
-        target, image = find_target(pipe, CenternetTarget), model_input(pipe, "image")
+        target, image = find_target(pipe, "centernet", "stride", "min_overlap", "ids"), model_input(pipe, "image")
         if target.stride.bit_count() != 1:
             raise feedline.ConfigError(f"needs a stride that is a power of two, but the target's is {target.stride}.")
         features = backbone(image, target.stride)

@@ -8,10 +8,8 @@ import keras
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.models.backbone import find_target
 from feedline_plugins.models.detectors import Centernet
 from feedline_plugins.models.losses import row_sums
-from feedline_plugins.targets.boxes.oriented_centers import OrientedCenters as OrientedTarget
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,8 @@ class OrientedCenters(Centernet):
     default_metrics = {"oriented_ap": {}}  # noqa: RUF012
 
     def build(self, pipe: feedline.Pipeline) -> keras.Model:
-        find_target(pipe, OrientedTarget)
+        if "center_angles" not in pipe.finished_specs[0][1]:
+            raise feedline.ConfigError("needs the target `oriented_centers`. Add `target.oriented_centers={}`.")
         return super().build(pipe)
 
     def loss(self, labels: feedline.Tensors, predictions: feedline.Tensors) -> tf.Tensor:

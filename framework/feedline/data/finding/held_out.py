@@ -52,7 +52,7 @@ def conversion_without_held_out(
     """`importer` has made the `conversion` of a training split, and `whole` is the same without a choice of split."""
 
     def in_place(reader: Importer) -> InPlace:  # a bare Format reads no masks
-        return InPlace(importer=reader.for_format(Format()), path=os.path.abspath(source))
+        return InPlace(importer=reader.for_format(Format()) or reader, path=os.path.abspath(source))
 
     splits = in_place(whole).find_splits()
     if not (held_out := [each for name in splits for each in held_out_from(name, splits)]):

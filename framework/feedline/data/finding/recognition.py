@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedline.config.options import build_options, stated
+from feedline.config.options import build_options, option_fields, stated
 from feedline.data.finding.files import File, is_local
 from feedline.data.in_place import InPlace
 from feedline.data.source import Source
@@ -43,7 +43,10 @@ def source_for(file: File, named: Reader | None, format: Format | None, earlier_
         return replace(reader, path=file.path)
     if not is_local(file.path):
         raise DataError(f"{file.path} is remote, but {reader.name!r} reads local files. Copy the dataset here.")
-    importer = reader if format is None else reader.for_format(format)
+    if (importer := reader if format is None else reader.for_format(format)) is None:
+        other = _recognized(file, but=type(reader))
+        shared = {name: getattr(reader, name) for name in stated(reader) if name in option_fields(other)}
+        return source_for(file, build_options(type(other), shared), format, earlier_rules)
     if earlier_rules and hasattr(importer, "earlier_rules"):  # they may decide its splits
         importer = replace(importer, earlier_rules=True)  # type: ignore[call-arg]
     return InPlace(importer=importer, path=file.path, stated=stated(reader))
@@ -57,8 +60,8 @@ def _classes() -> dict[str, Any]:
     return registry().plugins["importer"] | registry().plugins["source"]
 
 
-def _recognized(file: File) -> Reader:
-    classes = sorted(_classes().values(), key=lambda cls: -cls.precedence)
+def _recognized(file: File, but: Any = None) -> Reader:
+    classes = sorted((cls for cls in _classes().values() if cls is not but), key=lambda cls: -cls.precedence)
     for inflated in (False, True) if file.compression else (False,):
         for _, equals in itertools.groupby(classes, lambda cls: cls.precedence):
             found = [cls for cls in equals if _recognizes(cls, file, inflated)]
@@ -67,6 +70,8 @@ def _recognized(file: File) -> Reader:
                 raise DataError(f"{file.path} can be read as {names}. Choose one, as in `data.source={found[0].name}`.")
             if found:
                 return build_options(found[0], {})
+    if but:
+        raise DataError(f"{file.path} holds labels of {but.name!r}, but none that this experiment's format reads.")
     if file.is_folder:
         raise DataError(" ".join([_unknown_folder(file.path), *registry().problems]))
     if file.compression:

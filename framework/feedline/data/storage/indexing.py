@@ -26,7 +26,7 @@ from feedline.plugin.kinds import Plugin
 
 _FACTS = "feedline facts"  # the engine's own entry among the cached arrays
 _FILES = "feedline files"  # and the paths that records stand for
-_VERSION = 2  # of what the engine's own sources put into an index
+_VERSION = 3  # of what the engine's own sources put into an index
 _SAMPLED = 2**25  # the largest first record whose keys are read
 
 
@@ -36,7 +36,8 @@ def indexed(source: Source, file: File) -> IndexedFile:
     with naming(source, file.path):
         arrays = load_arrays(key)
         if arrays is None or arrays[_FACTS][0] != _state(source, arrays)[0]:
-            arrays = _build(source, key)
+            # An importer's earlier index spares it the records whose files are unchanged.
+            arrays = _build(_with_index(source, arrays) if arrays and source._names_files else source, key)
     state, fingerprint, keys = arrays[_FACTS].tolist()
     # An importer's labels are read from the index, so editing them does a run no harm.
     stamp = None if file.is_folder or source._names_files else file.stamp

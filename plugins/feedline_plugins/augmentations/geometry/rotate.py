@@ -38,6 +38,15 @@ class _Slanting(feedline.Augmentation):
         y, x = (side / 2 for side in example.extent)
         return self.warp(example, [[a, b, x - a * x - b * y + right], [c, d, y - c * x - d * y + down]])
 
+    def by(
+        self, example: feedline.Example, degrees: Any, scale: Any, across: Any, along: Any, right: Any, down: Any
+    ) -> feedline.Example:
+        cos, sin = scale * tf.cos(degrees * _RADIANS), scale * tf.sin(degrees * _RADIANS)
+        last = 1 + across * along  # one shear after the other, which can neither flatten nor mirror the picture
+        linear = [[cos + sin * along, cos * across + sin * last], [cos * along - sin, cos * last - sin * across]]
+        height, width = example.extent
+        return self.about_center(example, linear, right * width, down * height)
+
 
 @dataclass(frozen=True)
 class Rotate(_Slanting):
@@ -75,15 +84,6 @@ class Affine(_Slanting):
         spreads = self.degrees, self.scale, self.shear_x, self.shear_y, self.shift_x, self.shift_y
         low, high = np.array([ends(spread) for spread in spreads], np.float32).T
         return self.by(example, *tf.unstack(rng.uniform(low, high, [len(spreads)]), len(spreads)))
-
-    def by(
-        self, example: feedline.Example, degrees: Any, scale: Any, across: Any, along: Any, right: Any, down: Any
-    ) -> feedline.Example:
-        cos, sin = scale * tf.cos(degrees * _RADIANS), scale * tf.sin(degrees * _RADIANS)
-        last = 1 + across * along  # one shear after the other, which can neither flatten nor mirror the picture
-        linear = [[cos + sin * along, cos * across + sin * last], [cos * along - sin, cos * last - sin * across]]
-        height, width = example.extent
-        return self.about_center(example, linear, right * width, down * height)
 
 
 @dataclass(frozen=True)

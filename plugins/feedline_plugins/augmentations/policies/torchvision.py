@@ -14,7 +14,7 @@ import feedline
 from feedline_plugins.augmentations.color.kernels import Flattening, OneOfKernels, Sharpening, Stretching
 from feedline_plugins.augmentations.color.linear import about_mean, brightened, saturated
 from feedline_plugins.augmentations.color.tone import posterized, solarized
-from feedline_plugins.augmentations.geometry.rotate import Affine
+from feedline_plugins.augmentations.geometry.rotate import _Slanting
 
 _Geometric = Literal["rotate", "shear_x", "shear_y", "shift_x", "shift_y"]
 _Fused = Literal["identity", "brightness", "saturation", "posterize", "solarize"]
@@ -54,7 +54,7 @@ class _Policy(feedline.Augmentation):
         if amounts.keys() & set(typing.get_args(_Geometric)):
             turn, *shears, x, y = (amounts.get(name, tf.constant(0.0)) for name in typing.get_args(_Geometric))
             slant = (turn * most.degrees, 1.0, *(each * most.shear for each in shears), x * most.shift, y * most.shift)
-            example = Affine(boxes=self.boxes).by(example, *slant)
+            example = _Slanting(boxes=self.boxes).by(example, *slant)
         for name in typing.get_args(_Fused):
             if name in amounts and name != "identity":
                 example = _recolored(example, name, amounts[name], most)

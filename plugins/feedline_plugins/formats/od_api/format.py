@@ -16,10 +16,10 @@ from feedline_plugins.demo.bars import bars
 from feedline_plugins.demo.figures import FIGURE_NAMES, Figures, figures
 from feedline_plugins.demo.shapes import CLASS_NAMES, encode, shapes
 from feedline_plugins.formats.boxes import pixel_boxes, trimmed
-from feedline_plugins.formats.example.binding import declare, detection_fields
-from feedline_plugins.formats.example.declaration import Declaration
-from feedline_plugins.formats.example.format import Declared
-from feedline_plugins.formats.example.losses import refuse_wrong_kinds
+from feedline_plugins.formats.declared.binding import declare, detection_fields
+from feedline_plugins.formats.declared.declaration import Declaration
+from feedline_plugins.formats.declared.losses import refuse_wrong_kinds
+from feedline_plugins.formats.declared.reader import _Declared
 from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.formats.lists import columns
 from feedline_plugins.formats.od_api.classes import CLASS_ID, CLASS_TEXT, ClassOptions
@@ -66,7 +66,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
     """Keep objects whose box has no area, as the API does. Those that a crop has cut off then stay too."""
     sequences: bool = feedline.derived(False)
     parts: tuple[Part, ...] = feedline.derived(())
-    declared: Declared = feedline.derived()  # reads records that have boxes, but under other keys
+    declared: _Declared = feedline.derived()  # reads records that have boxes, but under other keys
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -166,7 +166,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
             parts.append(ImageClasses("labeled_classes", self.labeled_classes, if_empty=1.0))
         return [*parts, FurtherFields.of(self.fields)] if self.fields else parts
 
-    def _declared(self, found: Mapping[str, Mapping[str, Any]], data: feedline.Survey) -> Declared:
+    def _declared(self, found: Mapping[str, Mapping[str, Any]], data: feedline.Survey) -> _Declared:
         """The same fields, from the keys that were `found`. Most options concern the conventional keys."""
         options = (each for each in dataclasses.fields(self) if each.repr)
         given = {each.name: value for each in options if (value := getattr(self, each.name)) not in (each.default, {})}
@@ -176,7 +176,7 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
         id_key = data.schema.fields.get("source_id", {}).get("key")
         for name, key in ("source_id", id_key or "image/source_id"), ("filename", "image/filename"):
             fields[name] = Declaration(key, "text", default="")
-        declared = Declared(fields, id_key).prepare(data).with_labels(self.load)
+        declared = _Declared(fields, id_key).prepare(data).with_labels(self.load)
         if set(declared.extra) == set(self.load):
             given.pop("load", None)
         for option in ["name"] if self.always else given:

@@ -9,8 +9,8 @@ import numpy as np
 
 import feedline
 from feedline_plugins.demo.shapes import Scene
-from feedline_plugins.formats.example.declaration import Declaration
-from feedline_plugins.formats.example.format import Declared
+from feedline_plugins.formats.declared.declaration import Declaration
+from feedline_plugins.formats.declared.reader import _Declared
 from feedline_plugins.formats.od_api.reading import Part, Reading
 
 if TYPE_CHECKING:
@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 class FurtherFields(Part):
     """The format `example` reads them, on the image and the instances that `od_api` has read."""
 
-    declared: Declared
+    declared: _Declared
 
     @classmethod
     def of(cls, fields: dict[str, Declaration]) -> Self:
-        return cls(Declared(fields, given_views=("image",)))
+        return cls(_Declared(fields, given_views=("image",)))
 
     def prepare(self, data: feedline.Survey, format: OdApi) -> Self:
         return replace(self, declared=self.declared.checked(data))

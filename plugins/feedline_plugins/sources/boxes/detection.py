@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -55,6 +56,7 @@ class Annotated:
     relative: bool = False  # boxes are shares of the image, not pixels
     check: Callable[[], None] | None = None  # raises if the labels do not even tell the image
     further: Mapping[str, Any] = field(default_factory=dict)  # values of the whole record
+    lines: tuple[Path, int] | None = None  # its own label file, and the most objects that this can hold
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,15 @@ class _DetectionImporter(_SplitImporter, _PictureImporter):
     """Swap inverted sides, clip boxes that reach far out, and drop those beyond repair, instead of failing."""
 
     def _conversion(
-        self, images: Sequence[Annotated], names: Mapping[int, str], label_map: str, ledger: Ledger, oriented: bool
+        self,
+        images: Sequence[Annotated],
+        names: Mapping[int, str],
+        label_map: str,
+        ledger: Ledger,
+        oriented: bool,
+        rules: object = None,
     ) -> feedline.Conversion:
-        """With `oriented`, every object also gets its four corners."""
+        """With `oriented`, every object also gets its four corners. `rules` decide how `lines` are read."""
         experiment = "oriented_detection" if oriented else "detection"
         ledger.need(*([] if ledger.overrides else [f"experiment={experiment}"]))
         ledger.need(*(["format.label_map={out}/label_map.pbtxt"] if label_map else []))
@@ -77,7 +85,14 @@ class _DetectionImporter(_SplitImporter, _PictureImporter):
         ledger.state("boxes", BOX_KEYS, order="xyxy", units="normalized")
         ledger.state("classes", CLASS_ID, names, axis="instances")
 
-        most = -1
+        most, context = -1, hashlib.sha256(ascii((names, oriented, rules)).encode()).hexdigest()
+
+        def made_from(number: int) -> tuple[Sequence[Path], str] | None:
+            """A record that may be the fullest must be made, so that it is counted."""
+            image = images[number]
+            if image.lines is None or image.lines[1] > most:
+                return None
+            return (ledger.use(image.path), image.lines[0]), context
 
         def record(number: int) -> dict[str, Any]:
             nonlocal most
@@ -102,7 +117,9 @@ class _DetectionImporter(_SplitImporter, _PictureImporter):
                 features[key] = values if flat else np.ravel(values).tolist()
             return features | dict(image.further)
 
-        return ledger.conversion(range(len(images)), record, lambda number: images[number].path, label_map)
+        return ledger.conversion(
+            range(len(images)), record, lambda number: images[number].path, label_map, None, made_from
+        )
 
     def _images_of(
         self, files: Iterable[Path], fits: Callable[[Path, ByStem], object], source: Path, ledger: Ledger

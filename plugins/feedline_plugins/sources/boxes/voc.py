@@ -9,13 +9,13 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from typing import Self
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.sources.boxes.detection import Annotated, ByStem, Columns, Object, _DetectionImporter
-from feedline_plugins.sources.class_maps.pairs import ClassMaps
 from feedline_plugins.sources.importing.class_names import class_name, read_names
 from feedline_plugins.sources.importing.files import (
     IMAGE_SUFFIXES,
@@ -52,10 +52,9 @@ class Voc(_DetectionImporter):
     def recognizes(cls, source: Path) -> bool:
         return any(_ROOT.search(head(path).replace(b"\0", b"")) for path in ending(glimpse(source), [".xml"])[:50])
 
-    def for_format(self, format: feedline.Format) -> feedline.Importer:  # type: ignore[override]
-        """The same folder holds VOC's class maps."""
-        only_maps = format.reads("class_map") and not format.reads("boxes")
-        return ClassMaps(self.names, split=self.split, exif=self.exif) if only_maps else self
+    def for_format(self, format: feedline.Format) -> Self | None:
+        """The same folder holds VOC's class maps, which are not in its XML files."""
+        return None if format.reads("class_map") and not format.reads("boxes") else self
 
     def __call__(self, source: Path) -> feedline.Conversion:
         ledger = self._ledger(source)

@@ -16,7 +16,7 @@ import feedline
 from feedline_plugins.formats.label_map import label_map_text
 from feedline_plugins.sources.boxes import yolo_layout as layout
 from feedline_plugins.sources.boxes.detection import Annotated, _DetectionImporter, state_pose
-from feedline_plugins.sources.boxes.yolo_lines import Grammar, read_label_file
+from feedline_plugins.sources.boxes.yolo_lines import Grammar, LabelFile
 from feedline_plugins.sources.importing.class_names import YAML_SUFFIXES, read_names, read_yaml
 from feedline_plugins.sources.importing.files import (
     IMAGE_SUFFIXES,
@@ -104,27 +104,30 @@ class Yolo(_DetectionImporter):
             pairs = self._stated_pairs(config, stated, ledger)
         else:
             pairs = self._found_pairs(source if source.is_dir() else source.parent, ledger)
-        labels = {path: read_label_file(ledger.use(path)) for path in pairs.values() if path}
+        labels = {image: LabelFile.read(ledger.use(path)) for image, path in pairs.items() if path}
         given = config if stated or source == config else None
-        names_file = ledger.use(self.names or given or layout.names_near(common_folder(labels or pairs), source))
+        names_file = ledger.use(
+            self.names
+            or given
+            or layout.names_near(common_folder([each.path for each in labels.values()] or pairs), source)
+        )
         names = dict(enumerate(read_names(names_file, ledger.notes), 1))
         pose = _pose(ledger.use(config or names_file))
-        lines = [values for own in labels.values() if not isinstance(own, str) for _, values in own]
+        lines = [values for file in labels.values() for values in file.long_lines()]
         grammar, top = Grammar.of(lines, len(names), pose.kpt_shape), common_folder(pairs)
 
-        def annotated(image: Path, label: Path | None) -> Annotated:
-            read = functools.partial(grammar.labels, label, labels[label] if label else [], self.masks, ledger)
-            name = name_below(image, top)
-            return Annotated(image, name, name.removesuffix(image.suffix), read, relative=True)
+        def annotated(image: Path) -> Annotated:
+            file, name = labels.get(image), name_below(image, top)
+            read = functools.partial(grammar.labels, file, self.masks, ledger)
+            lines = file and (file.path, len(file.text.strip().splitlines()))
+            return Annotated(image, name, name.removesuffix(image.suffix), read, relative=True, lines=lines)
 
         ledger.notes.update("images without a label file" for label in pairs.values() if not label)
         if pose.kpt_shape:
             state_pose(ledger, pose.names, pose.flip_idx or ())
         ledger.state("categories", None, dict(enumerate(names.values())))
         label_map = label_map_text(names, {id: dict(enumerate(pose.names)) for id in names})
-        return self._conversion(
-            [annotated(*pair) for pair in pairs.items()], names, label_map, ledger, grammar.oriented
-        )
+        return self._conversion(list(map(annotated, pairs)), names, label_map, ledger, grammar.oriented, (grammar, top))
 
     def _splits(self, source: Path) -> Collection[str]:
         folder = source if source.is_dir() else source.parent

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,14 +19,34 @@ from feedline_plugins.sources.importing.ledger import Ledger
 Line = tuple[int, list[float]]
 """Its number in the file, and its values."""
 _FORMS = "`class x y width height`, or a class and the x and y of 3 or more corners"
+_LONG = re.compile(r"(?:\S++[^\S\n]++){5}\S")
 
 
-def read_label_file(path: Path) -> list[Line] | str:
-    """The lines, or what is wrong with the file."""
-    try:
-        text = read_text(path)
-    except (feedline.DataError, OSError) as error:
-        return str(error)
+class LabelFile(NamedTuple):
+    """Most lines are plain boxes, and are parsed only if their record is made."""
+
+    path: Path
+    text: str
+    fault: str = ""
+
+    @staticmethod
+    def read(path: Path) -> LabelFile:
+        try:
+            return LabelFile(path, read_text(path))
+        except (feedline.DataError, OSError) as error:
+            return LabelFile(path, "", str(error))
+
+    def lines(self) -> list[Line] | str:
+        """Or what is wrong with the file."""
+        return self.fault or _parsed(self.path, self.text)
+
+    def long_lines(self) -> list[list[float]]:
+        """The values of the lines that hold more than a box."""
+        lines = self.lines() if any(map(_LONG.match, map(str.lstrip, self.text.split("\n")))) else ""
+        return [] if isinstance(lines, str) else [values for _, values in lines if len(values) > 5]
+
+
+def _parsed(path: Path, text: str) -> list[Line] | str:
     lines = []
     for number, line in enumerate(text.splitlines(), 1):
         if words := line.partition("#")[0].split():
@@ -63,11 +85,11 @@ class Grammar:
         return Grammar(classes, keypoints, plain.both, tracks, further, bool(corners), corners == {4})
 
     def labels(
-        self, path: Path | None, lines: list[Line] | str, masks: bool, ledger: Ledger, size: tuple[int, int]
+        self, file: LabelFile | None, masks: bool, ledger: Ledger, size: tuple[int, int]
     ) -> tuple[list[Object], Columns]:
-        if isinstance(lines, str):
+        if isinstance(lines := file.lines() if file else [], str):
             raise feedline.DataError(lines)
-        name = str(path)
+        name = str(file and file.path)
         places = [f"{name}, line {number}" for number, _ in lines]
         plain = not (self.keypoints or self.polygons or self.further)
         parts = [] if plain else [tuple(map(np.array, self._divided(values))) for _, values in lines]

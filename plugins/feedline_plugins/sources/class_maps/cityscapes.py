@@ -11,10 +11,10 @@ from typing import Any
 from feedline_plugins.formats.deeplab import IGNORE
 from feedline_plugins.sources.class_maps.coding import Coding, MaskFile
 from feedline_plugins.sources.class_maps.colors import ClassTable
-from feedline_plugins.sources.class_maps.pairing import Pairing
 from feedline_plugins.sources.class_maps.pairs import _MapImporter
 from feedline_plugins.sources.importing.files import glimpse
 from feedline_plugins.sources.importing.ledger import Ledger
+from feedline_plugins.sources.importing.pairing import Pairing
 
 _IMAGE = re.compile(r"(.+)_leftImg8bit")
 _MASK = re.compile(r"(.+)_gt(Fine|Coarse)_label(Train)?Ids")

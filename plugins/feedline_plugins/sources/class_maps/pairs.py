@@ -16,7 +16,6 @@ import feedline
 from feedline_plugins.formats.deeplab import IGNORE, MAP_KEY, deeplab_features
 from feedline_plugins.sources.class_maps.coding import Coding, MaskFile, load_map
 from feedline_plugins.sources.class_maps.colors import USUAL_FILES, ClassTable, read_classes
-from feedline_plugins.sources.class_maps.pairing import Pairing, has_masks, place_of
 from feedline_plugins.sources.importing.files import (
     IMAGE_SUFFIXES,
     ending,
@@ -26,6 +25,7 @@ from feedline_plugins.sources.importing.files import (
     read_lines,
 )
 from feedline_plugins.sources.importing.ledger import Ledger, option
+from feedline_plugins.sources.importing.pairing import Pairing, has_masks, place_of
 from feedline_plugins.sources.importing.pictures import KEY, Picture, load_picture, opened
 from feedline_plugins.sources.importing.splits import (
     _SplitImporter,
@@ -36,6 +36,7 @@ from feedline_plugins.sources.importing.splits import (
     voc_lists,
 )
 
+_BY_HAND = re.compile("manual|expert|annotator", re.IGNORECASE)  # beside these, `mask` may be the field of view
 _VOC_NAMES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
     *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"),
@@ -145,7 +146,15 @@ class ClassMaps(_MapImporter):
         return load_map(key, path, self.threshold) if key == MAP_KEY else super().load_file(key, path, labels)
 
     def _pairing(self, files: list[Path], source: Path) -> Pairing:
-        return Pairing.of(files, source, self.marker)
+        pairing = Pairing.of(files, source, self.marker)
+        others = {path.parent for path in files} - {path.parent for path in (*pairing.images, *pairing.masks)}
+        if pairing.pairs and not (self.marker or self.earlier_rules):
+            for folder in sorted(each for each in others if _BY_HAND.search(each.name)):
+                raise feedline.DataError(
+                    f"the masks may be those in {pairing.masks[0].parent} or those in {folder}. Name their folder "
+                    f"with {option('marker', folder.name)}."
+                )
+        return pairing
 
     def _groups(self, pairing: Pairing, source: Path, ledger: Ledger) -> dict[str, list[Path]]:
         """VOC's lists, or else folders."""

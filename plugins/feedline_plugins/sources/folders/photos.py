@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import feedline
-from feedline_plugins.sources.class_maps.pairing import has_masks
 from feedline_plugins.sources.importing import class_folders
 from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, ending, entries, glimpse
 from feedline_plugins.sources.importing.media import Photos
+from feedline_plugins.sources.importing.pairing import has_masks
 from feedline_plugins.sources.importing.pictures import load_picture, looks_like_mask
-from feedline_plugins.sources.importing.splits import _SplitImporter, split_of_folder, usual_name
+from feedline_plugins.sources.importing.splits import split_of_folder, usual_name
 
 
 @dataclass(frozen=True)
-class Folders(_SplitImporter):
+class Folders(class_folders._FolderImporter):
     """Class folders of images to ImageNet-style records. SOURCE holds one folder for each class, or for each split."""
 
-    precedence = -1
+    precedence, suffixes, absence = -1, IMAGE_SUFFIXES, "images. It should hold one folder of them for each class"
 
     label_map: Path | None = None
     """Take the ids from this `.pbtxt` file, so that splits agree. Unset: from 1, in the order of the sorted names."""
@@ -45,11 +45,8 @@ class Folders(_SplitImporter):
         return True
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = self._ledger(source)
-        root, groups = class_folders.files_of_split(source, self._splits(source), self.split, IMAGE_SUFFIXES, ledger)
-        if not (files := groups[root]):
-            raise feedline.DataError(f"{root} holds no images. It should hold one folder of them for each class.")
-        names = class_folders.folder_classes(files, root)
+        ledger, root, groups = self._files(source)
+        names = class_folders.folder_classes(files := groups[root], root)
         if root == source and all(map(split_of_folder, set(names))):
             raise feedline.DataError(f"{source} holds splits without class folders. Read them as `images`.")
         if not class_folders.has_classes(files, root, ledger):
@@ -64,9 +61,7 @@ class Folders(_SplitImporter):
         return load_picture(key, path)
 
     def _splits(self, source: Path) -> dict[str, Path]:
-        """A split without class folders, as test sets often are, has no labels to read."""
-        folders = class_folders.split_folders(source, IMAGE_SUFFIXES)
-        return {name: folder for name, folder in folders.items() if entries(folder, 1000)[0]}
+        return class_folders.with_classes(super()._splits(source))
 
 
 def _refuse_masks(source: Path) -> None:

@@ -8,16 +8,16 @@ from pathlib import Path
 import feedline
 from feedline_plugins.sounds import SOUND_SUFFIXES
 from feedline_plugins.sources.importing import class_folders, media
-from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, ending, entries, glimpse
-from feedline_plugins.sources.importing.splits import _SplitImporter, split_of_folder
+from feedline_plugins.sources.importing.files import IMAGE_SUFFIXES, ending, glimpse
+from feedline_plugins.sources.importing.splits import split_of_folder
 from feedline_plugins.videos import VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
-class Videos(_SplitImporter):
+class Videos(class_folders._FolderImporter):
     """Video files to records for `clips`. Folders directly under SOURCE are classes. It needs `feedline[video]`."""
 
-    precedence = -1
+    precedence, suffixes, absence = -1, VIDEO_SUFFIXES, f"videos ({', '.join(VIDEO_SUFFIXES)})"
 
     label_map: Path | None = None
     """Take the ids from this `.pbtxt` file, so that splits agree. Unset: from 1, in the order of the sorted names."""
@@ -29,10 +29,8 @@ class Videos(_SplitImporter):
         return bool(found) and not ending(glimpse(source), (*IMAGE_SUFFIXES, *SOUND_SUFFIXES))
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = self._ledger(source)
-        root, groups = class_folders.files_of_split(source, self._splits(source), self.split, VIDEO_SUFFIXES, ledger)
-        if not (files := groups[root]):
-            raise feedline.DataError(f"{root} holds no videos ({', '.join(VIDEO_SUFFIXES)}).")
+        ledger, root, groups = self._files(source)
+        files = groups[root]
         for inner in {path.parts[len(root.parts) :][:2] for path in files if len(path.parts) > len(root.parts) + 2}:
             if split_of_folder(inner[1]):
                 raise feedline.DataError(f"{root / inner[0]} holds splits, and so is no class. Name that folder.")
@@ -42,6 +40,4 @@ class Videos(_SplitImporter):
         return class_folders.conversion(media.Videos(ledger), files, root, names, ids)
 
     def _splits(self, source: Path) -> dict[str, Path]:
-        """Beside splits with class folders, one without any has no labels to read."""
-        folders = class_folders.split_folders(source, VIDEO_SUFFIXES)
-        return {name: each for name, each in folders.items() if entries(each, 1000)[0]} or folders
+        return class_folders.with_classes(folders := super()._splits(source)) or folders

@@ -13,17 +13,15 @@ from pydantic import PositiveInt
 import feedline
 from feedline_plugins.sounds import SOUND_SUFFIXES
 from feedline_plugins.sources.importing import class_folders
-from feedline_plugins.sources.importing.files import entries
 from feedline_plugins.sources.importing.ledger import Ledger, option
 from feedline_plugins.sources.importing.media import Sounds, load_medium
-from feedline_plugins.sources.importing.splits import _SplitImporter
 
 
 @dataclass(frozen=True)
-class Wav(_SplitImporter):
+class Wav(class_folders._FolderImporter):
     """WAV, FLAC, Ogg, MP3 and AIFF files to mono `audio` records. Folders directly under SOURCE are classes."""
 
-    precedence = -1
+    precedence, suffixes, absence = -1, SOUND_SUFFIXES, f"audio files ({', '.join(SOUND_SUFFIXES)})"
 
     sample_rate: PositiveInt | None = None
     """Resample to this many samples a second. Unset: to the rate that most files have."""
@@ -39,23 +37,18 @@ class Wav(_SplitImporter):
         return bool(class_folders.plain_files(source, SOUND_SUFFIXES))
 
     def __call__(self, source: Path) -> feedline.Conversion:
-        ledger = self._ledger(source)
-        root, groups = class_folders.files_of_split(source, self._splits(source), self.split, SOUND_SUFFIXES, ledger)
-        if not (files := groups[root]):
-            raise feedline.DataError(f"{root} holds no audio files ({', '.join(SOUND_SUFFIXES)}).")
+        ledger, root, groups = self._files(source)
         sounds = Sounds.of(ledger, [path for own in groups.values() for path in own], self.sample_rate)
         names, known = self._classes(root, groups, ledger)
         ids = class_folders.class_ids(names, known, self.label_map, ledger)
-        return class_folders.conversion(sounds, files, root, names, ids)
+        return class_folders.conversion(sounds, groups[root], root, names, ids)
 
     def load_file(self, key: str, path: Path, labels: bytes) -> Mapping[str, Any]:
         return load_medium(key, path, labels)
 
     def _splits(self, source: Path) -> dict[str, Path]:
-        """Beside splits with class folders, one without any has no labels to read."""
-        folders = class_folders.split_folders(source, SOUND_SUFFIXES)
-        by_folder = self.labels and not self.label_pattern
-        return {name: each for name, each in folders.items() if by_folder and entries(each, 1000)[0]} or folders
+        folders = super()._splits(source)
+        return (self.labels and not self.label_pattern and class_folders.with_classes(folders)) or folders
 
     def _classes(self, root: Path, groups: dict[Path, list[Path]], ledger: Ledger) -> tuple[list[str], set[str]]:
         """The class of each file under `root`, and the classes of all splits."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from feedline_plugins.formats.label_map import LabelMap
 from feedline_plugins.sources.importing.files import ending, entries, glimpse, name_below
 from feedline_plugins.sources.importing.ledger import Ledger
 from feedline_plugins.sources.importing.media import Medium
-from feedline_plugins.sources.importing.splits import SPLITS, chosen_split, split_in, split_of_folder
+from feedline_plugins.sources.importing.splits import SPLITS, _SplitImporter, chosen_split, split_in, split_of_folder
 
 _LABEL_SUFFIXES = (".json", ".jsonl", ".xml", ".txt", ".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".mat", ".npy", ".npz")
 _NO_LABELS = re.compile("readme|licen[sc]e|copying|notice|citation|attribution", re.IGNORECASE)
@@ -51,23 +52,6 @@ def _beside_others(folders: list[Path]) -> dict[str, Path]:
     """Beside other folders, `train` is a class, unless there is a second split and both have folders inside."""
     named = {split_of_folder(each.name): each for each in folders if split_of_folder(each.name) and entries(each)[0]}
     return {name: named[name] for name in SPLITS if name in named} if len(named) > 1 else {}
-
-
-def files_of_split(
-    source: Path, folders: dict[str, Path], split: str | None, suffixes: Collection[str], ledger: Ledger
-) -> tuple[Path, dict[Path, list[Path]]]:
-    """The folder to read, and the files of each split's folder. Without splits, that is `source` alone."""
-    root = folders.get(chosen_split(split, folders, source), source)
-    if source.is_file():
-        return source.parent, {source.parent: [source]}
-    files = ending(ledger.files, suffixes)
-    depth = len(source.parts)
-    groups = {folder: [path for path in files if path.parts[depth] == folder.name] for folder in folders.values()} or {
-        source: files
-    }
-    ledger.leave(path for folder, paths in groups.items() if folder != root for path in paths)
-    ledger.leave(files, "in no split")
-    return root, groups
 
 
 def may_be_class(folder: str) -> bool:
@@ -129,3 +113,33 @@ def conversion(
 def mixed(count: int) -> list[int]:
     """A fixed order that mixes the classes. A reader that streams would otherwise get them one after the other."""
     return np.random.default_rng(0).permutation(count).tolist()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FolderImporter(_SplitImporter):
+    """Its files lie in folders, of splits or of classes or of both."""
+
+    suffixes: ClassVar[tuple[str, ...]]
+    absence: ClassVar[str]  # ends the message about a folder without such files
+
+    def _files(self, source: Path) -> tuple[Ledger, Path, dict[Path, list[Path]]]:
+        """A ledger, the folder to read, and the files of each split's folder. Without splits, that is `source`."""
+        ledger, folders = self._ledger(source), self._splits(source)
+        root = folders.get(chosen_split(self.split, folders, source), source)
+        if source.is_file():
+            return ledger, source.parent, {source.parent: [source]}
+        files, depth = ending(ledger.files, self.suffixes), len(source.parts)
+        groups = {folder: [path for path in files if path.parts[depth] == folder.name] for folder in folders.values()}
+        ledger.leave(path for folder, paths in groups.items() if folder != root for path in paths)
+        ledger.leave(files if groups else (), "in no split")
+        if not groups.get(root, files):
+            raise feedline.DataError(f"{root} holds no {self.absence}.")
+        return ledger, root, groups or {source: files}
+
+    def _splits(self, source: Path) -> dict[str, Path]:
+        return split_folders(source, self.suffixes)
+
+
+def with_classes(folders: dict[str, Path]) -> dict[str, Path]:
+    """A split without class folders, as test sets often are, has no labels to read."""
+    return {name: folder for name, folder in folders.items() if entries(folder, 1000)[0]}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shlex
 from collections import Counter
@@ -111,16 +112,24 @@ class Ledger:
         path: Callable[[Item], Path],
         label_map: str = "",
         files: Mapping[str, str] | None = None,
+        made_from: Callable[[Item], tuple[Sequence[Path], str] | None] = lambda _: None,
     ) -> feedline.Conversion:
-        """A record for each item. One that cannot be made is a bad record, named by the item's `path`."""
+        """A record for each item. One that cannot be made is a bad record, named by the item's `path`.
+
+        `made_from` may give the `files` and the `context` of a record, which is then `feedline.Deferred`.
+        """
         inputs: list[Path] = []
 
-        def records() -> Iterator[Mapping[str, Any] | feedline.RecordError]:
+        def made(item: Item) -> Mapping[str, Any] | feedline.RecordError:
+            try:
+                return record(item)
+            except (feedline.DataError, OSError) as error:
+                return feedline.RecordError(str(error), file=absolute(path(item)))
+
+        def records() -> Iterator[Any]:
             for item in items:
-                try:
-                    yield record(item)
-                except (feedline.DataError, OSError) as error:
-                    yield feedline.RecordError(str(error), file=absolute(path(item)))
+                parts = made_from(item)
+                yield feedline.Deferred(functools.partial(made, item), *parts) if parts else made(item)
             self._count_files()
             inputs.extend([*self._read, *self._folders])
 

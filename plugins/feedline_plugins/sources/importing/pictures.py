@@ -61,9 +61,9 @@ class Picture(NamedTuple):
     @staticmethod
     def read(path: Path, ledger: Ledger, exif: str = "apply", stated_size: Any = None) -> Picture:
         """Reads only the header. `stated_size` is the (height, width) that the labels give."""
-        if size := _plain_jpeg_size(ledger.small(ledger.use(path))):
+        if size := _plain_jpeg_size(ledger.use(path)):
             return Picture(path, "jpeg", size, 1, exif == "apply")
-        with opened(path) as image:
+        with opened(ledger.small(path)) as image:
             kind, tag = str(image.format).replace("MPO", "JPEG").lower(), _orientation(image)
             size = (image.tag_v2[257], image.tag_v2[256]) if kind == "tiff" else (image.height, image.width)
             if image.mode == "F" or (image.mode == "I" and kind == "tiff"):

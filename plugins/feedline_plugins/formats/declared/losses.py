@@ -12,7 +12,7 @@ import PIL.Image
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.formats.example.declaration import Declaration
+from feedline_plugins.formats.declared.declaration import Declaration
 
 _RECORDS = 4
 _SEARCHED = 2**12  # bytes of a PNG file, for the chunk that makes some colours transparent

@@ -20,9 +20,10 @@ Pairs = dict[Path, list[Path]]
 Place = tuple[str, ...]
 _IMAGES = re.compile(r"(?:(\w+)[_-])?(?:images?|imgs?|img_dir|jpegimages)(?:[_-](\w+))?")
 _MASKS = re.compile(r"(?:(\w+)[_-])?(?:masks?|labels?|annotations?|ann_dir|gt|segmentationclass)(?:[_-](\w+))?")
-_ENDING = re.compile(r"[_-](mask|label|seg|segmentation|gt|l)$", re.IGNORECASE)
+_ENDING = re.compile(r"[_-](mask|label|seg|segmentation|gt|l|manual\d?)$", re.IGNORECASE)
 MARKERS = r"masks?|labels?|annot(?:ations?)?|anns?|gts?|ground[ _-]?truths?|segs?|segmentations?|trimaps?|mattes?"
 _SPLIT = r"train(?:ing)?|val(?:id|idation)?|test(?:ing)?"
+_OWN_SPLIT = re.compile(r"(?<=\d)_(?:training|test)$")  # as in DRIVE, whose masks lack it
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ def _joined(images: dict[Path, list[Place]], masks: dict[Path, Place], unmarked:
     wanted: dict[tuple[Place, str], list[Path]] = {}
     for image, places in images.items():
         for place in dict.fromkeys(places):
-            wanted.setdefault((place, image.stem), []).append(image)
+            for stem in {image.stem, _OWN_SPLIT.sub("", image.stem)}:
+                wanted.setdefault((place, stem), []).append(image)
     found: Pairs = {}
     for mask, place in masks.items():
         stems = mask.stem, unmarked(mask.stem), Path(mask.stem).stem

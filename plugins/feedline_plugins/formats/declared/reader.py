@@ -1,11 +1,11 @@
-"""The format plugin."""
+"""Reading the declared fields of a record."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -14,35 +14,20 @@ import feedline
 from feedline_plugins.demo.shapes import Scene
 from feedline_plugins.formats.boxes import extent_of, pixel_boxes, trimmed
 from feedline_plugins.formats.class_ids import ClassIds
-from feedline_plugins.formats.example.binding import bound, optional_labels
-from feedline_plugins.formats.example.declaration import Declaration
-from feedline_plugins.formats.example.draft import draft
-from feedline_plugins.formats.example.kinds import class_of
-from feedline_plugins.formats.example.losses import counted, refuse_wrong_kinds
-from feedline_plugins.formats.example.samples import sample
-from feedline_plugins.formats.example.values import list_type, read_values
-from feedline_plugins.formats.example.video import VideoClip
+from feedline_plugins.formats.declared.binding import bound, optional_labels
+from feedline_plugins.formats.declared.declaration import Declaration
+from feedline_plugins.formats.declared.kinds import class_of
+from feedline_plugins.formats.declared.losses import counted, refuse_wrong_kinds
+from feedline_plugins.formats.declared.samples import sample
+from feedline_plugins.formats.declared.values import list_type, read_values
+from feedline_plugins.formats.declared.video import VideoClip
 from feedline_plugins.formats.skeleton import pixel_points
 
 _RECORDS_SEARCHED = 100  # for a key whose lists may be empty
 
 
 @dataclass(frozen=True)
-class Declared(feedline.Format):
-    """Any Example or SequenceExample, with its fields declared in the config.
-
-    Each axis of any length also gives the field `num_<axis>`.
-    """
-
-    name = "example"
-    example_options: ClassVar[Mapping[str, Any]] = {
-        "fields": {
-            "image": {"kind": "image"},
-            "boxes": {"kind": "boxes"},
-            "classes": {"kind": "classes", "axis": "instances"},
-        }
-    }
-
+class _Declared(feedline.Format):
     fields: dict[str, Declaration] = dataclasses.field(default_factory=dict)
     """The fields by name. Keys that none of them names are not read."""
     id_key: str | None = None
@@ -125,10 +110,6 @@ class Declared(feedline.Format):
     def sample(self, random: np.random.Generator, scene: Scene | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
         """The context and feature lists of a demo record, about the given scene or a new one."""
         return sample(self.fields, {name: self._class_ids(name) for name in self.fields}, random, scene)
-
-    @classmethod
-    def draft(cls, keys: list[feedline.StoredKey], records: int) -> dict[str, Any]:
-        return draft(cls.name, keys, records)
 
     def _class_ids(self, name: str) -> ClassIds:
         field = self.fields[name]

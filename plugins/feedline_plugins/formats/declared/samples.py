@@ -14,8 +14,8 @@ import tensorflow as tf
 from feedline_plugins.demo.shapes import CLASS_NAMES, Scene, encode, shapes
 from feedline_plugins.demo.tones import tone
 from feedline_plugins.formats.class_ids import ClassIds
-from feedline_plugins.formats.example.declaration import Declaration
-from feedline_plugins.formats.example.kinds import class_of
+from feedline_plugins.formats.declared.declaration import Declaration
+from feedline_plugins.formats.declared.kinds import class_of
 
 
 def sample(

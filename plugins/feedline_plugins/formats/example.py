@@ -1,17 +1,39 @@
-"""The experiment that `feedline inspect` drafts for records of an unknown layout."""
+"""The format whose fields a config declares, and the draft of such a config."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import feedline
+from feedline_plugins.formats.declared.reader import _Declared
 
 _RESERVED = re.compile(r"record$|transform|count_|num_|height$|width$|[^a-z]|$")
 _STATED = ("kind", "type", "axis", "order", "units")
 
 
-def draft(format: str, keys: list[feedline.StoredKey], records: int) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Example(_Declared):
+    """Any Example or SequenceExample, with its fields declared in the config.
+
+    Each axis of any length also gives the field `num_<axis>`.
+    """
+
+    example_options = {  # noqa: RUF012
+        "fields": {
+            "image": {"kind": "image"},
+            "boxes": {"kind": "boxes"},
+            "classes": {"kind": "classes", "axis": "instances"},
+        }
+    }
+
+    @classmethod
+    def draft(cls, keys: list[feedline.StoredKey], records: int) -> dict[str, Any]:
+        return _draft(cls.name, keys, records)
+
+
+def _draft(format: str, keys: list[feedline.StoredKey], records: int) -> dict[str, Any]:
     """An experiment that declares a field for each key that has one type in all `records`, as the schema has it."""
     fields: dict[str, dict[str, Any]] = {}
     axes: dict[tuple[int, ...], str] = {}

@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import feedline
 from feedline_plugins.formats.class_ids import ClassIds
-from feedline_plugins.formats.example.kinds import FORWARDED, OWN, checked_options, class_of, keywords, kind_of
+from feedline_plugins.formats.declared.kinds import FORWARDED, OWN, checked_options, class_of, keywords, kind_of
 from feedline_plugins.formats.skeleton import Pairs, Skeleton, SkeletonOptions
 
 _OF_SOME_KINDS = {option for kind in OWN.values() for option in kind.options}

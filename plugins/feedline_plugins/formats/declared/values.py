@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 import feedline
-from feedline_plugins.formats.example.declaration import Declaration
+from feedline_plugins.formats.declared.declaration import Declaration
 
 _INT64_TAG = b"\x1a"  # how a serialised Feature starts if it holds an Int64List
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 import feedline
-from feedline_plugins.formats.example.declaration import Declaration
+from feedline_plugins.formats.declared.declaration import Declaration
 
 log = logging.getLogger("feedline")
 Options = Mapping[str, Any]

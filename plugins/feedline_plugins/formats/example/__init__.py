@@ -1,1 +1,0 @@
-"""Records whose layout is declared in the config."""
