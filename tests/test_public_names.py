@@ -10,11 +10,11 @@ from feedline.plugin.hooks import Hooks
 from feedline.plugin.registry import registry
 
 NAMES = """
-Augmentation Boxes Boxes3D Camera Classes ConfigError Conversion Counts DataError Deferred Error Example
+Augmentation Boxes Boxes3D Camera Classes ConfigError Conversion Counts DataError Deferred Epoch Error Example
 Field Format Fraction
 Frames Image Importer Kernel Keypoints Length Masks Metric Model Padding Panels Pipeline Planar PluginError Points3D
-Raster Record RecordError Rng Schema Size Source Steps StoredKey Survey Target Tensors Text Transform View Waveform
-boxes_to_source build_plugin check compose derived field_kinds hookimpl install_configs keras load pad_or_clip
+Raster Record RecordError Rng Sampler Schema Size Source Steps StoredKey Survey Target Tensors Text Transform View
+Waveform boxes_to_source build_plugin check compose derived field_kinds hookimpl install_configs keras load pad_or_clip
 plugins_in points_to_source register serialize testing to_uint8 under_key unknown
 """
 PIPELINE = """
@@ -22,7 +22,7 @@ dataset device draw element_spec element_specs example fields finish finished_sp
 preprocess resume rows
 score settings shard state steps_per_epoch survey targets
 """
-HOOKS = "augmentations configs fields formats importers metrics models paddings sources targets"
+HOOKS = "augmentations configs fields formats importers metrics models paddings samplers sources targets"
 
 
 def public(thing):

@@ -6,5 +6,6 @@ defaults:
   - augment: null
   - padding: null
   - target: null
+  - sampler: null
   - model: null
   - experiment: detection

@@ -9,6 +9,7 @@ from feedline.data.protos import serialize
 from feedline.data.schema.schema import Schema
 from feedline.data.schema.stored_keys import StoredKey
 from feedline.data.source import Source
+from feedline.engine.plan.epoch import Epoch
 from feedline.engine.plan.survey import Survey
 from feedline.engine.run.counts import Counts
 from feedline.errors import ConfigError, DataError, Error, PluginError, RecordError, under_key, unknown
@@ -26,7 +27,7 @@ from feedline.plugin.build import Steps, build_plugin
 from feedline.plugin.configs import compose, install_configs
 from feedline.plugin.conversion import Conversion, Deferred
 from feedline.plugin.hooks import hookimpl, plugins_in
-from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Target, Tensors
+from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Sampler, Target, Tensors
 from feedline.plugin.record import Record
 from feedline.plugin.registry import field_kinds, register
 from feedline.render.color import to_uint8
@@ -44,6 +45,7 @@ __all__ = [
     "Counts",
     "DataError",
     "Deferred",
+    "Epoch",
     "Error",
     "Example",
     "Field",
@@ -68,6 +70,7 @@ __all__ = [
     "Record",
     "RecordError",
     "Rng",
+    "Sampler",
     "Schema",
     "Size",
     "Source",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.adapters.for_jax import for_jax
 from feedline.adapters.native import Arrays, native_batches
 from feedline.engine.run.devices import hide_gpus
 from feedline.errors import DataError
@@ -16,40 +18,44 @@ from feedline.pipeline import Pipeline
 
 try:
     import jax
-    from jax.experimental import jax2tf
 except ImportError as error:
     raise ImportError("feedline.jax needs JAX. Install it with `pip install feedline[jax]`.") from error
 
 __all__ = ["batches", "finish"]
 
 hide_gpus()
-_EXPORTED: weakref.WeakKeyDictionary[Pipeline, dict[str, Any]] = weakref.WeakKeyDictionary()
+_FINISH: weakref.WeakKeyDictionary[Pipeline, Any] = weakref.WeakKeyDictionary()
 
 
 def batches(pipe: Pipeline, start_step: int | None = None, device: Any = None) -> Iterator[tuple[Arrays, Arrays]]:
-    """The batches of `pipe.dataset(start_step)` as JAX arrays, sent ahead to a device or a sharding."""
+    """The batches of `pipe.dataset(start_step)` as JAX arrays, sent ahead to a device or a sharding.
 
-    def place(name: str, array: np.ndarray) -> Any:
+    Under a sharding over several processes, each one's rows are its part of a global array. Text stays in NumPy.
+    """
+
+    def placed(name: str, array: np.ndarray) -> Any:
+        if array.dtype == object:
+            return array
         narrow = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
         if array.dtype.kind in "iu" and narrow is not array and (narrow != array).any():
             raise DataError(f"{name!r} holds numbers beyond 32 bits. Set JAX_ENABLE_X64=1, or add it to `omit`.")
-        return jax.device_put(narrow, device)
+        if getattr(device, "is_fully_addressable", True):
+            return jax.device_put(narrow, device)
+        return jax.make_array_from_process_local_data(device, narrow)
 
-    return native_batches(pipe, start_step, place)
+    def send(features: Arrays, labels: Arrays) -> tuple[Arrays, Arrays]:
+        return {k: placed(k, v) for k, v in features.items()}, {k: placed(k, v) for k, v in labels.items()}
+
+    return native_batches(pipe, start_step, send)
 
 
 def finish(pipe: Pipeline, features: Arrays, labels: Arrays) -> tuple[Arrays, Arrays]:
     """`pipe.finish` on JAX arrays, for use inside a jitted step."""
     if pipe.settings.finish == "host":
         return features, labels
-    shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), (features, labels))
-    known = _EXPORTED.setdefault(pipe, {})
-    if (key := repr(shapes)) not in known:
-        # It is lowered for the CPU, which is all that TensorFlow sees. What comes out is plain XLA, for any device.
-        anywhere = [jax.export.DisabledSafetyCheck.platform()]
-        function = jax.jit(jax2tf.call_tf(lambda *batch: _finish(pipe, batch), has_side_effects=False))
-        known[key] = jax.export.export(function, platforms=["cpu"], disabled_checks=anywhere)(*shapes)
-    return known[key].call(features, labels)
+    if pipe not in _FINISH:
+        _FINISH[pipe] = for_jax(functools.partial(_finish, weakref.proxy(pipe)))
+    return _FINISH[pipe]((features, labels))
 
 
 def _finish(pipe: Pipeline, batch: Any) -> Any:

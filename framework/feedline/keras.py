@@ -12,14 +12,16 @@ import tensorflow as tf
 
 from feedline.adapters.checkpoint import Checkpoint, counts_in
 from feedline.adapters.epochs import Epochs
+from feedline.adapters.for_jax import for_jax
 from feedline.adapters.keras.adapter import EvaluationAdapter, TrainingAdapter
 from feedline.adapters.keras.callbacks import run_callbacks
 from feedline.adapters.keras.export import predictor, write_saved_model
+from feedline.adapters.keras.mesh import sharded_already
 from feedline.engine.run.faults import raising_faults
 from feedline.errors import ConfigError
 from feedline.pipeline import Pipeline
 
-__all__ = ["evaluate", "export", "fit"]
+__all__ = ["evaluate", "export", "fit", "in_tensorflow"]
 
 
 def fit(
@@ -61,6 +63,7 @@ def fit(
     callbacks.earlier = counts_in(state, pipe)
     with ExitStack() as stack:
         stack.enter_context(raising_faults())
+        stack.enter_context(sharded_already())
         stack.enter_context(adapter.installed())
         if validation is not None:
             held_out = EvaluationAdapter(model, validation, inputs, outputs, then)
@@ -95,9 +98,9 @@ def evaluate(
     then: Callable[[tf.data.Dataset], tf.data.Dataset] | None = None,
     **options: Any,
 ) -> Any:
-    """`model.evaluate` on one pass without its filler rows, as a dict of metrics. The arguments are those of `fit`."""
+    """`model.evaluate` on all rows, without fillers, as a dict of metrics. The arguments are those of `fit`."""
     adapter = EvaluationAdapter(model, pipe, inputs, outputs, then)
-    with raising_faults(), adapter.installed():
+    with raising_faults(), sharded_already(), adapter.installed():
         return model.evaluate(adapter.dataset(), **{"return_dict": True, **options})
 
 
@@ -110,3 +113,11 @@ def export(
     those of `fit`; a dict of outputs keeps its own names.
     """
     write_saved_model(predictor(model, pipe, inputs, outputs), pipe, path)
+
+
+def in_tensorflow(function: Callable[..., Any], *tensors: Any) -> Any:
+    """For a layer that is written in TensorFlow's ops: `function(*tensors)`, on Keras's JAX backend too.
+
+    There the layer also needs a `compute_output_shape`.
+    """
+    return (for_jax(function) if keras.backend.backend() == "jax" else function)(*tensors)

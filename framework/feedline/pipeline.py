@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import functools
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +15,17 @@ from omegaconf import DictConfig
 
 from feedline.base.garbage import collecting_rarely
 from feedline.base.graph_mode import as_in_tf2, eagerly, restored_step
+from feedline.base.processes import all_arrive, can_meet, gathered, place_in_job
 from feedline.base.tensors import specs_of
-from feedline.config.options import build_options
+from feedline.config.options import build_options, stated
 from feedline.config.overrides import to_plain
 from feedline.config.settings import Service, Settings, Shard, pipeline_keys
 from feedline.data.finding.files import is_local
 from feedline.engine.plan import state
 from feedline.engine.plan.build import build_plan, outline_plan
 from feedline.engine.plan.learned import Learned, Note, NotLearned
+from feedline.engine.plan.order import Order
 from feedline.engine.plan.plan import DatasetPlan, Plan
-from feedline.engine.plan.sampler import Sampler
 from feedline.engine.plan.survey import MixSurvey, Survey, survey_for
 from feedline.engine.run import passes
 from feedline.engine.run.batch.batches import count_names, unfinished_batches
@@ -38,7 +40,7 @@ from feedline.engine.run.row.graph import batch_row_graphs
 from feedline.engine.run.row.program import RowProgram
 from feedline.engine.run.service import from_service
 from feedline.engine.run.shutdown import stop_at_exit
-from feedline.errors import ConfigError
+from feedline.errors import ConfigError, DataError
 from feedline.example.example import Example
 from feedline.example.field import Field
 from feedline.plugin.configs import compose
@@ -47,6 +49,8 @@ from feedline.results.decoding import Decoder
 from feedline.results.drawing import bucket_of, picture, source_of
 from feedline.results.new_images import SOURCE_IMAGE, Preprocessor
 from feedline.results.scoring import Predict, scorer_for
+
+log = logging.getLogger("feedline")
 
 
 class Location(NamedTuple):
@@ -64,6 +68,9 @@ class Pipeline:
     columns, or a dict of either by split. A pipeline holds no tensors, so it serves any graph.
     """
 
+    _own_plan: Plan
+    _follows_job: bool
+
     def __init__(self, config: Mapping[str, Any] | DictConfig, *, source: Any = None) -> None:
         self.config = to_plain(config)
         """The config as plain dicts, with interpolations resolved."""
@@ -79,13 +86,32 @@ class Pipeline:
     @naming_layouts()
     def _build(self, settings: Settings, planned: Callable[[Settings], Plan]) -> None:
         self._plan = planned(settings)
+        # Consumers of one job of the data service share a stream, which divides the rows already.
+        self._follows_job = "count" not in stated(settings.shard) and not settings.service.job_name
+        if not self._follows_job and place_in_job().processes > 1:
+            log.info(f"This process reads shard {settings.shard.index} of {settings.shard.count}, as the config says.")
         self._graphs = batch_row_graphs(self._plan)
         self._first_step = self._first_position = 0
-        self._check_mix()
+        self._check_groups()
+        if self._plan.groups[0].visits:
+            Order(self._plan).check_sampler()
         self.finished_specs  # noqa: B018  (tracing it checks the targets)
         for dataset in self._plan.datasets:
             if not dataset.learned.outline:
                 check_layout(dataset)
+
+    @property
+    def _plan(self) -> Plan:
+        """The job is asked each time, since a pipeline may be made before its processes have joined."""
+        plan = self._own_plan
+        if self._follows_job and (place := place_in_job())[:2] != astuple(plan.settings.shard):
+            log.info(f"This process reads shard {place.number} of {place.processes}, as {place.origin} says.")
+            plan = self._own_plan = replace(plan, settings=replace(plan.settings, shard=Shard(*place[:2])))
+        return plan
+
+    @_plan.setter
+    def _plan(self, plan: Plan) -> None:
+        self._own_plan = plan
 
     @property
     def settings(self) -> Settings:
@@ -125,7 +151,7 @@ class Pipeline:
 
     @property
     def element_specs(self) -> list[Batch]:
-        """Each static shape that the dataset's batches can have. Only buckets give more than one."""
+        """Each static shape that the dataset's batches can have. Buckets and `multi_scale` give several."""
         return self.finished_specs if self.settings.finish == "host" else self._compact_specs
 
     @property
@@ -200,21 +226,24 @@ class Pipeline:
         """
         for number, group in enumerate(self._with_rows.groups):
             if (own := int(row) - group.dataset.first_row) in group.rows:
-                return RowProgram(group.dataset).outputs(Sampler(self._plan).key_of(number, own, epoch))[0]
+                key = Order(self._plan).key_of(number, own, epoch)
+                return RowProgram(self._plan.groups[int(key["group"])].dataset).outputs(key)[0]
         raise ValueError(f"there is no row {row}; the pipeline has {self.rows}")
 
     def score(self, predict: Predict, metrics: Mapping[str, Any]) -> dict[str, float]:
         """The figures of metrics, such as `{"coco": {}}`, over all rows of an evaluation pipeline.
 
         `predict(features, labels)` gives a model's outputs for one finished batch, named like the labels. They pass
-        through the targets' decoders, and back to source pixels.
+        through the targets' decoders, and back to source pixels. The processes of a job share the work, and each gets
+        the figures of all rows.
         """
         return scoring(self, metrics)(predict)
 
     def preprocess(self, images: Sequence[Any]) -> Tensors:
         """The finished features that evaluation would give for a list of paths, encoded files or uint8 arrays.
 
-        They include `transform`, `source_size` (height, width), and the encoded files as `source_image`.
+        They include `transform`, `source_size` (height, width), and the encoded files as `source_image`. Where a step
+        makes several rows of an image, such as tiles, `record` tells which image each is of.
         """
         return self._preprocessor(images)
 
@@ -271,9 +300,9 @@ class Pipeline:
         """The same pipeline for one of `count` input processes, with its batches left on the host."""
         size = batch_size or self.settings.batch_size
         prefetch = replace(self.settings.prefetch, device=None)
-        return with_settings(
-            self, replace(self.settings, shard=Shard(index, count), batch_size=size, prefetch=prefetch)
-        )
+        other = with_settings(self, replace(self.settings, batch_size=size, prefetch=prefetch))
+        other._follows_job = False
+        return with_settings(other, replace(other.settings, shard=Shard(index, count)))
 
     @tf.autograph.experimental.do_not_convert
     def _batches(self, start_step: tf.Tensor) -> tf.data.Dataset:
@@ -296,6 +325,7 @@ class Pipeline:
         own = self.settings
         config = {**self.config, "mode": "eval" if own.training else "train"}
         other = taught(config, notes_of(self) if own.training else (), self._source)
+        other._follows_job = self._follows_job
         return with_settings(other, replace(own, mode=other.settings.mode))
 
     @functools.cached_property
@@ -320,7 +350,10 @@ class Pipeline:
     def _finisher(self) -> Finisher:
         return Finisher([group.dataset for group in self._plan.groups], self._compact_specs)
 
-    def _check_mix(self) -> None:
+    def _check_groups(self) -> None:
+        if self._plan.scaled and len(self._graphs) > 1 and self._graphs[0].spec == self._graphs[1].spec:
+            problem = "would change nothing, since no step aims at `image_size`. Unset the `size` of the last resize."
+            raise ConfigError(problem, "multi_scale.sizes")
         if self._plan.bucketed:
             return
         first, *others = (graph.spec["features"] | graph.spec["labels"] for graph in self._graphs)
@@ -343,6 +376,10 @@ def load(experiment: str = "detection", overrides: Sequence[str] = (), *, source
 
 def plan_of(pipe: Pipeline) -> Plan:
     return pipe._plan
+
+
+def first_step_of(pipe: Pipeline) -> int:
+    return pipe._first_step
 
 
 def notes_of(pipe: Pipeline) -> list[Note]:
@@ -375,19 +412,39 @@ def preprocessor_of(pipe: Pipeline, portable: bool = False) -> Preprocessor:
 
 def scoring(
     pipe: Pipeline, metrics: Mapping[str, Any] | None, key: str = "metrics", model: Model | None = None
-) -> Callable[[Predict], dict[str, float]]:
+) -> Callable[..., dict[str, float]]:
     """`pipe.score`, checked and prepared once for many passes. `key` is the place of `metrics` in the config.
 
     With a `model`, outputs pass through its `decode`, and its default metrics stand in where none are named.
     """
-    whole = on_host(with_settings(pipe, replace(pipe.settings, shard=Shard(), service=Service())))
+    whole = with_settings(pipe, replace(pipe.settings, service=Service())).shard(0, 1)
     scorer = scorer_for(whole._plan, metrics, key, model)
 
-    def score(predict: Predict) -> dict[str, float]:
+    def kept(part: Pipeline, predict: Predict, steps: int = -1) -> Any:
+        assert scorer
+        with raising_faults():
+            return scorer.kept(part._plan, (part.finish(*batch) for batch in part.dataset(0).take(steps)), predict)
+
+    def score(predict: Predict, steps: int = -1) -> dict[str, float]:
         if scorer is None:
             return {}
-        with raising_faults():
-            return scorer.score((whole.finish(*batch) for batch in whole.dataset(0)), predict)
+        place = place_in_job()
+        if not (pipe._follows_job and can_meet(place) and scorer.divides):
+            return scorer.results([kept(whole, predict, steps)])
+        if not all_arrive(place):
+            log.warning(
+                "Not all processes came to score, so this one scores all rows. `shard.count=1` spares the wait."
+            )
+            return scorer.results([kept(whole, predict)])
+        try:
+            own = kept(whole.shard(place.number, place.processes), predict)
+        except Exception as error:
+            gathered(place, f"process {place.number} could not score its rows: {error}")  # so that the others go on
+            raise
+        parts = gathered(place, own)
+        for problem in (each for each in parts if isinstance(each, str)):
+            raise DataError(problem)
+        return scorer.results(parts)
 
     return score
 

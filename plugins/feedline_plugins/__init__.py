@@ -37,6 +37,11 @@ def feedline_paddings() -> list[type[feedline.Padding]]:
 
 
 @feedline.hookimpl
+def feedline_samplers() -> list[type[feedline.Sampler]]:
+    return feedline.plugins_in(f"{__name__}.samplers", feedline.Sampler)
+
+
+@feedline.hookimpl
 def feedline_importers() -> list[type[feedline.Importer]]:
     return feedline.plugins_in(f"{__name__}.sources", feedline.Importer)
 

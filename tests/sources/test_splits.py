@@ -8,6 +8,7 @@ import yaml
 
 import feedline
 from container_support import write_parquet
+from feedline.config.settings import Data
 from feedline.data.finding.splits import Split, choose_split, splits_by_name
 from importer_support import all_of, index_under
 from support import NUMBER_FORMAT, write_records
@@ -33,7 +34,7 @@ from support import NUMBER_FORMAT, write_records
     ],
 )
 def test_the_chosen_split(stated, wanted, training, expected):
-    assert choose_split(wanted, training, stated.split(), "data") == expected
+    assert choose_split(Data(split=wanted), training, stated.split(), "data") == expected
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_the_chosen_split(stated, wanted, training, expected):
 )
 def test_a_split_that_is_not_there_is_refused(stated, wanted, training, message):
     with pytest.raises(feedline.ConfigError, match=rf"^data\.split: .*{message}"):
-        choose_split(wanted, training, stated.split(), "data")
+        choose_split(Data(split=wanted), training, stated.split(), "data")
 
 
 def test_files_state_splits_by_their_names_or_folders():
@@ -156,5 +157,5 @@ def test_train_validates_on_the_datas_own_split_unasked(command, tmp_path):
 
 
 def test_a_hash_split_of_held_out_data_is_warned_of(caplog):
-    assert choose_split("validation", False, ["val"], "pets") == Split("all", hashed=True)
+    assert choose_split(Data(split="validation"), False, ["val"], "pets") == Split("all", hashed=True)
     assert "pets has only the split 'val'" in caplog.text

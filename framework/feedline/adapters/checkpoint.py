@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.processes import place_in_job
 from feedline.data.finding.files import is_local
 from feedline.engine.run.counts import Counts
 from feedline.errors import ConfigError, DataError
@@ -36,6 +37,10 @@ class Checkpoint:
 
     def save(self, model: Any, state: dict[str, Any]) -> None:
         """A process that is killed in here leaves the earlier checkpoint as it was."""
+        if hasattr(model, "jax_state_sync"):  # during an epoch, Keras on JAX keeps the values apart from the variables
+            model.jax_state_sync()
+            if place_in_job().number:  # all processes have the same values
+                return
         arrays: dict[str, Any] = {f"variable_{n}": np.asarray(v.numpy()) for n, v in enumerate(_variables(model))}
         with self._whole_file() as file:
             np.savez(file, version=VERSION, state=json.dumps(state), layers=json.dumps(_outline(model)), **arrays)

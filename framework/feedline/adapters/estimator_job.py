@@ -11,7 +11,7 @@ import tensorflow as tf
 from feedline.adapters.checkpoint import counts_in
 from feedline.adapters.epochs import Epochs
 from feedline.adapters.job import Job, TrainOptions
-from feedline.adapters.keras.plugin_model import build_network, penalty
+from feedline.adapters.keras.plugin_model import build_network, penalty, weights_in
 from feedline.adapters.runs.folder import METRICS, save_run
 from feedline.base.cache import whole_file
 from feedline.base.graph_mode import as_in_tf2, saved_step
@@ -129,7 +129,7 @@ def _spec(job: Job, watcher: _Watcher, features: Tensors, labels: Tensors, mode:
     features, labels = pipe.finish(features, labels)
     network = build_network(job.model, job.pipe)
     predictions = network({name: features[name] for name in network.input}, training=training)
-    losses = as_in_tf2(job.model.loss, labels, predictions) + penalty(network)
+    losses = as_in_tf2(job.model.loss, labels, predictions) * weights_in(labels) + penalty(network)
     weights = tf.cast(features["record"] >= 0, tf.float32)
     loss, v1 = tf.reduce_mean(losses * weights), tf.compat.v1
     if not training:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -42,6 +43,8 @@ class TrainOptions:
     """Leave out the initial weights that do not fit, such as those of a head for other classes."""
     jit_compile: bool | None = None
     """Compile the train step with XLA. Unset: as Keras decides."""
+    devices: PositiveInt | list[str] | None = None
+    """How many devices share each batch, or their names, as in `[gpu:0,gpu:2]`. Unset: all GPUs, or else the CPU."""
     validation_files: str | list[str] | None = None
     """Data to evaluate on after each epoch. Unset: the data's own held-out split, or with `data.split=train` the
     other side of the hash split."""
@@ -61,3 +64,4 @@ class Job:
     validation: Pipeline | None
     options: TrainOptions
     folder: Path
+    devices: Sequence[str] = ()

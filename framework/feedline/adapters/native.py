@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -13,20 +13,22 @@ from feedline.engine.run.faults import raising_faults
 from feedline.pipeline import Pipeline, on_host
 
 Arrays = dict[str, Any]
+Sent = TypeVar("Sent")
 
 
 def native_batches(
-    pipe: Pipeline, start_step: int | None, place: Callable[[str, np.ndarray], Any]
-) -> Iterator[tuple[Arrays, Arrays]]:
-    """`place` starts an array's copy to the device, up to `prefetch.batches` batches ahead. Text stays in NumPy."""
-
-    def placed(side: Arrays) -> Arrays:
-        return {name: x.numpy() if x.dtype == tf.string else place(name, np.asarray(x)) for name, x in side.items()}
-
-    ahead: deque[tuple[Arrays, Arrays]] = deque()
+    pipe: Pipeline, start_step: int | None, send: Callable[[Arrays, Arrays], Sent], then: Any = None
+) -> Iterator[Sent]:
+    """`send` starts a batch's copy to the device, up to `prefetch.batches` batches ahead."""
+    ahead: deque[Sent] = deque()
     with raising_faults():
-        for features, labels in on_host(pipe).dataset(start_step):
-            ahead.append((placed(features), placed(labels)))
+        for batch in on_host(pipe).dataset(start_step, then=then):
+            ahead.append(send(*map(in_numpy, batch)))
             if len(ahead) > pipe.settings.prefetch.batches:
                 yield ahead.popleft()
     yield from ahead
+
+
+def in_numpy(tensors: Arrays) -> Arrays:
+    """Without a copy, so the arrays cannot be written."""
+    return {name: each.numpy() if each.dtype == tf.string else np.asarray(each) for name, each in tensors.items()}

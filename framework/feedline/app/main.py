@@ -20,10 +20,12 @@ _GRACE_SECONDS = 5
 COMMANDS = {
     "train": ("[experiment=NAME] [key=value ...]", "train the config's model"),
     "evaluate": ("RUN [key=value ...]", "print a run's loss and metrics; --json"),
+    "compare": ("RUN ...", "print runs side by side; --json"),
     "predict": ("RUN IMAGES ...", "write a run's results for images, and pictures of them"),
     "export": ("RUN OUT", "write a run as a SavedModel, from encoded images to results"),
     "preview": ("[experiment=NAME] [key=value ...]", "draw batches into a PNG; --shapes lists their fields"),
     "check": ("[experiment=NAME] [key=value ...]", "read everything, and list each bad record"),
+    "rehearse": ("DIR [key=value ...]", "take one step with each experiment in a folder of configs"),
     "bench": ("[experiment=NAME] [key=value ...]", "measure speed, and name the bottleneck"),
     "matrix": ("[experiment=NAME] [key=value ...]", "try combinations of plugins on sample records"),
     "inspect": ("FILES", "show what records hold, and a config to start from"),

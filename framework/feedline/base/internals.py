@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -108,3 +109,27 @@ def any_help_text() -> Iterator[None]:
     finally:
         if "_check_help" in vars(argparse.ArgumentParser):
             del argparse.ArgumentParser._check_help  # type: ignore[attr-defined]
+
+
+def all_arrive_in_torch(name: str, count: int, seconds: float) -> bool:
+    """A barrier that leaves the group as it was when it fails. The first process to decide does so for all."""
+    from torch.distributed.distributed_c10d import _get_default_store
+
+    store = _get_default_store()
+    if store.add(f"{name}/arrived", 1) == count:
+        return store.compare_set(name, "", "all") == b"all"
+    end = time.monotonic() + seconds
+    while not store.check([name]) and time.monotonic() < end:
+        time.sleep(0.01)
+    return store.compare_set(name, "", "some") == b"all"
+
+
+def all_arrive_in_jax(name: str, seconds: float) -> bool:
+    """JAX's public barrier has no time limit."""
+    from jax._src.distributed import global_state
+
+    try:
+        global_state.client.wait_at_barrier(name, int(1000 * seconds))  # type: ignore[union-attr]
+    except RuntimeError:
+        return False
+    return True

@@ -16,7 +16,7 @@ from omegaconf.errors import GrammarParseError, InterpolationResolutionError, Om
 
 from feedline.errors import ConfigError, unknown
 
-GROUPS = ("experiment", "format", "augment", "target", "padding", "model")
+GROUPS = ("experiment", "format", "augment", "target", "padding", "sampler", "model")
 STORED = "_stored"
 """The experiment that stands for the config of a run folder."""
 _MISREAD = (OverrideParseException, GrammarParseError, InterpolationResolutionError)

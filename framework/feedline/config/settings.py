@@ -41,7 +41,8 @@ class Data:
     split: str = "auto"
     """`all`, `train`, `validation`, or a split that the data states. `auto` is the data's own training split in
     training, and its validation or else its test split in evaluation; without splits, it is `all`. Where the data
-    holds none out, `train` and `validation` divide records by a hash of their source id, or else of their bytes."""
+    holds none out, `train` and `validation` divide records by a hash of their source id, or else of their bytes.
+    It also takes slices and sums, as in `train[:10%]` and `train+validation`."""
     validation_fraction: Fraction = 0.1
     """The share of records on the validation side of the hash split. Set where it has no effect, it is refused."""
     image_dir: str | None = None
@@ -62,8 +63,20 @@ class Data:
     earlier_rules: bool = False
     """True in runs that an earlier release stored, so that they keep their rows. Splits that only the names of TFRecord
     files state are merged, held-out images stay in training, and what that release let pass is not refused."""
+    per_class: PositiveInt | None = None
+    """Keep only so many records of each class. A run's validation keeps all."""
+    folds: Annotated[int, Field(ge=2)] | None = None
+    """Divide the training split into so many folds, each with its share of every class. Evaluation reads `fold`, and
+    training the others."""
+    fold: NonNegativeInt = 0
+    """The fold that is held out, from 0."""
+    group_by: str | None = None
+    """A field, or a key of the records. Those with one value, such as a patient's, stay on one side of the folds or of
+    the hash split."""
 
     def __post_init__(self) -> None:
+        if self.fold >= (self.folds or 1):
+            raise ConfigError(f"must be below `data.folds` ({self.folds or 'unset'}). Folds count from 0.", "fold")
         if self.mix and self.files is not None:
             raise ConfigError("cannot be set beside `data.mix`. Make these files one more entry of the mix.", "files")
 
@@ -71,9 +84,9 @@ class Data:
 @dataclass(frozen=True)
 class Shard:
     index: NonNegativeInt = 0
-    """This process's number, from 0."""
+    """This process's number, from 0. It goes with `count`."""
     count: PositiveInt = 1
-    """How many processes share the rows."""
+    """How many processes share the rows. Unset: as `torch.distributed`, `torchrun` or `jax.distributed` says, or 1."""
 
     def __post_init__(self) -> None:
         if self.index >= self.count:
@@ -154,6 +167,24 @@ class Service:
 
 
 @dataclass(frozen=True)
+class MultiScale:
+    sizes: Annotated[tuple[PositiveInt | Size, ...], Field(max_length=16)] = ()
+    """In training, each batch gets one of these in place of `image_size`: a side, or [height, width]."""
+    epochs: tuple[NonNegativeInt, ...] = ()
+    """The epoch from which each size holds, starting with 0. Unset: each step draws one."""
+
+    def __post_init__(self) -> None:
+        if len(set(self.shapes)) < len(self.sizes):
+            raise ConfigError("has a size twice.", "sizes")
+        if self.epochs and (len(self.epochs) != len(self.sizes) or [*self.epochs] != sorted({0, *self.epochs})):
+            raise ConfigError(f"needs a rising epoch for each of the {len(self.sizes)} sizes, from 0.", "epochs")
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return [(size, size) if isinstance(size, int) else size for size in self.sizes]
+
+
+@dataclass(frozen=True)
 class Settings:
     data: Data = field(default_factory=Data)
     mode: Literal["train", "eval"] = "train"
@@ -164,6 +195,11 @@ class Settings:
     """Fixes the order and every random draw."""
     image_size: Size | None = None
     """[height, width] for the steps that state no size of their own."""
+    multi_scale: MultiScale = field(default_factory=MultiScale)
+    run_epochs: PositiveInt | None = None
+    """The length of the run, for steps whose `epochs` count from its end. Unset: `train.epochs`."""
+    sampler: dict[str, Any] | None = None
+    """Which rows an epoch of training holds: `name` and its options. Unset: `shuffle`."""
     format: dict[str, Any] | None = None
     """The record format: `name` and its options."""
     augment: dict[str, Any] | None = None
@@ -177,7 +213,7 @@ class Settings:
     keep_strings: bool = False
     """Keep ids, file names and other text in the batch. XLA cannot take such a batch."""
     keep_transform: bool = False
-    """Add `transform`, from source to output pixels, in training too."""
+    """Add `transform`, from source to output pixels, and `picture_size`, in training too."""
     finish: Literal["host", "device"] = "host"
     """Where normalisation and dense targets are made: in the dataset, or by `pipe.finish` in the train step."""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
@@ -238,6 +274,7 @@ _ALWAYS_STORED = {
 _NULL_IF_UNSET = {
     "data": "validation_fraction",
     "pixels": "exif",
+    "shard": "count",
 }  # where it matters whether the user chose the default
 
 
@@ -249,9 +286,10 @@ def default_config() -> dict[str, Any]:
 
 def pipeline_keys(config: Mapping[str, Any]) -> dict[str, Any]:
     """Those that differ from `default_config`, and so were set."""
-    return _changed(
-        {key: value for key, value in upgraded(config).items() if key not in COMMAND_KEYS}, default_config()
-    )
+    own = {key: value for key, value in upgraded(config).items() if key not in COMMAND_KEYS}
+    if isinstance(train := config.get("train"), Mapping) and not (own.get("run_epochs") or train.get("steps")):
+        own["run_epochs"] = epochs if type(epochs := train.get("epochs")) is int and epochs > 0 else None
+    return _changed(own, default_config())
 
 
 def upgraded(config: Mapping[str, Any]) -> dict[str, Any]:

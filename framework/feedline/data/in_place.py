@@ -36,6 +36,7 @@ class InPlace(Source):
     stated: Collection[str] = dataclasses.field(default=(), repr=False, compare=False)  # its options that were set
     rules: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # the settings that its index depends on
     sketch: bool = False
+    bare: bool = False  # its records hold only their labels
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -74,6 +75,8 @@ class InPlace(Source):
         return dataclasses.replace(self, index=index | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)})
 
     def read(self, number: int) -> bytes:
+        if self.bare:
+            return self._entry(number, 0)
         # Serialised Examples that follow each other are one Example with the keys of all.
         labels, (files, stamps) = self._entry(number, 0), self._files(number)
         record = b"".join([labels, *(self._loaded(*file, labels) for file in files.items())])
@@ -126,6 +129,9 @@ class InPlace(Source):
 
     def _sketched(self) -> Self:
         return dataclasses.replace(self, sketch=True)
+
+    def _labels_only(self) -> Self:
+        return dataclasses.replace(self, bare=True)
 
     def _loaded(self, key: str, path: str, labels: bytes) -> bytes:
         """An importer's `picture_in` gives a picture's key and size from the labels, which spares a sketch the file."""

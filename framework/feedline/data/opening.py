@@ -42,7 +42,7 @@ from feedline.plugin.kinds import Format
 
 log = logging.getLogger("feedline")
 _MOST_IN_PLACE = 100  # an importer looks around each path, so the time grows with the square of their number
-_OF_ONE_FILE = ("categories", "image_id", "fullest")  # parts of a layout that files need not agree on
+_OF_ONE_FILE = ("categories", "image_id", "fullest", "stored")  # parts of a layout that files need not agree on
 Splits = Mapping[str, Sequence[Source]]
 """A source for each file, by the name of its split, or under "" where the data states none."""
 
@@ -76,7 +76,7 @@ def open_index(splits: Splits, settings: Settings) -> Index:
     """The index of the split that the settings choose."""
     place = next(iter(splits.values()))[0].path
     splits = _merged(splits) if settings.data.earlier_rules else _kept_apart(splits, settings.data.split)
-    split = choose_split(settings.data.split, settings.training, [name for name in splits if name], place)
+    split = choose_split(settings.data, settings.training, [name for name in splits if name], place)
     _require_use_of_fraction(split, settings, place)
     if settings.limits.pixels > max(Limits.pixels, PIL.Image.MAX_IMAGE_PIXELS or math.inf):
         PIL.Image.MAX_IMAGE_PIXELS = settings.limits.pixels  # Pillow has a limit too, and only one for the process
@@ -147,6 +147,12 @@ def _require_use_of_fraction(split: Split, settings: Settings, place: str) -> No
 
 
 def _open(splits: Splits, split: Split, settings: Settings) -> Index:
+    names = [split.name] if split.name in ("all", *splits) else split.name.split("+")
+    opened = [_open_split(splits, Split(name), settings) for name in names]
+    return _index([file for files, _ in opened for file in files], settings, any(each for _, each in opened), split)
+
+
+def _open_split(splits: Splits, split: Split, settings: Settings) -> tuple[list[IndexedFile], bool]:
     chosen = itertools.chain(*splits.values()) if split.name == "all" else splits[split.name]
     sources = sorted({_key(source): source for source in chosen}.values(), key=lambda each: each.path)
     if not sources[0]._has_file:
@@ -165,7 +171,7 @@ def _open(splits: Splits, split: Split, settings: Settings) -> Index:
     if settings.service.address and not has_ops(sources[0]):
         problem = f"cannot read {files[0].name}, since its source needs Python. Convert the data to TFRecord files."
         raise ConfigError(problem, "service.address")
-    return _index(files, settings, streams, split)
+    return files, streams
 
 
 def _key(source: Source) -> tuple[str, str]:

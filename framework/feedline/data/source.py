@@ -139,7 +139,7 @@ class Source(Plugin):
 
         `classes` may have `ids` beside its `names`, where those do not count from 0. `categories` holds the `ids` and
         `names` that the dataset itself uses, if its records store others. `fullest` holds the `count` of entries on an
-        `axis` in the `record` that has most.
+        `axis` in the `record` that has most. `stored` may say `by_class`, so that a slice takes a share of each class.
         """
         return {}
 
@@ -172,6 +172,9 @@ class Source(Plugin):
 
     def _sketched(self) -> Self:
         """With a bare header for each picture that it keeps apart from the labels."""
+        return self
+
+    def _labels_only(self) -> Self:
         return self
 
     # Testing

@@ -26,3 +26,4 @@ class Row:
     renderer: Renderer = field(default_factory=lambda: OpenCvRenderer(Pixels()))
     partner: Callable[[Rng, Any, bool], Example] | None = None
     siblings: bool = False  # whether the present step takes its partners from the row's siblings
+    run_epochs: int | None = None

@@ -43,7 +43,7 @@ def install_configs() -> None:
     for group in GROUPS:
         store.store("null", {}, group=group, package="_global_", provider="feedline")
     # A plugin needs no YAML file to be chosen as `padding=NAME`. A file of its name comes first.
-    for group in ("format", "padding", "model"):
+    for group in ("format", "padding", "sampler", "model"):
         for name in registry().plugins[group].keys() - config_files(group).keys():
             store.store(name, {"name": name}, group=group, provider="feedline")
 

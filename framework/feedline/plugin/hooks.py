@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pluggy
 
 from feedline.example.field import Field
-from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Plugin, Target
+from feedline.plugin.kinds import Augmentation, Format, Importer, Metric, Model, Padding, Plugin, Sampler, Target
 
 if TYPE_CHECKING:
     from feedline.data.source import Source
@@ -46,6 +46,10 @@ class Hooks:
     @hookspec
     def feedline_paddings(self) -> Iterable[type[Padding]] | None:
         """Padding policies."""
+
+    @hookspec
+    def feedline_samplers(self) -> Iterable[type[Sampler]] | None:
+        """Rules for which rows an epoch holds."""
 
     @hookspec
     def feedline_importers(self) -> Iterable[type[Importer]] | None:

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import tensorflow as tf
-from pydantic import NonNegativeInt
 
 from feedline.base.rng import RandomnessOff, Rng
 from feedline.config.settings import Fraction
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
 
     from feedline.base.panels import Panels
     from feedline.data.schema.stored_keys import StoredKey
+    from feedline.engine.plan.epoch import Epoch
     from feedline.engine.plan.survey import Survey
     from feedline.pipeline import Pipeline
     from feedline.plugin.conversion import Conversion
@@ -114,8 +114,9 @@ class Augmentation(Plugin):
 
     p: Fraction = 1.0
     """The probability that the step is applied."""
-    epochs: tuple[NonNegativeInt, NonNegativeInt | None] | None = None
-    """[first, end]: apply it in training only, from epoch `first` and before epoch `end` (null: for ever)."""
+    epochs: tuple[int, int | None] | None = None
+    """[first, end]: apply it in training only, from epoch `first` and before epoch `end` (null: for ever).
+    A negative number counts from the end of the run."""
     only: Literal["train", "eval"] | None = None
     """Apply it in this mode alone."""
     view: str | list[str] | None = None
@@ -164,11 +165,11 @@ class Augmentation(Plugin):
         try:
             active = True if self.p == 1 else rng.fork("p").chance(self.p)
             if self.epochs is not None:
-                first, end = self.epochs
-                epoch = tf.cast(example.row.epoch, tf.int64)
-                active = tf.logical_and(active, (epoch >= first) & (True if end is None else epoch < end))
                 if not example.row.training:
                     return self.evaluate(example)
+                first, end = (_from_start(each, example.row.run_epochs) for each in self.epochs)
+                epoch = tf.cast(example.row.epoch, tf.int64)
+                active = tf.logical_and(active, (epoch >= first) & (True if end is None else epoch < end))
             return example.when(active, lambda example: require_example(self(example, rng)))
         except RandomnessOff:
             return self.evaluate(example)
@@ -221,12 +222,42 @@ class Target(Plugin):
         """
         return features, labels
 
+    def normalizes(self, features: Collection[str]) -> Mapping[str, tuple[Any, Any]]:
+        """The mean and std for each of these features, if all that `finish` does is `(values - mean) / std` on those.
+
+        With `finish=device`, PyTorch then does it on its own device.
+        """
+        return {}
+
     def decode(self, predictions: Mapping[str, Any]) -> dict[str, Any]:
         """From a batch of predictions, named and shaped like this target's labels, back to plain labels."""
         raise NotImplementedError(f"the target {self.name!r} has no decoder")
 
     def draw(self, features: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], panels: Panels) -> None:
         """Show one finished row in a preview."""
+
+
+@dataclass(frozen=True)
+class Sampler(Plugin):
+    """Decides which rows an epoch of training holds, and their order. Evaluation never uses it.
+
+    Write `visits` alone to choose the rows, and `rows_at` to order them. Its `prepare` sees the labels as the steps
+    that filter, split or relabel rows leave them.
+    """
+
+    kind: ClassVar[str] = "sampler"
+    whole_batches: ClassVar[bool] = False
+    """True if it decides which rows share a batch. An epoch is then rounded up to whole batches."""
+    in_runs: ClassVar[bool] = False
+    """True if a row often follows itself, so that its decoded picture is worth keeping for a moment."""
+
+    def visits(self, data: Survey) -> np.ndarray | None:
+        """[rows]: how often an epoch holds each row on average, or None for once. Their sum is the epoch's length."""
+        return None
+
+    def rows_at(self, places: tf.Tensor, epoch: Epoch) -> tf.Tensor:
+        """The row at each of these places of an epoch, both int64. It runs in a graph, on places of any shape."""
+        return epoch.rows(epoch.shuffled(places, epoch.visits))
 
 
 @dataclass(frozen=True)
@@ -309,6 +340,15 @@ class Metric(Plugin):
         raise NotImplementedError
 
 
+def _from_start(epoch: int | None, count: int | None) -> Any:
+    if epoch is None or epoch >= 0:
+        return epoch
+    if count is None:
+        problem = "counts from the end of the run, whose length is not stated. Set `train.epochs` or `run_epochs`."
+        raise ConfigError(problem, "epochs")
+    return count + epoch
+
+
 def require_example(result: object) -> Example:
     if not isinstance(result, Example):
         remedy = " Is `return` missing?" * (result is None)
@@ -316,4 +356,4 @@ def require_example(result: object) -> Example:
     return result
 
 
-KINDS = ("source", "format", "augmentation", "padding", "target", "importer", "model", "metric")
+KINDS = ("source", "format", "augmentation", "padding", "target", "sampler", "importer", "model", "metric")

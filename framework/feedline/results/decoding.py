@@ -37,15 +37,27 @@ class Decoder:
 
     def __init__(self, dataset: DatasetPlan, model: Model | None = None) -> None:
         self._dataset, self._model = dataset, model
-        self.fields, self._canvas, self._form = passes.trace(replace(dataset, targets={}), _outline)
+        self.fields, self.canvas, self._form = passes.trace(replace(dataset, targets={}), _outline)
         """The labels as they are before the targets."""
         self._planar = {name: each for name, each in self.fields.items() if isinstance(each, Planar) and each.view}
         self._renderer = type(dataset.renderer)(replace(dataset.settings.pixels.uncached(), sampling="half_pixel"))
         self._traced = tf.function(self.to_source, autograph=False)
+        self._by_id: set[str] = set()  # what the decoders have made, whose scores have a column for every id
         self.passed_over: dict[str, str] = {}
         """For each target whose decoder could not run, the output that it lacked."""
 
     def decode(self, outputs: Any) -> Tensors:
+        """A batch of outputs after the model's `decode` and the targets' decoders, and with ids in place of scores."""
+        return self.chosen(self.scored(outputs))
+
+    def chosen(self, batch: Tensors) -> Tensors:
+        """A batch that `scored` has given, with the ids that its scores stand for."""
+        for name, found in self.fields.items():
+            if name in batch:
+                batch = batch | _chosen_ids(name, found, batch[name], by_id=name in self._by_id)
+        return batch
+
+    def scored(self, outputs: Any) -> Tensors:
         """A batch of outputs after the model's `decode`, and then after the targets' decoders, the last first."""
         if self._model is not None:
             with calling("model", self._model):
@@ -58,9 +70,7 @@ class Decoder:
             decoded, read = self._decoded(key, target, batch)
             if not (decoded.keys() - read) & batch.keys() & self._planar.keys():  # keep what the model gave directly
                 batch, made, used = batch | decoded, made | decoded.keys(), used | read
-        for name, found in self.fields.items():
-            if name in batch:
-                batch |= _chosen_ids(name, found, batch[name], by_id=name in made)
+        self._by_id = made
         return {name: value for name, value in batch.items() if name not in used - made - self.fields.keys()}
 
     def rows(self, batch: Tensors, transforms: Any, sizes: Mapping[int, Any]) -> dict[int, Arrays]:
@@ -89,7 +99,7 @@ class Decoder:
         """The predictions of one row that lie on the picture, moved to its source of (height, width) `size`."""
         with tf.device(CPU):
             fields = {name: self._field(name, found, row) for name, found in self._planar.items() if name in row}
-            views = dict.fromkeys({found.view or "" for found in fields.values()}, View.of(self._canvas))
+            views = dict.fromkeys({found.view or "" for found in fields.values()}, View.of(self.canvas))
             if len(views) > 1:
                 raise ConfigError(f"predicts labels of the views {', '.join(views)}, but only one can be mapped back.")
             example = Example(fields, Row(training=False, renderer=self._renderer), views=views)
@@ -105,8 +115,8 @@ class Decoder:
         if wanted:
             given = f"{row[name].dtype.name} {row[name].shape}"
             raise ConfigError(f"predicts {name!r} as {given} for each row, but that field {wanted}.", "model")
-        if (size := getattr(made, "size", None)) and tuple(size) != self._canvas:
-            problem = f"predicts {name!r} at the size {tuple(size)}. Resize it to the picture's, {self._canvas}."
+        if (size := getattr(made, "size", None)) and tuple(size) != self.canvas:
+            problem = f"predicts {name!r} at the size {tuple(size)}. Resize it to the picture's, {self.canvas}."
             raise ConfigError(problem, "model")
         return made
 
@@ -140,6 +150,8 @@ class _Noting(dict[str, Any]):
 
 def as_tensor(value: Any) -> tf.Tensor:
     """From the array of any library. Whatever a model computes in, results are float32."""
+    if hasattr(value, "detach"):  # PyTorch's, which NumPy takes only from the host, and not as bfloat16
+        value = (value.float() if value.is_floating_point() else value).detach().cpu()
     tensor = value if tf.is_tensor(value) else tf.convert_to_tensor(np.asarray(value))
     return tf.cast(tensor, tf.float32) if tensor.dtype.is_floating else tensor
 

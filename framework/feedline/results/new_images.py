@@ -20,8 +20,7 @@ from feedline.data.schema.inference import Layout
 from feedline.engine.plan.build import open_dataset
 from feedline.engine.plan.plan import DatasetPlan, Plan
 from feedline.engine.plan.rows import RowKey, row_key
-from feedline.engine.plan.runner import Program
-from feedline.engine.plan.survey import decides_rows
+from feedline.engine.plan.runner import Program, Watcher
 from feedline.engine.plan.table import Entry
 from feedline.engine.run import passes
 from feedline.engine.run.finish import run_targets
@@ -32,16 +31,13 @@ from feedline.example.field import Field, Length
 from feedline.example.image import Image
 from feedline.example.kind_faults import of_each
 from feedline.plugin.calls import calling
-from feedline.plugin.kinds import Augmentation, Format, Tensors
+from feedline.plugin.kinds import Format, Tensors
 from feedline.plugin.record import Record
 from feedline.render.graph.renderer import GraphRenderer
+from feedline.results.merging import each, merged_steps
 
 SOURCE_IMAGE = "source_image"
-_TILES = (
-    "makes several rows of one picture, and only the first would be looked at. Their results cannot be merged. Give "
-    "the step `only: train`, and pass whole pictures or single tiles."
-)
-_LARGE = 5000, 5000  # of a picture that any step which makes tiles would split
+_UNEVEN = "a step makes unequal numbers of rows of the rows of an earlier step, which a new image cannot have."
 
 
 class Preprocessor:
@@ -63,9 +59,9 @@ class Preprocessor:
             settings = replace(settings, pixels=replace(settings.pixels, other_formats=False))
         renderer = (GraphRenderer if portable else type(dataset.renderer))(pixels.uncached())
         self.dataset = replace(dataset, format=format, settings=settings, renderer=renderer)
-        self._traced = tf.function(self.row, autograph=False)
-        if portable and any(decides_rows(step, settings) for step in dataset.steps.values()):
-            self._fault(tf.constant(_blank(_LARGE)), "")  # tiles are refused now, and not when the model is served
+        self.splitting = merged_steps(dataset)
+        """The config keys of the steps that may make several rows of an image."""
+        self._traced = tf.function(self.rows, autograph=False)
 
     def __call__(self, images: Sequence[Any], names: Sequence[str] = ()) -> Tensors:
         """`names` are for messages."""
@@ -80,28 +76,62 @@ class Preprocessor:
                 rows.append(self._traced(files[-1]))
             except tf.errors.OpError as error:
                 raise self._fault(files[-1], name) or error from None
-        features = {name: tf.stack([row[name] for row in rows]) for name in rows[0]}
-        return features | {"record": tf.range(len(rows), dtype=tf.int64), SOURCE_IMAGE: tf.stack(files)}
+        counts = [len(own["source_size"]) for own in rows]
+        features = {name: tf.concat([own[name] for own in rows], 0) for name in rows[0]}
+        return features | {
+            "record": tf.repeat(tf.range(len(rows), dtype=tf.int64), counts),
+            SOURCE_IMAGE: tf.repeat(files, counts),
+        }
 
     def source(self, file: tf.Tensor) -> Example:
         """One encoded image as the steps get it."""
         return _FileProgram(self.dataset.format_only()).example(_key(file))
 
-    def row(self, file: tf.Tensor) -> Tensors:
-        """The finished features of one encoded image, without a batch axis, and its `source_size`."""
-        with tf.device(CPU):  # as in a dataset. A GPU would multiply coordinates with fewer digits
-            return self._row(file)
+    def rows(self, file: tf.Tensor) -> Tensors:
+        """The finished features of all rows of one encoded image, with its `source_size`."""
+        if not self.splitting:
+            return {name: value[None] for name, value in self.row(file).items()}
+        counts = self.counts(file)
+        return each(lambda number: self.row(file, number, counts), tf.range(tf.reduce_prod(counts)))
 
-    def _row(self, file: tf.Tensor) -> Tensors:
-        sizes, steps = {}, iter(self.dataset.steps.items())
+    def counts(self, file: tf.Tensor) -> tf.Tensor:
+        """How many rows each of the `splitting` steps makes of an image. No filter leaves one out."""
+        counts: list[tf.Tensor] = []
+        with tf.device(CPU):
+            _FileProgram(self.dataset).augmented(_key(file), watch=self._counting(counts))
+        return tf.stack(counts)
+
+    def row(self, file: tf.Tensor, number: Any = 0, counts: Any = None) -> Tensors:
+        """The features of one of those rows, without a batch axis."""
+        with tf.device(CPU):  # as in a dataset. A GPU would multiply coordinates with fewer digits
+            return self._row(file, number, counts)
+
+    def _counting(self, counts: list[tf.Tensor]) -> Watcher:
+        steps = iter(self.dataset.steps.items())
 
         def watch(stage: str, example: Example, rng: object) -> None:
-            sizes[stage] = example.size
             key, step = next(steps, ("", None))
-            if step is not None and decides_rows(step, self.dataset.settings):
-                _require_one_row(f"augment.{key}", step, example)
+            if step is not None and (key := f"augment.{key}") in self.splitting:
+                with calling(key, step):
+                    counts.append(tf.maximum(tf.cast(step.rows(example), tf.int32), 1))
 
-        row = _FileProgram(self.dataset).outputs(_key(file), watch=watch)[1]
+        return watch
+
+    def _row(self, file: tf.Tensor, number: Any, counts: Any) -> Tensors:
+        sizes, own, key = {}, list[tf.Tensor](), _key(file)
+        count = self._counting(own)
+
+        def watch(stage: str, example: Example, rng: Any) -> None:
+            sizes[stage] = example.size
+            count(stage, example, rng)
+
+        if counts is not None:
+            key["parts"] = dict(
+                zip(self.splitting, tf.unstack(tf.unravel_index(number, counts), len(self.splitting)), strict=True)
+            )
+        row = _FileProgram(self.dataset).outputs(key, watch=watch)[1]
+        if counts is not None:
+            tf.debugging.Assert(tf.reduce_all(tf.stack(own) == counts), [_UNEVEN])
         batch = tf.nest.map_structure(lambda value: value[None], (row["features"], row["labels"]))
         made = {name: value[0] for name, value in run_targets(self.dataset, *batch)[0].items()}
         features = {
@@ -130,7 +160,7 @@ def without_data(
     settings: Settings, picture: str, fields: Mapping[str, Field], needs: Sequence[str], layout: Layout
 ) -> DatasetPlan:
     """A dataset of one blank picture that has a format's `image_fields`, and the real data's overrides and layout."""
-    data = replace(settings.data, files=None, mix={}, split="all")
+    data = replace(settings.data, files=None, mix={}, split="all", folds=None, fold=0)
     source = InMemory(path="a blank picture", rows=[_blank((1, 1))], needs=needs, stated=layout)
     return open_dataset(replace(settings, data=data, service=Service()), {"": [source]}, _OneImage(picture, fields))
 
@@ -154,7 +184,7 @@ class _FileProgram(RowProgram):
     """Makes a row of an image that is in no dataset. The row's key holds the file's bytes."""
 
     def _entry(self, key: RowKey) -> Entry:
-        return Entry(key["row"], None, None, {})
+        return Entry(key["row"], None, None, key.get("parts", {}))
 
     def _read(self, key: RowKey, entry: Entry) -> tf.Tensor:
         return key["serialized"]
@@ -171,16 +201,6 @@ def _stand_in(found: Field, size: tuple[Any, Any]) -> Field:
     return replace(
         made, value=tf.compat.v1.placeholder_with_default(made.value, lengths + list(made.value.shape[named:]))
     )
-
-
-def _require_one_row(key: str, step: Augmentation, example: Example) -> None:
-    """A step that makes a row of each instance passes, since a new image has one."""
-    with calling(key, step):
-        one = tf.cast(step.rows(example), tf.int64) <= 1
-    if not tf.executing_eagerly():
-        tf.debugging.Assert(one, [f"{key}: {_TILES}"])
-    elif not one:
-        raise ConfigError(_TILES, key)
 
 
 def _blank(size: tuple[int, int]) -> bytes:
@@ -201,9 +221,7 @@ def _outline(program: Program, key: RowKey) -> tuple[str, dict[str, Field]]:
         for name, found in fields.items()
         if found.role == "feature" and found.value.dtype != tf.string and not isinstance(found, Length)
     ]
-    takes_files = [
-        name for name, each in images.items() if not each.axes or type(each).from_file is not Image.from_file
-    ]
+    takes_files = [name for name, own in images.items() if not own.axes or type(own).from_file is not Image.from_file]
     if len(inputs) != 1 or inputs[0] not in takes_files:
         problem = f"must give one image as its only input to take new images, but gives: {', '.join(inputs) or 'none'}."
         raise ConfigError(problem, "format")

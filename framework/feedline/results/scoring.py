@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
+from feedline.engine.plan.order import Order
 from feedline.engine.plan.plan import DatasetPlan, Plan
-from feedline.engine.plan.sampler import Sampler
 from feedline.engine.run.finish import Batch
 from feedline.errors import ConfigError, DataError, PluginError, under_key
-from feedline.example.field import Field
-from feedline.example.planar import Planar
 from feedline.plugin.build import build_chain
 from feedline.plugin.calls import calling, prepared
 from feedline.plugin.kinds import Metric, Model, Tensors
 from feedline.results.decoding import Decoder
 from feedline.results.labels import RecordLabels
+from feedline.results.merging import merged, merged_steps
+from feedline.results.way_back import checked
 
 log = logging.getLogger("feedline")
 Predict = Callable[[Tensors, Tensors], Mapping[str, Any]]
 """From a finished batch's features and labels to a model's outputs."""
+Kept = dict[int, dict[str, Any]]
+"""What each metric has kept of a row, by the row's position."""
 
 
 class Scorer:
@@ -35,31 +39,76 @@ class Scorer:
         self._plan, self._key = plan, key
         self._labels = {dataset.name: RecordLabels(dataset, extra) for dataset in plan.datasets}
         self._decoders = [Decoder(group.dataset, model) for group in plan.groups]
-        for group, decoder in zip(plan.groups, self._decoders, strict=True):
-            _refuse_tiles(group.dataset, decoder.fields, self._labels[group.dataset.name])
+        self._merged = {dataset.name: _splitting(dataset) for dataset in plan.datasets}
+        self.divides = not any(self._merged.values())
+        """Whether shards can each score a part. The rows of one picture must meet."""
+        if not self.divides and plan.bucketed:
+            raise ConfigError("has buckets, which would part the rows of one picture. Use one shape.", "padding")
+        self._merge = tf.function(functools.partial(merged, self._decoders[0]), autograph=False, reduce_retracing=True)
         survey = next(iter(self._labels.values())).survey
         self.metrics = {name: prepared(f"{key}.{name}", metric, survey) for name, metric in metrics.items()}
 
-    def score(self, batches: Iterable[Batch], predict: Predict) -> dict[str, float]:
-        """`batches` are the plan's own, finished and in their order."""
-        kept: dict[str, list[Any]] = {name: [] for name in self.metrics}
-        spans = _Spans()
-        for keys, (features, labels) in zip(Sampler(self._plan).steps(0, 0), batches, strict=True):
+    def kept(self, plan: Plan, batches: Iterable[Batch], predict: Predict) -> Kept:
+        """`batches` are those of `plan`, which may be a shard: finished, and in their order."""
+        kept, spans, size = Kept(), _Spans(), plan.settings.batch_size
+        waiting: dict[Any, list[_Row]] = {}  # the rows of the latest record, by the example that they stand for
+        for step, (keys, (features, labels)) in enumerate(zip(Order(plan).steps(0, 0), batches, strict=False)):
             rows, groups = keys["row"].numpy(), keys["group"].numpy()
             real = np.flatnonzero(np.asarray(features["record"]) >= 0).tolist()  # neither fillers nor skipped
+            if not real and plan.settings.shard.count == 1:
+                continue
+            outputs = predict(features, labels)  # also of fillers alone, since a network may wait for all processes
             if not real:
                 continue
             truth = {n: self._labels[self._plan.groups[groups[n]].dataset.name](rows[n]) for n in real}
             decoder = self._decoders[groups[real[0]]]
             sizes = {n: truth[n].get("source_size") for n in real}
-            decoded = decoder.decode(predict(features, labels))
-            found = decoder.rows(decoded, features.get("transform"), sizes)
-            spans.add(decoded, real, decoder)
-            for name, metric in self.metrics.items():
-                with calling(f"{self._key}.{name}", metric):
-                    kept[name] += [_compare(metric, found[n], truth[n], decoder) for n in real]
+            scored = decoder.scored(outputs)
+            spans.add(decoded := decoder.chosen(scored), real, decoder)
+            found = decoder.rows(decoded, features.get("transform"), sizes) if self.divides else {}
+            for n in real:
+                position = step * plan.settings.global_batch + plan.settings.shard.index * size + n
+                if self.divides:
+                    kept[position] = self._compared(found[n], truth[n], decoder)
+                    continue
+                if waiting and next(iter(waiting))[0] != truth[n]["record"]:
+                    kept |= self._of_merged(waiting)
+                row = {name: value[n] for name, value in scored.items() if value.shape.rank}
+                whole = truth[n]["record"], *self._whole(groups[n], rows[n])
+                waiting.setdefault(whole, []).append(
+                    _Row(position, row, features["transform"][n] if "transform" in features else np.eye(3), truth[n])
+                )
         spans.require_pixels()
-        return self._results(kept)
+        return kept | self._of_merged(waiting)
+
+    def _whole(self, group: int, row: int) -> list[int]:
+        """Equal for the rows of a record that stand for one example."""
+        dataset = self._plan.groups[group].dataset
+        return [int(parts[row]) for key, parts in dataset.rows.parts.items() if key not in self._merged[dataset.name]]
+
+    def _of_merged(self, waiting: dict[Any, list[_Row]]) -> Kept:
+        """Empties `waiting`."""
+        kept = {}
+        while waiting:
+            rows = waiting.popitem()[1]
+            stacked = {name: tf.stack([row.predictions[name] for row in rows]) for name in rows[0].predictions}
+            size = np.asarray(rows[0].truth.get("source_size", (1, 1)), np.int32)
+            found = self._merge(stacked, tf.constant(checked([row.transform for row in rows])), tf.constant(size))
+            found = {name: value.numpy() for name, value in found.items()}
+            kept[rows[0].position] = self._compared(found, rows[0].truth, self._decoders[0])
+        return kept
+
+    def results(self, parts: Iterable[Kept]) -> dict[str, float]:
+        """From what all shards have kept."""
+        rows = {position: row for part in parts for position, row in part.items()}
+        return self._results({name: [rows[position][name] for position in sorted(rows)] for name in self.metrics})
+
+    def _compared(self, found: Mapping[str, Any], truth: Mapping[str, Any], decoder: Decoder) -> dict[str, Any]:
+        compared = {}
+        for name, metric in self.metrics.items():
+            with calling(f"{self._key}.{name}", metric):
+                compared[name] = _compare(metric, found, truth, decoder)
+        return compared
 
     def _results(self, kept: Mapping[str, list[Any]]) -> dict[str, float]:
         results: dict[str, float] = {}
@@ -90,17 +139,17 @@ def scorer_for(plan: Plan, metrics: Mapping[str, Any] | None, key: str, model: M
         return None
 
 
-def _refuse_tiles(dataset: DatasetPlan, fields: Mapping[str, Field], labels: RecordLabels) -> None:
-    """Each row is compared with its whole record. That is right for a row of one instance, but not for a tile."""
-    splitting = [key for key, parts in dataset.rows.parts.items() if key != "format" and parts.any()]
-    if not (splitting and any(isinstance(found, Planar) for found in fields.values())):
-        return
-    before, after = (
-        any("instances" in found.axes for found in each.values()) for each in (labels.survey.fields, fields)
-    )
-    if len(splitting) > 1 or after or not before:
-        problem = "makes several rows of one picture, whose results cannot be merged for a score."
-        raise ConfigError(f"{problem} Give it `only: train`, or store each tile as a record.", splitting[0])
+def _splitting(dataset: DatasetPlan) -> list[str]:
+    """The steps whose rows must be merged. A filter gives no more than one."""
+    several = [key for key, parts in dataset.rows.parts.items() if key != "format" and parts.any()]
+    return [key for key in merged_steps(dataset) if key in several] if several else []
+
+
+class _Row(NamedTuple):
+    position: int
+    predictions: Tensors
+    transform: Any
+    truth: dict[str, Any]
 
 
 class _Spans(dict[str, tuple[float, float]]):

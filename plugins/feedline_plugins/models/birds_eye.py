@@ -76,7 +76,7 @@ class PillarCenters(feedline.Model):
 
 
 def _layer(function: Callable[..., tf.Tensor], inputs: dict[str, Any], shape: tuple[int, ...]) -> Any:
-    return keras.layers.Lambda(lambda each: function(*each), output_shape=shape)(list(inputs.values()))
+    return keras.layers.Lambda(lambda each: feedline.keras.in_tensorflow(function, *each), shape)(list(inputs.values()))
 
 
 def _summary(sums: tf.Tensor, count: tf.Tensor) -> tf.Tensor:

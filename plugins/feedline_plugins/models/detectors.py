@@ -111,7 +111,10 @@ class _ByAnchor(keras.layers.Layer):
         self.anchors = anchors
 
     def call(self, maps: tf.Tensor) -> tf.Tensor:
-        return tf.stack(tf.split(maps, self.anchors, -1), -2)
+        return feedline.keras.in_tensorflow(lambda each: tf.stack(tf.split(each, self.anchors, -1), -2), maps)
+
+    def compute_output_shape(self, shape: tuple) -> tuple:
+        return (*shape[:-1], self.anchors, shape[-1] // self.anchors)
 
 
 def _without_logits(outputs: feedline.Tensors) -> feedline.Tensors:

@@ -36,7 +36,11 @@ class _Enlarged(keras.layers.Layer):
     """Maps at the size of an image, which under buckets is not static."""
 
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
-        return tf.image.resize(inputs[0], tf.shape(inputs[1])[1:3])
+        return feedline.keras.in_tensorflow(lambda maps, image: tf.image.resize(maps, tf.shape(image)[1:3]), *inputs)
+
+    def compute_output_shape(self, shapes: list[tuple]) -> tuple:
+        maps, image = shapes
+        return (*image[:3], maps[-1])
 
 
 def _class_count(pipe: feedline.Pipeline) -> int:

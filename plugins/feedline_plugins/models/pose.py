@@ -57,6 +57,12 @@ class _Readout(keras.layers.Layer):
         self._target, self._shape = target, shape
 
     def call(self, logits: tf.Tensor) -> tf.Tensor:
+        return feedline.keras.in_tensorflow(self._read, logits)
+
+    def compute_output_shape(self, shape: tuple) -> tuple:
+        return (shape[0], *(self._shape[-3:] if self._target == "heatmaps" else self._shape))
+
+    def _read(self, logits: tf.Tensor) -> tf.Tensor:
         if self._target == "heatmaps":
             logits = tf.image.resize(logits, self._shape[-3:-1])
             return tf.exp(logits - tf.reduce_logsumexp(logits, [1, 2], keepdims=True))

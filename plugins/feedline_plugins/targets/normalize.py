@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,16 +23,26 @@ class Normalize(feedline.Target):
     std: PositiveFloat | tuple[PositiveFloat, ...] = (58.395, 57.12, 57.375)
     """Likewise."""
     field: str = "image"
-    """The feature or label to normalise."""
+    """The feature or label to normalise. A pattern such as `image*` stands for several."""
     no_data: float | None = None
     """A value that marks missing data. It becomes 0, as NaN always does."""
 
     def finish(self, features: feedline.Tensors, labels: feedline.Tensors) -> tuple[feedline.Tensors, feedline.Tensors]:
-        if self.field in features:
-            return {**features, self.field: self._normalized(features[self.field])}, labels
-        if self.field in labels:
-            return features, {**labels, self.field: self._normalized(labels[self.field])}
-        raise feedline.ConfigError(feedline.unknown("field", self.field, [*features, *labels]), "field")
+        own = [self._named(side) for side in (features, labels)]
+        if not any(own):
+            raise feedline.ConfigError(feedline.unknown("field", self.field, [*features, *labels]), "field")
+        made = [
+            {name: self._normalized(side[name]) for name in names}
+            for side, names in zip((features, labels), own, strict=True)
+        ]
+        return {**features, **made[0]}, {**labels, **made[1]}
+
+    def normalizes(self, features: Collection[str]) -> dict[str, tuple[Any, Any]]:
+        plain = self.no_data is None and type(self).finish is Normalize.finish
+        return dict.fromkeys(self._named(features) if plain else (), (self.mean, self.std))
+
+    def _named(self, names: Collection[str]) -> list[str]:
+        return [name for name in names if name == self.field or fnmatchcase(name, self.field)]
 
     def _normalized(self, stored: tf.Tensor) -> tf.Tensor:
         for option, numbers in ("mean", self.mean), ("std", self.std):

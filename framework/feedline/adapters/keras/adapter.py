@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeAlias
@@ -10,7 +11,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from feedline.adapters.keras import mesh
+from feedline.adapters.keras.fitting import CompiledOutputs
 from feedline.adapters.keras.keys import Keys
+from feedline.base.processes import place_in_job
 from feedline.base.tensors import specs_of, zeros_of
 from feedline.engine.run.counts import COUNT, Counts
 from feedline.errors import ConfigError
@@ -28,6 +32,14 @@ class _Adapter:
         # Strategies and other backends move batches to the device themselves.
         if self._distributed or tf.distribute.has_strategy() or not self._on_tensorflow:
             pipe = on_host(pipe)
+        self._mesh: Any = None if self._on_tensorflow else mesh.distribution()
+        self._processes = place_in_job().processes if self._mesh else 1
+        if (
+            self._mesh
+            and self._processes > 1
+            and pipe.settings.shard.count != min(self._processes, self._mesh.num_model_replicas)
+        ):
+            raise ConfigError("must be the number of processes that Keras gives rows of their own.", "shard.count")
         self._keras_3 = isinstance(model, keras.Model) and not keras.__version__.startswith("2.")
         self.pipe, self._model, self._then = pipe, model, then or (lambda batches: batches)
         self._specs = pipe.finished_specs[0] if then is None else _specs_after(then, pipe)
@@ -43,7 +55,9 @@ class TrainingAdapter(_Adapter):
         super().__init__(*arguments)
         if self.pipe.settings.finish == "device" and not self._on_tensorflow:
             raise ConfigError("`device` needs Keras's TensorFlow backend. Set `finish=host`.", "finish")
-        self.counts = Counts()
+        if self._mesh and self.pipe.settings.global_batch % self._mesh.num_model_replicas:
+            raise ConfigError(f"must divide among the {self._mesh.num_model_replicas} devices.", "batch_size")
+        self.counts, self._outputs = Counts(), CompiledOutputs(self._model, self._keys.outputs, self.pipe)
         self._counted = [name for name in self.pipe.element_spec[0] if name.startswith(COUNT)]
         with tf.device("CPU:0"):
             self._noted = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, [0] * (1 + len(self._counted)))
@@ -58,6 +72,8 @@ class TrainingAdapter(_Adapter):
             return _repeating_a_real_row(batch) if settings.on_bad_record == "skip" else batch
 
         def hand_over(*batch: Tensors) -> Any:
+            if settings.finish == "host" or not self.pipe.targets:  # else a target may still change the ids
+                self._outputs.check(batch[1])
             if settings.finish == "host":
                 return self._select(*batch)
             return tuple({k: v for k, v in side.items() if v.dtype != tf.string} for side in batch)
@@ -108,13 +124,32 @@ class EvaluationAdapter(_Adapter):
         if pipe.settings.training:
             raise ConfigError("must be `eval` for a pipeline to evaluate on.", "mode")
         super().__init__(model, pipe, *arguments)
+        strategy = getattr(model, "distribute_strategy", None)
+        if self._processes == 1 and not (self._distributed and getattr(strategy, "cluster_resolver", None)):
+            # Nothing would join the figures of the shards, so each process takes all rows.
+            pipe = self.pipe = self.pipe.shard(0, 1) if pipe.settings.shard.count > 1 else self.pipe
         skips, spare = pipe.settings.on_bad_record == "skip", pipe.steps_per_epoch * pipe.settings.global_batch
         self._has_fillers = skips or spare > pipe.rows
         self._may_be_empty = skips or pipe.settings.shard.count > 1 or plan_of(pipe).bucketed
 
     def dataset(self) -> Dataset:
+        if self._processes == 1:
+            return self._real_rows(self.pipe)
+        # Whole steps are divided among the processes. Each process gets all of a step that has fillers.
+        settings, size = self.pipe.settings, self.pipe.settings.batch_size
+        regular = size > 1 and settings.on_bad_record == "error" and not plan_of(self.pipe).bucketed
+        steps = self.pipe.rows // settings.global_batch if regular else 0
+
+        def of_another_size(*batch: Any) -> Dataset:
+            rows = Dataset.from_tensor_slices(batch)
+            return rows.batch(tf.where(rows.cardinality() == size, np.int64(1), rows.cardinality()))
+
+        rest = self._real_rows(self.pipe.shard(0, 1, settings.global_batch), steps).flat_map(_plain(of_another_size))
+        return self._real_rows(self.pipe).take(steps).concatenate(rest)
+
+    def _real_rows(self, pipe: Pipeline, first: int | None = None) -> Dataset:
         def hand_over(*batch: Tensors) -> Any:
-            features, labels = self.pipe.finish(*batch)
+            features, labels = pipe.finish(*batch)
             selected = self._keys.select(features, labels, weighted=True)
             if not self._has_fillers:
                 return selected
@@ -133,12 +168,14 @@ class EvaluationAdapter(_Adapter):
             replicas = self._model.distribute_strategy.num_replicas_in_sync
             return rows.batch(tf.maximum(rows.cardinality() // replicas, 1) * replicas)
 
-        return self.pipe.dataset(then=steps)
+        return pipe.dataset(first, then=steps)
 
     def installed(self) -> AbstractContextManager[None]:
         """A `test_function` that is traced for each batch size. Keras's own would leave the size open after the second,
         and then take a short batch for a whole one in the loss of each output."""
         model = self._model
+        if self._mesh:
+            return _replacing(model, evaluate=functools.partial(self._evaluate_on_mesh, model.evaluate))
         if not (self._has_fillers and self._on_tensorflow and self._keras_3) or model.run_eagerly:
             return nullcontext()
         strategy = model.distribute_strategy
@@ -159,6 +196,11 @@ class EvaluationAdapter(_Adapter):
             return logs
 
         return _replacing(model, test_function=test_function)
+
+    def _evaluate_on_mesh(self, evaluate: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        size, replicas = self.pipe.settings.batch_size, self._mesh.num_model_replicas
+        with mesh.dividing_only(lambda rows: rows % replicas == 0 if self._processes == 1 else rows == size > 1):
+            return evaluate(*arguments, **options)
 
 
 def _specs_after(then: Callable[[Dataset], Dataset], pipe: Pipeline) -> Any:

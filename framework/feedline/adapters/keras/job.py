@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,20 +15,29 @@ import keras
 from feedline.adapters.checkpoint import Checkpoint, counts_in
 from feedline.adapters.epochs import Epochs
 from feedline.adapters.job import Job
+from feedline.adapters.keras.devices import on_devices
 from feedline.adapters.keras.evaluator import Evaluator
+from feedline.adapters.keras.fitting import require_fitting_outputs
 from feedline.adapters.keras.objects import build_callbacks, build_optimizer
 from feedline.adapters.keras.plugin_model import ModelWithLoss, load_weights
 from feedline.adapters.runs.best import Best
 from feedline.adapters.runs.folder import WEIGHTS, save_run, stored_config, weights_of
+from feedline.adapters.runs.validation import evaluation_pipeline
 from feedline.base.cache import whole_file
 from feedline.errors import ConfigError, DataError, unknown
 from feedline.keras import fit
 
+_BAR, _NO_BAR = 44, 26  # the columns that Keras takes before the figures
 _NO_VALIDATION = "needs validation data, and there is none. Set `data.split=train` or `train.validation_files`."
 
 
 def train_keras(job: Job) -> dict[str, Any]:
     """Writes the checkpoint and the weights, and returns the metrics."""
+    with on_devices([*job.devices], job.pipe.settings.batch_size):
+        return _trained(job)
+
+
+def _trained(job: Job) -> dict[str, Any]:
     options, callbacks = job.options, build_callbacks(job.options, job.folder)
     monitors = _monitors(job, callbacks)
     model, best = _compiled_model(job), Best(job.folder, options.monitor, options.monitor_mode)
@@ -42,7 +52,13 @@ def train_keras(job: Job) -> dict[str, Any]:
         checkpoint_dir=job.folder,
         checkpoint_every=options.checkpoint_every,
         accept_changes=options.accept_changes,
-        callbacks=[_Start(job, callbacks), _Validation(evaluator, callbacks, monitors, best), *callbacks, log],
+        callbacks=[
+            _Start(job, callbacks),
+            _Validation(evaluator, callbacks, monitors, best),
+            *callbacks,
+            log,
+            _ShortLine(monitors),
+        ],
         verbose=1 if sys.stdout.isatty() else 2,
     )
     with whole_file(job.folder / WEIGHTS) as partial:
@@ -58,6 +74,19 @@ def rehearse_keras(job: Job) -> None:
         evaluator = Evaluator(model, job.model, job.validation, job.options.metrics)
         if monitors.keys() - {"loss", "val_loss"}:
             _require_figures(monitors, ["loss", *(f"val_{name}" for name in evaluator())])
+
+
+def step_keras(job: Job) -> dict[str, float]:
+    """One training step, and one scored step on the validation data, or else on the training data."""
+    monitors, model = _monitors(job, build_callbacks(job.options, job.folder)), _compiled_model(job)
+    loss = fit(model, job.pipe, steps=1, inputs={name: name for name in model.feature_names}, verbose=0).history[
+        "loss"
+    ][0]
+    held_out = job.validation or evaluation_pipeline(job.pipe)
+    figures = Evaluator(model, job.model, held_out, job.options.metrics)(steps=1)
+    figures = {"loss": loss, **{f"val_{name}": value for name, value in figures.items()}}
+    _require_figures(monitors, figures)
+    return figures
 
 
 def _require_figures(monitors: dict[str, str], figures: Collection[str]) -> None:
@@ -91,6 +120,7 @@ def _compiled_model(job: Job) -> ModelWithLoss:
     keras.utils.set_random_seed(pipe.settings.seed % 2**32)
     with _computing_in(options.mixed_precision):
         model = ModelWithLoss(job.model, pipe)
+        require_fitting_outputs(job.model, model.network, pipe)
         model.compile(optimizer, **({} if options.jit_compile is None else {"jit_compile": options.jit_compile}))
     if options.initial_weights is not None and state is None:
         path = Path(options.initial_weights).expanduser()
@@ -140,12 +170,30 @@ class _Validation(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         for callback in self._others:
             callback.on_test_begin()
+        network = self.model.network  # on JAX, this also brings its variables up to date
         figures = self._evaluator() if self._evaluator else {}
         logs.update({f"val_{name}": value for name, value in figures.items()})
         _require_figures(self._monitors, logs)
-        self._best.offer(self.model.network, epoch, logs)
+        self._best.offer(network, epoch, logs)
         for callback in self._others:
             callback.on_test_end(figures)
+
+
+class _ShortLine(keras.callbacks.ProgbarLogger):
+    """Keras's progress, with as many figures as fit the terminal. Those that are monitored come first."""
+
+    def __init__(self, monitors: Collection[str]) -> None:
+        super().__init__(**({"count_mode": "steps"} if keras.__version__.startswith("2.") else {}))
+        self._first = ["loss", *monitors, "val_loss"]
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        room = shutil.get_terminal_size().columns - (_BAR if sys.stdout.isatty() else _NO_BAR)
+        shown: dict[str, Any] = {}
+        for name in dict.fromkeys(name for name in (*self._first, *logs) if name in logs):
+            if (room := room - len(f" - {name}: 10.0000")) < 0 and shown:
+                break
+            shown[name] = logs[name]
+        super().on_epoch_end(epoch, shown)
 
 
 class _EpochLog(keras.callbacks.Callback):

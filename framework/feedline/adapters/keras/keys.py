@@ -13,6 +13,8 @@ from feedline.engine.run.finish import Batch
 from feedline.errors import ConfigError, unknown
 from feedline.plugin.kinds import Tensors
 
+SAMPLE_WEIGHT = "sample_weight"
+"""The label that weighs each row in the loss."""
 _REMEDIES = {
     "feature": 'Say which it takes, as in `inputs="image"`, or give its inputs these names.',
     "label": (
@@ -47,10 +49,30 @@ class Keys:
         return Keys(inputs, outputs, own_loss=not getattr(model, "loss", None))
 
     def select(self, features: Tensors, labels: Tensors, weighted: bool) -> tuple[Any, ...]:
-        """(x, y). A model that computes its own loss may count on a weight for each row; with `weighted`, it gets 1."""
+        """(x, y), and the label `sample_weight` if there is one.
+
+        A model that computes its own loss may count on a weight for each row; with `weighted`, it gets 1.
+        """
         x = tf.nest.map_structure(features.__getitem__, self.inputs)
         y = tf.nest.map_structure(labels.__getitem__, self.outputs)
+        if SAMPLE_WEIGHT in labels:
+            return (
+                x,
+                y,
+                tf.nest.map_structure(lambda each: self._weights(labels[SAMPLE_WEIGHT], each), self._weighed(y)),
+            )
         return (x, y, tf.ones_like(features["record"], tf.float32)) if weighted and self.own_loss else (x, y)
+
+    def _weighed(self, y: Any) -> Any:
+        """Keras takes a weight for each output. A loss of the model's own gets one for the row."""
+        return None if self.own_loss else y
+
+    def _weights(self, weights: tf.Tensor, label: tf.Tensor | None) -> tf.Tensor:
+        """Keras would lay weights [B] along the last axis of a loss for each pixel, so they get that loss's axes."""
+        weights = tf.cast(weights, tf.float32)
+        if label is None or weights.shape.rank > 1:
+            return weights
+        return tf.reshape(weights, [-1] + [1] * (label.shape.rank - 1 - label.dtype.is_floating))
 
 
 def _declared(model: Any, side: str) -> Any:
@@ -79,6 +101,7 @@ def _outputs(model: Any, labels: Mapping[str, Any]) -> Any:
     numeric = [name for name, spec in labels.items() if spec.dtype != tf.string]
     if not loss:  # the model computes its own
         return {name: name for name in numeric}
+    numeric = [name for name in numeric if name != SAMPLE_WEIGHT]
     declared = _declared(model, "output")
     if isinstance(loss, Mapping) and not isinstance(declared, list | tuple | str):
         return {name: name for name in loss}

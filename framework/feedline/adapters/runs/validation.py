@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from feedline.data.finding.slices import Part, parts_of
 from feedline.engine.plan.survey import LONGEST, Survey
 from feedline.engine.run import passes
 from feedline.errors import ConfigError
@@ -22,7 +23,9 @@ def held_out(pipe: Pipeline, files: str | list[str] | None) -> Pipeline | None:
         require_same_classes(classes_of(pipe), other, "train.validation_files")
         return other
     splits = [dataset.index.split for dataset in plan_of(pipe).datasets]
-    if pipe.settings.data.split in ("auto", "train") and all(split.hashed or split.opposite for split in splits):
+    data = pipe.settings.data
+    trains = all(part.name in ("auto", "train") for part in parts_of(data.split) or [Part(data.split)])
+    if data.folds or (trains and all(split.hashed or split.opposite for split in splits)):
         return evaluation_pipeline(pipe, split="validation")
     return None
 
@@ -41,7 +44,13 @@ def evaluation_pipeline(trained: Pipeline, **data: Any) -> Pipeline:
 
 
 def for_evaluation(config: dict[str, Any], **data: Any) -> dict[str, Any]:
-    data = {**config["data"], **data}
+    """`data` names other data, or with `split="validation"` the held-out side of the run's own."""
+    own = config["data"]
+    if "files" in data:
+        data = {"folds": None, "fold": 0, "group_by": None, **data}
+    elif own.get("folds") and data.get("split") == "validation" and own["split"] != "train":
+        del data["split"]  # that names what the folds divide, and the mode chooses the side
+    data = {**own, "per_class": None, **data}
     if data.get("split") not in ("train", "validation"):  # the run's fraction would have no effect, which is refused
         data.pop("validation_fraction", None)
     return {**config, "mode": "eval", "data": data}

@@ -19,6 +19,7 @@ from feedline.app.hydra_app import command_options, run
 from feedline.base.terminal import print_table, printable
 from feedline.config.options import build_options
 from feedline.config.settings import Settings, pipeline_keys
+from feedline.data.finding.slices import parts_of
 from feedline.engine.plan.build import build_plan
 from feedline.engine.run import passes
 from feedline.errors import RecordError
@@ -39,8 +40,9 @@ def check(config: dict[str, Any], as_json: bool = False) -> int:
     options = command_options(CheckOptions, config, "check")
     settings = build_options(Settings, pipeline_keys(config))
     check_options(config)
-    split = "all" if settings.data.split in ("auto", "train", "validation") else settings.data.split
-    everything = replace(settings, mode="eval", on_bad_record="skip", data=replace(settings.data, split=split))
+    whole = settings.data.split in ("auto", "train", "validation") or parts_of(settings.data.split)
+    data = replace(settings.data, split="all" if whole else settings.data.split, per_class=None, folds=None, fold=0)
+    everything = replace(settings, mode="eval", on_bad_record="skip", data=data)
     try:
         plan = build_plan(everything, passes)
     except RecordError as fault:  # a plugin must learn from the data, and no record could be read

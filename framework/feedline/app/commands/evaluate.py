@@ -31,6 +31,8 @@ def main(arguments: list[str]) -> None:
         figures = evaluator()
         datasets = plan_of(run.pipe).datasets
         split = run.pipe.settings.data.split if datasets[0].index.split.hashed else datasets[0].index.split.name
+        data = run.pipe.settings.data
+        split = (data.split if datasets[0].index.split.parts else split) + f", fold {data.fold}" * bool(data.folds)
         print(printable(f"Weights: {run.weights}. Data: {datasets[0].index.files[0].name}, split {split}."))
         print(printable(f"Input: {evaluator.counts}"))
     if given.json:

@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 import yaml
 
-from feedline.base.terminal import print_table, printable, text_override
+from feedline.app.diagnostics.class_counts import class_counts
+from feedline.base.terminal import print_table, printable, quietly, text_override
 from feedline.config.settings import Data, Settings
 from feedline.data.finding.recognition import named_reader
 from feedline.data.opening import Splits, find_splits, named_splits, open_index
@@ -19,12 +20,14 @@ from feedline.data.schema.schema import Schema
 from feedline.data.schema.stored_keys import StoredKey, summarize
 from feedline.data.storage.index import Index
 from feedline.engine.run.layouts import Match, experiments_of, matches
-from feedline.errors import ConfigError, DataError, RecordError
+from feedline.errors import ConfigError, DataError, Error, RecordError
 from feedline.plugin.kinds import Format
 from feedline.plugin.registry import registry
 
 _FORMAT_ALONE = ("augment=null", "target=null", "padding=fit")  # the default experiment's steps need images
 _CHOSEN_BY_USERS = ("experiment=", "augment.", "target.", "padding.")
+_ALL = Settings(Data(split="all"), on_bad_record="skip")
+_CLASSES = 100  # that are listed
 _TRIED = 4  # records on which the formats are tried
 _FIRST_OF_COMPRESSED = 32  # records; in a compressed file, reaching one means reading all before it
 
@@ -34,7 +37,7 @@ def main(arguments: list[str]) -> None:
     if given.records < 1:
         raise ConfigError("must be 1 or more.", "--records")
     splits = find_splits(given.files, named_reader(given.source), Format())  # a bare Format reads no masks
-    index = open_index(splits, Settings(Data(split="all"), on_bad_record="skip"))
+    index = open_index(splits, _ALL)
     print(printable(_summary(index, named_splits(splits))))
     for record, problem in index.faults.items():
         print(printable(index.fault(record, problem)))
@@ -56,6 +59,7 @@ def main(arguments: list[str]) -> None:
     print(f"Read {read} of them" + (f"; {others} are no Example or SequenceExample.\n" if others else ".\n"))
     print_table(["key", "type", "records", "length", "values"], map(_describe, keys))
     _print_schema(schema := index.schema)
+    _print_classes(index, named_splits(splits))
     names, source = {key.name for key in keys}, [text_override("data.source", given.source)] if given.source else []
     data = [_files_override(given.files), *source]
     if not given.draft:
@@ -124,6 +128,26 @@ def _print_schema(schema: Schema) -> None:
     if rows:
         print()
         print_table(["field", "key", "facts", "origin"], rows)
+
+
+def _print_classes(index: Index, splits: Splits) -> None:
+    schema = index.schema
+    keys = [each.get("key") for each in (schema.fields.get("label"), schema.fields.get("classes")) if each]
+    if not (keys and isinstance(key := keys[0], str)):
+        return
+    columns = {}
+    for name, sources in splits.items():
+        with quietly(), suppress(Error):  # what is wrong with a split has been told, or is told when it is read
+            own = open_index({"": sources}, _ALL) if len(splits) > 1 else index
+            counts, read = class_counts(own, key)
+            columns[f"{name or 'count'}{f' (of {read} records)' * (read < len(own))}"] = counts
+    ids, names = sorted({id for counts in columns.values() for id in counts}), schema.class_names(key)
+    if ids:
+        print()
+        shown = ([id, names.get(id, ""), *(counts[id] for counts in columns.values())] for id in ids[:_CLASSES])
+        print_table(["class", "name", *columns], shown)
+    if ids[_CLASSES:]:
+        print(f"There are {len(ids) - _CLASSES} more classes. `feedline check` counts all of them.")
 
 
 def _print_match(found: list[Match], names: set[str], data: list[str]) -> None:

@@ -9,11 +9,13 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import PIL.Image
+import tensorflow as tf
 
 from feedline.adapters.runs.folder import Run, open_run
 from feedline.app.photos import Photo, photos
@@ -28,7 +30,9 @@ from feedline.plugin.configs import compose
 from feedline.results.categories import Categories
 from feedline.results.decoding import Arrays, Decoder
 from feedline.results.drawing import picture
-from feedline.results.new_images import SOURCE_IMAGE
+from feedline.results.merging import merged
+from feedline.results.new_images import SOURCE_IMAGE, Preprocessor
+from feedline.results.way_back import checked
 
 _COCO_SHAPES = ("boxes", "masks", "keypoints")
 _RESULTS, _PICTURES = "results.json", "pictures"
@@ -59,30 +63,51 @@ def _for_datasets(run: Settings, overrides: list[str]) -> Settings:
 
 def _write_results(run: Run, found: Iterator[Photo], out: Path, given: argparse.Namespace) -> tuple[int, int]:
     preprocessor = preprocessor_of(run.pipe)
-    decoder, size = Decoder(preprocessor.dataset, run.plugin), run.pipe.settings.batch_size
+    decoder = Decoder(preprocessor.dataset, run.plugin)
     class_names = getattr(decoder.fields.get("classes"), "names", {})
     trained, results, images = preprocessor.dataset.index.source.layout().get("categories", {}), [], 0
-    while batch := list(itertools.islice(found, size)):
-        features, images = (
-            preprocessor([each.file for each in batch], [each.place for each in batch]),
-            images + len(batch),
-        )
-        sizes = dict(enumerate(features["source_size"].numpy()))
-        for number, row in decoder.rows(decoder.decode(run.model.call(features)), features["transform"], sizes).items():
-            photo = batch[number]
-            categories = Categories(class_names, photo.layout.get("categories", trained))
-            for entry in (
-                _coco_entries(row) if row.keys() & _COCO_SHAPES else [_plain_entry(row, decoder, out, photo.name)]
-            ):
-                id = entry.get("category_id", entry.get("classes"))
-                entry |= {"class_name": class_names[id]} if id in list(class_names) else {}
-                entry |= {"category_id": categories.own_id(entry["category_id"])} if "category_id" in entry else {}
-                results.append({"image_id": photo.id, "file_name": photo.name, **entry})
-            if given.pictures:
-                drawn = picture(decoder, preprocessor.source(features[SOURCE_IMAGE][number]), row, given.min_score)
-                PIL.Image.fromarray(drawn).save(_new_file(out / _PICTURES / f"{photo.name}.png"))
+    for images, (photo, file, row) in enumerate(_predicted(run, preprocessor, decoder, found), 1):  # noqa: B007
+        categories = Categories(class_names, photo.layout.get("categories", trained))
+        for entry in _coco_entries(row) if row.keys() & _COCO_SHAPES else [_plain_entry(row, decoder, out, photo.name)]:
+            id = entry.get("category_id", entry.get("classes"))
+            entry |= {"class_name": class_names[id]} if id in list(class_names) else {}
+            entry |= {"category_id": categories.own_id(entry["category_id"])} if "category_id" in entry else {}
+            results.append({"image_id": photo.id, "file_name": photo.name, **entry})
+        if given.pictures:
+            drawn = picture(decoder, preprocessor.source(file), row, given.min_score)
+            PIL.Image.fromarray(drawn).save(_new_file(out / _PICTURES / f"{photo.name}.png"))
     (out / _RESULTS).write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
     return len(results), images
+
+
+def _predicted(
+    run: Run, preprocessor: Preprocessor, decoder: Decoder, found: Iterator[Photo]
+) -> Iterator[tuple[Photo, Any, Arrays]]:
+    """Each photo with its bytes and its results. One that gives several rows is a batch by itself, or several."""
+    size, merge = (
+        run.pipe.settings.batch_size,
+        tf.function(partial(merged, decoder), autograph=False, reduce_retracing=True),
+    )
+    while batch := list(itertools.islice(found, 1 if preprocessor.splitting else size)):
+        features = preprocessor([each.file for each in batch], [each.place for each in batch])
+        transforms, sizes = features["transform"], features["source_size"]
+        if len(sizes) == len(batch):
+            rows = decoder.rows(decoder.decode(run.model.call(features)), transforms, dict(enumerate(sizes.numpy())))
+        else:
+            parts = (
+                {name: value[at : at + size] for name, value in features.items()} for at in range(0, len(sizes), size)
+            )
+            scored = [decoder.scored(run.model.call(part)) for part in parts]
+            stacked = {
+                name: tf.concat([each[name] for each in scored], 0) for name in scored[0] if scored[0][name].shape.rank
+            }
+            rows = {
+                0: {
+                    name: value.numpy()
+                    for name, value in merge(stacked, tf.constant(checked(transforms)), sizes[0]).items()
+                }
+            }
+        yield from ((batch[number], features[SOURCE_IMAGE][number], row) for number, row in rows.items())
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import tempfile
+import uuid
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +17,17 @@ from omegaconf import OmegaConf
 
 from feedline.adapters.estimator_job import train_estimator
 from feedline.adapters.job import TrainOptions
+from feedline.adapters.keras.devices import chosen_devices
 from feedline.adapters.keras.job import train_keras
 from feedline.adapters.runs import folder as run_folder
 from feedline.adapters.runs.best import mode_of
 from feedline.adapters.runs.knowledge import VERSION, load_knowledge
 from feedline.adapters.runs.rehearsal import checked_options, job_of
 from feedline.adapters.runs.validation import require_same_classes
+from feedline.app.commands.compare import compared, print_comparison
 from feedline.app.hydra_app import command_options, run
 from feedline.base.cache import whole_file
+from feedline.base.processes import place_in_job
 from feedline.base.terminal import printable
 from feedline.config.overrides import chosen_group, to_plain
 from feedline.data.finding.files import is_local
@@ -35,7 +43,14 @@ def main(arguments: list[str]) -> int:
         if "train.epochs" in given:
             stored["train"].pop("steps", None)  # the stored steps would overrule the new epochs
         arguments = [f"experiment={stored_experiment(stored, arguments)}", *arguments]
-    return run("train", arguments, train, folder=folder is None)
+    with tempfile.TemporaryDirectory() as notes:  # a launcher may run the jobs of a sweep in other processes
+        try:
+            return run("train", arguments, functools.partial(train, notes=Path(notes)), folder=folder is None)
+        finally:
+            folders = sorted({Path(note.read_text("utf-8")) for note in Path(notes).iterdir()})
+            if len(folders) > 1:
+                print()
+                print_comparison(compared(folders))
 
 
 def _resumed_folder(override: str) -> str | None:
@@ -44,9 +59,15 @@ def _resumed_folder(override: str) -> str | None:
     return command_options(TrainOptions, to_plain(compose(None, [override])), "train").resume
 
 
-def train(config: dict[str, Any]) -> float:
-    """Returns the objective for Hydra's sweepers."""
+def train(config: dict[str, Any], notes: Path) -> float:
+    """Returns the objective for Hydra's sweepers, and leaves the path of its folder in `notes`."""
+    # Before all else, since the first op fixes the devices.
+    devices = chosen_devices(command_options(TrainOptions, config, "train").devices)
     options = checked_options(config)
+    if (place := place_in_job()).processes > 1:
+        problem = f"`feedline train` is one process, which uses all its devices, but {place.origin} start several."
+        raise ConfigError(f"{problem} Run it by itself, or call `feedline.keras.fit` in a script.")
+    devices = devices[:1] if config.get("trainer") == "estimator" else devices
     if config["mode"] != "train":
         raise ConfigError(
             "must be `train` here. To evaluate as well, set `data.split=train` or `train.validation_files`.", "mode"
@@ -57,19 +78,19 @@ def train(config: dict[str, Any]) -> float:
     folder = Path(options.resume or HydraConfig.get().runtime.output_dir).expanduser()
     if (resumes := run_folder.holds_run(folder)) and not options.resume:
         run_folder.require_own_run(folder, config)
-    job = job_of(config, options, folder)
+    job = replace(job_of(config, options, folder), devices=devices)
     if resumes and (known := load_knowledge(folder)):
         require_same_classes(known.classes, job.pipe, "data.files")
     if not (resumes or options.resume):
         _save_hydras_files(folder, config)
     pipe = job.pipe
-    print(
-        f"{pipe.rows} rows, {pipe.steps_per_epoch} steps an epoch. Batches land on {pipe.device or 'the host (CPU)'}."
-    )
+    print(f"{pipe.rows} rows, {pipe.steps_per_epoch} steps an epoch. Training on {', '.join(devices)}.")
     print(printable(f"Run folder: {folder}") + "\nResuming the run that it holds." * resumes)
     metrics = (train_estimator if config.get("trainer") == "estimator" else train_keras)(job)
     with whole_file(folder / run_folder.METRICS) as partial:
         partial.write_text(json.dumps({"version": VERSION, **metrics}, indent=2))
+    with suppress(OSError):  # a job on another machine cannot see that folder
+        (notes / uuid.uuid4().hex).write_text(str(folder.absolute()), "utf-8")
     if best := metrics.get("best"):
         print(printable(f"Best {best['monitor']}: {best['value']:.4f}, after epoch {best['epoch']}."))
         return float(best["value"])

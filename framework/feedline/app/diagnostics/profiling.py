@@ -8,9 +8,9 @@ from dataclasses import replace
 import tensorflow as tf
 
 from feedline.base.tensors import token_of
+from feedline.engine.plan.order import Order
 from feedline.engine.plan.plan import DatasetPlan
 from feedline.engine.plan.rows import RowKey, row_key
-from feedline.engine.plan.sampler import Sampler
 from feedline.engine.plan.survey import Survey
 from feedline.engine.run import passes
 from feedline.engine.run.batch.guard import Outputs
@@ -56,9 +56,9 @@ def stages(pipe: Pipeline) -> dict[str, tf.data.Dataset]:
             }
 
         siblings = plan.has_siblings and bool(dataset.steps)
-        sampler = Sampler(replace(plan, allows_siblings=siblings))
+        order = Order(replace(plan, allows_siblings=siblings))
         graph = RowGraph(dataset, row, siblings=siblings, vectorize=vectorizes(plan))
-        return passes.Pass(graph).over(sampler.steps(0, 0), settings.batch_size, sampler.most_members(0))
+        return passes.Pass(graph).over(order.steps(0, 0), settings.batch_size, order.most_members(0))
 
     datasets = {
         "read": batches(parser, lambda program, key: {"record": token_of(program.record(key).serialized)}),

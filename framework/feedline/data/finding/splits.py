@@ -8,6 +8,8 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from feedline.config.settings import Data
+from feedline.data.finding.slices import Part, parts_of
 from feedline.errors import ConfigError, DataError, unknown
 
 log = logging.getLogger("feedline")
@@ -28,10 +30,28 @@ class Split:
     name: str = "all"  # one of the data's own, or all of them
     hashed: bool = False  # the config's side of the hash split is still to be chosen from it
     opposite: str | None = None  # the held-out split of a training split, and the other way round
+    parts: tuple[Part, ...] = ()  # the slices that are still to be taken, each named for a split of the data's own
 
 
-def choose_split(wanted: str, training: bool, stated: Collection[str], place: str) -> Split:
+def choose_split(data: Data, training: bool, stated: Collection[str], place: str) -> Split:
     """`stated` holds the names of the data's own splits, if it has any."""
+    training |= bool(data.folds)  # both sides of a fold come from the training split
+    parts = [] if data.split in stated else parts_of(data.split)
+    if not parts and not data.folds:
+        return _plain_split(data.split, training, stated, place)
+    splits = []
+    for name in [part.name for part in parts] or ["auto" if data.split in SIDES else data.split]:
+        if (split := _plain_split(name, training, stated, place)).hashed and name == "validation":
+            problem = f"{place} has no validation split to slice or add. Slice the other, as in `train[90%:]`."
+            raise ConfigError(problem, "data.split")
+        splits.append(split)
+    own = tuple(part._replace(name=split.name) for part, split in zip(parts, splits, strict=False))
+    names = list(dict.fromkeys(split.name for split in splits))
+    opposite = splits[0].opposite if len(names) == 1 and not data.folds else None
+    return Split("all" if "all" in names else "+".join(names), opposite=opposite, parts=own)
+
+
+def _plain_split(wanted: str, training: bool, stated: Collection[str], place: str) -> Split:
     train, held_out = _named(stated, "train"), _named(stated, "validation") or _named(stated, "test")
     if wanted == "all":
         return Split()

@@ -65,7 +65,11 @@ class Inference:
             key = next((key for key in keys if self._type(key) in types and (name in _TEXTS or self._single(key))), "")
             sort = {"kind": "text"} if self._type(key) is bytes else {"type": "int64"}
             found[name] = Choice([{"key": key, **sort}] * bool(key))
-        found |= {name: Choice([field]) for name, field in self._stated.items() if name not in ("classes", "fullest")}
+        found |= {
+            name: Choice([field])
+            for name, field in self._stated.items()
+            if name not in ("classes", "fullest", "stored")
+        }
         return {name: choice for name, choice in found.items() if choice.candidates}
 
     def _images(self) -> Choice:

@@ -129,6 +129,10 @@ class Index:
             return self
         return replace(self, files=[replace(each, source=each.source._sketched()) for each in self.files])
 
+    def labels_only(self) -> Index:
+        """Its records without the files that they name, where the source keeps those apart from labels."""
+        return replace(self, files=[replace(each, source=each.source._labels_only()) for each in self.files])
+
     def file_of(self, record: Any) -> Any:
         return np.searchsorted(self.starts, record, "right") - 1
 

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import tensorflow as tf
-
 from feedline.config.options import stated, with_defaults
 from feedline.config.settings import MixEntry, Settings
 from feedline.data.demo import demo_file
@@ -20,6 +18,8 @@ from feedline.engine.plan.mix import with_shared_classes
 from feedline.engine.plan.plan import DatasetPlan, Plan, RowGroup
 from feedline.engine.plan.rows import RowKey, Rows
 from feedline.engine.plan.runner import Program, Runner
+from feedline.engine.plan.sampling import is_plain_shuffle, with_sampler
+from feedline.engine.plan.subset import with_chosen_records
 from feedline.engine.plan.survey import (
     MixSurvey,
     Survey,
@@ -32,14 +32,12 @@ from feedline.engine.plan.survey import (
 from feedline.errors import ConfigError, under_key
 from feedline.plugin.build import build_chain, build_plugin
 from feedline.plugin.calls import calling, prepared
-from feedline.plugin.kinds import Augmentation, Format, Padding, Target
-from feedline.plugin.record import Record
+from feedline.plugin.kinds import Augmentation, Format, Padding, Sampler, Target
 from feedline.render.graph.renderer import GraphRenderer
 from feedline.render.opencv.renderer import OpenCvRenderer, use_one_thread
 from feedline.render.renderer import Renderer
 
 log = logging.getLogger("feedline")
-_SPLIT_BUCKETS = 1_000_000
 _PORTABLE_ROWS = 50_000_000  # the most whose table fits in a serialised graph
 
 
@@ -49,6 +47,7 @@ class _Stages(NamedTuple):
     steps: dict[str, Augmentation]
     padding: Padding | None
     targets: dict[str, Target]
+    sampler: Sampler | None  # None for a plain shuffle, and in evaluation
 
 
 def build_plan(settings: Settings, runner: Runner, rows: Any = None, learned: Learned | None = None) -> Plan:
@@ -102,25 +101,31 @@ def _stages(settings: Settings) -> _Stages:
         steps = build_chain(Augmentation, settings.augment)
     with under_key("padding"):
         padding = None if settings.padding is None else build_plugin(Padding, settings.padding)
+    with under_key("sampler"):
+        sampler = None if settings.sampler is None else build_plugin(Sampler, settings.sampler)
+    sampler = sampler if sampler and settings.training and not is_plain_shuffle(sampler) else None
     with under_key("target"):
-        return _Stages(steps, padding, build_chain(Target, settings.target))
+        return _Stages(steps, padding, build_chain(Target, settings.target), sampler)
 
 
 def _completed(
     settings: Settings, datasets: list[DatasetPlan], weights: list[float], stages: _Stages, runner: Runner
 ) -> Plan:
-    steps, padding, targets = stages
+    steps, padding, targets, sampler = stages
     for key, step in steps.items():
         datasets = [_with_step(dataset, key, step, runner, datasets) for dataset in datasets]
     groups: list[RowGroup] = []
     surveys = []
     for dataset, weight in zip(datasets, weights, strict=True):
-        dataset = _hash_split(dataset, runner)
+        dataset = with_chosen_records(dataset, runner)
         first = sum(len(group.rows) for group in groups)
-        dataset = replace(dataset, renderer=_for_rows(dataset), first_row=first)
+        dataset = replace(dataset, renderer=_for_rows(dataset, sampler), first_row=first)
         surveys.append(Survey(dataset, runner, mix=datasets))
         members, bucketed = _padded(dataset, padding, surveys[-1])
-        groups += [RowGroup(replace(dataset, padding=each), own, weight) for each, own in members]
+        own = [RowGroup(replace(dataset, padding=each), rows, weight) for each, rows in members]
+        if settings.training and settings.multi_scale.sizes:
+            own, bucketed = _at_each_size(own[0], bucketed), True
+        groups += with_sampler(own, dataset, sampler, runner) if sampler and not dataset.learned.outline else own
     # One `finish` serves all datasets of a mix, but each bucket has its own.
     for key, target in targets.items():
         shares = [[group] for group in groups] if bucketed else [groups]
@@ -155,10 +160,18 @@ def _renderer(settings: Settings) -> Renderer:
     return OpenCvRenderer(settings.pixels)
 
 
-def _for_rows(dataset: DatasetPlan) -> Renderer:
-    """Evaluation gives a record's rows in turn, so they can share one decode."""
+def _at_each_size(group: RowGroup, bucketed: bool) -> list[RowGroup]:
+    settings = group.dataset.settings
+    if bucketed or settings.data.mix or group.dataset.index.streams:
+        raise ConfigError("cannot go with buckets, `data.mix` or `data.read=stream`.", "multi_scale.sizes")
+    return [replace(group, dataset=replace(group.dataset, scale=size)) for size in settings.multi_scale.shapes]
+
+
+def _for_rows(dataset: DatasetPlan, sampler: Sampler | None) -> Renderer:
+    """Evaluation gives a record's rows in turn, as a sampler may, so they can share one decode."""
     settings, rows = dataset.settings, dataset.rows
-    if settings.renderer == "graph" or settings.training or rows.record_count == len(rows):
+    in_runs = sampler and sampler.in_runs if settings.training else rows.record_count < len(rows)
+    if settings.renderer == "graph" or not in_runs:
         return dataset.renderer
     return OpenCvRenderer(settings.pixels, latest=4 * settings.thread_count)
 
@@ -210,7 +223,7 @@ def _refuse_chance(dataset: DatasetPlan, step: Augmentation, runner: Runner) -> 
     """The rows are listed once, so nothing that decides them may change between epochs."""
     if step.p != 1 or step.epochs:
         raise ConfigError("decides which rows exist, so it takes neither `p` nor `epochs`.")
-    random = [f"augment.{key}" for key, each in dataset.steps.items() if each.epochs]
+    random = [f"augment.{key}" for key, each in dataset.steps.items() if each.epochs and dataset.settings.training]
 
     def note_draws(row: Program, key: RowKey) -> None:
         row.example(key, watch=lambda stage, _, rng: random.append(stage) if rng.drawn else None)
@@ -218,23 +231,6 @@ def _refuse_chance(dataset: DatasetPlan, step: Augmentation, runner: Runner) -> 
     runner.trace(dataset, note_draws)
     if random:
         raise ConfigError(f"decides which rows exist, so it must come before the random step `{random[0]}`.")
-
-
-def _hash_split(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
-    def bucket(record: Record) -> tf.Tensor:
-        source_id = dataset.format.source_id(record)
-        identity = tf.where(source_id == "", record.serialized, source_id)
-        return tf.cast(tf.strings.to_hash_bucket_fast(identity, _SPLIT_BUCKETS), tf.int32)
-
-    if not dataset.index.split.hashed or dataset.learned.outline:
-        return dataset
-    data, buckets = dataset.settings.data, Survey(dataset, runner).measure_records(bucket, _SPLIT_BUCKETS)
-    chosen = (buckets < data.validation_fraction * _SPLIT_BUCKETS) == (data.split == "validation")
-    if not chosen.any():
-        raise ConfigError(
-            f"leaves none of the {len(chosen)} rows on the {data.split} side.", "data.validation_fraction"
-        )
-    return replace(dataset, rows=dataset.rows.choose(chosen))
 
 
 def _with_target(groups: list[RowGroup], key: str, target: Target, runner: Runner, first: Survey) -> list[RowGroup]:

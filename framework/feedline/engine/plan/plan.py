@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from feedline.config.settings import Settings
 from feedline.data.storage.index import Index
+from feedline.engine.plan.epoch import Visits
 from feedline.engine.plan.learned import Learned
 from feedline.engine.plan.rows import Rows
 from feedline.engine.plan.siblings import FAMILY
-from feedline.plugin.kinds import Augmentation, Format, Padding, Target
+from feedline.plugin.kinds import Augmentation, Format, Padding, Sampler, Target
 from feedline.render.renderer import Renderer
 
 Trace = TypeVar("Trace")
@@ -44,6 +45,8 @@ class DatasetPlan:
     steps: Mapping[str, Augmentation] = field(default_factory=dict)
     padding: Padding | None = None
     targets: Mapping[str, Target] = field(default_factory=dict)
+    sampler: Sampler | None = None  # None for each row once, shuffled
+    scale: tuple[int, int] | None = None  # one of `multi_scale.sizes`
     traces: Traces = field(default_factory=Traces)
     learned: Learned = field(default_factory=Learned)  # shared by all datasets of a plan
 
@@ -53,7 +56,7 @@ class DatasetPlan:
 
     @property
     def image_size(self) -> tuple[int, int] | None:
-        return (self.padding.image_size() if self.padding else None) or self.settings.image_size
+        return (self.padding.image_size() if self.padding else None) or self.scale or self.settings.image_size
 
     @property
     def allows_python(self) -> bool:
@@ -87,16 +90,20 @@ class DatasetPlan:
 
 @dataclass(frozen=True, eq=False)
 class RowGroup:
-    """Rows that are made in one way: all of a dataset's, or those of one bucket."""
+    """Rows that are made in one way: all of a dataset's, or those of one bucket or one size."""
 
     dataset: DatasetPlan
     rows: range | np.ndarray
     weight: float
+    visits: Visits | None = None  # under a sampler
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Each group is an endless run of its own epochs. Groups take turns by row, or as buckets by global step."""
+    """Each group is an endless run of its own epochs. Groups take turns by row, or as buckets by global step.
+
+    The sizes of `multi_scale` are buckets that all hold the same rows, and share one run of epochs.
+    """
 
     settings: Settings
     groups: Sequence[RowGroup]
@@ -109,8 +116,19 @@ class Plan:
         return list({group.dataset.name: group.dataset for group in self.groups}.values())
 
     @property
+    def scaled(self) -> bool:
+        return self.groups[0].dataset.scale is not None
+
+    @property
+    def lengths(self) -> list[int]:
+        """Of each run's epoch."""
+        sampler, groups = self.groups[0].dataset.sampler, self.groups[:1] if self.scaled else self.groups
+        unit = self.settings.global_batch if sampler and sampler.whole_batches else 1
+        return [-(-(group.visits.total if group.visits else len(group.rows)) // unit) * unit for group in groups]
+
+    @property
     def rows(self) -> int:
-        return sum(len(group.rows) for group in self.groups)
+        return sum(self.lengths)
 
     @property
     def steps_per_epoch(self) -> int:

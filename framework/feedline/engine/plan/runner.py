@@ -35,7 +35,7 @@ Work: TypeAlias = Callable[[Program, RowKey], Result]
 
 
 class LabelPass(Protocol):
-    """One tensor of static shape for each row."""
+    """One tensor of static shape for each row, or if it is summed, one for all."""
 
     digest: str  # changes with the traced ops, but not with Python code or the files that they read
     calls_python: bool  # whether a plugin calls Python
@@ -50,4 +50,4 @@ class LabelPass(Protocol):
 class Runner(Protocol):
     def program(self, dataset: DatasetPlan) -> Program: ...
     def trace(self, dataset: DatasetPlan, work: Work[Result]) -> Result: ...
-    def label_pass(self, dataset: DatasetPlan, work: Work[object]) -> LabelPass: ...
+    def label_pass(self, dataset: DatasetPlan, work: Work[object], summed: bool = False) -> LabelPass: ...

@@ -51,6 +51,14 @@ def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
     facts[_REPAIR] = settings.data.repair_boxes
     if plan.bucketed:
         facts["batch_size × shard.count, which schedules the buckets"] = settings.global_batch
+    if sampler := plan.groups[0].dataset.sampler:
+        facts["sampler"] = sampler
+        if sampler.whole_batches:
+            facts["batch_size × shard.count, which the sampler fills"] = settings.global_batch
+    facts |= {"multi_scale": settings.multi_scale} if plan.scaled else {}
+    chosen = {name: getattr(settings.data, name) for name in ("per_class", "folds", "fold", "group_by")}
+    chosen["slices"] = settings.data.split if splits[0].parts else None
+    facts["data"] = {name: value for name, value in chosen.items() if value}
     for number, group in enumerate(plan.groups):
         dataset, index = group.dataset, group.dataset.index
         data = f"data.mix.{dataset.name}" if dataset.name else "data"

@@ -168,26 +168,25 @@ class Survey:
         Only what the function reads is computed, and results are cached on disk. A skipped record gets `fill`.
         """
 
-        def work(row: Program, key: RowKey) -> Any:
-            example = row.example(key, random=False)
-            with blaming_plugin():
-                return function(example)
+        return self._measure(_of_example(function), fill)
 
-        return self._measure(work, fill)
+    def total(self, function: Callable[[Example], Any]) -> np.ndarray:
+        """The sum of what `measure` would give, without holding each row's value."""
+        return self._measure(_of_example(function), 0, summed=True).sum(0)
 
     def measure_records(self, function: Callable[[Record], Any], fill: float = 0) -> np.ndarray:
         """Like `measure`, but the function gets the unparsed record. This is the one for formats."""
         return self._measure(lambda row, key: function(row.record(key)), fill)
 
-    def _measure(self, work: Work[Any], fill: float) -> np.ndarray:
-        label_pass = self._runner.label_pass(self._data(), work)
+    def _measure(self, work: Work[Any], fill: float, summed: bool = False) -> np.ndarray:
+        label_pass = self._runner.label_pass(self._data(), work, summed)
         measured = _cached(self._dataset, label_pass)
         values, bad = np.array(measured["values"]), np.flatnonzero(~measured["made"])
         # This raises a fault that is a plugin's, which must not be skipped.
         faults = [label_pass.diagnose(row) for row in bad[:_DIAGNOSED]]
-        if faults and (self.settings.on_bad_record == "error" or len(bad) == len(values)):
+        if faults and (self.settings.on_bad_record == "error" or len(bad) == len(measured["made"])):
             raise faults[0]
-        values[bad] = fill
+        values[bad[: 0 if summed else None]] = fill
         return values
 
     def _data(self) -> DatasetPlan:
@@ -212,9 +211,18 @@ class Survey:
 class MixSurvey(Survey):
     """For a target, which is prepared once for all datasets of a mix. Their rows are measured one after the other."""
 
-    def _measure(self, work: Work[Any], fill: float) -> np.ndarray:
+    def _measure(self, work: Work[Any], fill: float, summed: bool = False) -> np.ndarray:
         self._data()
-        return np.concatenate([Survey(dataset, self._runner)._measure(work, fill) for dataset in self._mix])
+        return np.concatenate([Survey(dataset, self._runner)._measure(work, fill, summed) for dataset in self._mix])
+
+
+def _of_example(function: Callable[[Example], Any]) -> Work[Any]:
+    def work(row: Program, key: RowKey) -> Any:
+        example = row.example(key, random=False)
+        with blaming_plugin():
+            return function(example)
+
+    return work
 
 
 def survey_for(key: str, survey: Survey) -> Survey:

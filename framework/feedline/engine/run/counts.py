@@ -121,7 +121,7 @@ def _on_host(array: Any) -> np.ndarray:
 
 def is_bookkeeping(key: str) -> bool:
     """Whether the engine, and no plugin, put this key among the features."""
-    return key in ("record", "transform") or key.startswith((COUNT, "transform_"))
+    return key in ("record", "transform", "picture_size") or key.startswith((COUNT, "transform_"))
 
 
 def bookkeeping(features: Tensors) -> Tensors:

@@ -9,9 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from feedline.engine.plan.order import Order
 from feedline.engine.plan.plan import DatasetPlan, Plan
 from feedline.engine.plan.rows import RowKey, row_key
-from feedline.engine.plan.sampler import Sampler
 from feedline.engine.run.finish import Batch, finish
 from feedline.engine.run.row.program import RowProgram
 from feedline.errors import RecordError
@@ -30,7 +30,7 @@ class EagerRunner:
     @tf.autograph.experimental.do_not_convert
     def keys(self, step: int = 0) -> Iterator[RowKey]:
         """The keys of the real rows, from a step on."""
-        keys: Any = Sampler(self._plan).steps(0, step).unbatch()
+        keys: Any = Order(self._plan).steps(0, step).unbatch()
         return (each for each in keys if each["row"] >= 0)
 
     def program(self, key: RowKey) -> RowProgram:

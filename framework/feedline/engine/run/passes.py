@@ -86,14 +86,14 @@ class Pass(Guard):
 
 
 class LabelPass:
-    def __init__(self, dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], object]) -> None:
-        self._dataset, self._work = dataset, work
+    def __init__(self, dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], object], summed: bool) -> None:
+        self._dataset, self._work, self._summed = dataset, work, summed
         self._graph = RowGraph(dataset, lambda program, key: {"value": tf.convert_to_tensor(work(program, key))})
         graph = self._graph.function.concrete.graph.as_graph_def()
         bodies = [graph.node, *(body.node_def for body in graph.library.function)]
         captured = self._graph.function.concrete.captured_inputs
         values = [each for each in captured if each.dtype not in (tf.resource, tf.variant)]
-        self.digest = _digest(graph, values)
+        self.digest = _digest(graph, values) + " summed" * summed
         # What a lookup table or a variable holds is as hidden from the digest as what Python does.
         self.calls_python = len(values) < len(captured) or any(
             "PyFunc" in node.op and OWN_PYTHON not in node.name for body in bodies for node in body
@@ -102,14 +102,22 @@ class LabelPass:
 
     def run(self, earlier: Arrays | None = None) -> Arrays:
         count, spec = len(self._dataset.rows), self._graph.spec["value"]
-        values, made = np.zeros((count, *spec.shape), spec.dtype.as_numpy_dtype), np.zeros(count, bool)
+        values, made = (
+            np.zeros((1 if self._summed else count, *spec.shape), spec.dtype.as_numpy_dtype),
+            np.zeros(count, bool),
+        )
         wanted: range | np.ndarray = range(count)
         if earlier is not None:
             values[:], made[:], wanted = earlier["values"], earlier["made"], np.flatnonzero(~earlier["made"])
         with progress("Reading labels", len(wanted)) as bar:
             for batch in Pass(self._graph).each(wanted, min(_LABELS_AT_ONCE, len(wanted))):
-                rows = batch["row"][batch["made"]]
-                values[rows], made[rows] = batch["value"][batch["made"]], True
+                new = batch["made"] & ~made[batch["row"]]  # a stream gives all its rows again
+                rows = batch["row"][new]
+                made[rows] = True
+                if self._summed:
+                    values += batch["value"][new].sum(0, values.dtype)
+                else:
+                    values[rows] = batch["value"][new]
                 bar.advance(_LABELS_AT_ONCE)
         return {"values": values, "made": made}
 
@@ -121,8 +129,8 @@ def program(dataset: DatasetPlan) -> RowProgram:
     return RowProgram(dataset)
 
 
-def label_pass(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], object]) -> LabelPass:
-    return LabelPass(dataset, work)
+def label_pass(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], object], summed: bool = False) -> LabelPass:
+    return LabelPass(dataset, work, summed)
 
 
 def trace(dataset: DatasetPlan, work: Callable[[RowProgram, RowKey], Result]) -> Result:

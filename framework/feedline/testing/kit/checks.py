@@ -235,7 +235,11 @@ def _agree(made: np.ndarray, wanted: np.ndarray, field: Field | None) -> bool:
 
 @check(graph=True)
 def serialisable(fixture: PluginFixture) -> None:
-    variant = tf.data.experimental.to_variant(fixture.batches)
+    require_stock_ops(fixture.batches)
+
+
+def require_stock_ops(dataset: tf.data.Dataset) -> None:
+    variant = tf.data.experimental.to_variant(dataset)
     serialised = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)  # 1 lets asserts pass
     graph = tf.compat.v1.GraphDef.FromString(serialised.numpy())
     for op in sorted({node.op for function in graph.library.function for node in function.node_def}):

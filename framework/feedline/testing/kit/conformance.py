@@ -13,12 +13,15 @@ from feedline.base.terminal import quietly
 from feedline.data.source import Source
 from feedline.errors import ConfigError, KeyedError
 from feedline.example.field import Field
-from feedline.plugin.kinds import Plugin
+from feedline.plugin.kinds import Plugin, Sampler
 from feedline.plugin.registry import registry
 from feedline.testing.host import Experiment
 from feedline.testing.kit.checks import CHECKS, Check
 from feedline.testing.kit.fixture import PluginFixture
+from feedline.testing.kit.sampler_checks import SamplerFixture
 from feedline.testing.kit.source_checks import SourceFixture
+
+Fixture = PluginFixture | SamplerFixture | SourceFixture
 
 
 class Conformance:
@@ -84,19 +87,21 @@ def _checks_for(plugin: type[Plugin]) -> dict[str, Check]:
 
 
 @functools.lru_cache(maxsize=1)  # the tests of one class follow each other
-def _fixture(test: type[Conformance]) -> PluginFixture | SourceFixture:
+def _fixture(test: type[Conformance]) -> Fixture:
     return _fixture_for(test.plugin, test.options, test.experiment, test.overrides, test.tolerance, test.files)
 
 
 def _fixture_for(
     plugin: type[Plugin], options: Any, experiment: Any, overrides: Sequence[str], tolerance: float, files: Any
-) -> PluginFixture | SourceFixture:
+) -> Fixture:
     if issubclass(plugin, Source):
         return SourceFixture(plugin, options, files)
+    if issubclass(plugin, Sampler):
+        return SamplerFixture(plugin, options, experiment, overrides)
     return PluginFixture(plugin, options, experiment, overrides, tolerance)
 
 
-def _run(name: str, fixture: PluginFixture | SourceFixture) -> None:
+def _run(name: str, fixture: Fixture) -> None:
     try:
         with quietly(), registry().including(fixture.cls):
             CHECKS[name].run(fixture)

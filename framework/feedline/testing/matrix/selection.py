@@ -70,12 +70,17 @@ class Selection:
     fields: list[str] | None = None
     """The kinds of field that each augmentation is tried on. Unset: all that lie on a picture, or none with a given
     config or chosen formats."""
+    samplers: list[str] | None = None
+    """The samplers to try, each in the first config that takes it. Unset: all, or none where other plugins or a config
+    are chosen."""
 
     def __post_init__(self) -> None:
         for key in ("modes", "renderers", "finishes"):
             if not getattr(self, key):
                 raise ConfigError("cannot be empty.", key)
-        lists = {f"{kind}s": kind for kind in ("format", "source", "field", *_KINDS)} | {"unchecked": "augmentation"}
+        lists = {f"{kind}s": kind for kind in ("format", "source", "field", "sampler", *_KINDS)} | {
+            "unchecked": "augmentation"
+        }
         for key, kind in lists.items():
             for name in getattr(self, key) or ():
                 if name in _installed(kind):
@@ -112,6 +117,8 @@ def plan(given: HostConfig | None, selection: Selection, mapper: Callable[..., I
         selection = replace(selection, sources=[])
     if (given or selection.formats is not None) and selection.fields is None:
         selection = replace(selection, fields=[])
+    if selection.samplers is None and (given or any(getattr(selection, f"{kind}s") is not None for kind in _KINDS)):
+        selection = replace(selection, samplers=[])
     whole, planned = _homes(given, selection)
     homes = whole if given else {name: host.shrunk() for name, host in whole.items()}
     admitted: dict[str, dict[Value, Placement]] = {}
@@ -123,7 +130,28 @@ def plan(given: HostConfig | None, selection: Selection, mapper: Callable[..., I
             planned.append(Case(host, None, selection.modes[0], selection.renderers[0], finish=selection.finishes[0]))
     choose = _product if selection.combinations == "all" else _pairs
     planned += [*choose(homes, admitted, selection), *_steps_on_kinds(homes, admitted, selection)]
+    planned += [
+        _with_sampler(name, [homes[each] for each in admitted], selection)
+        for name in selection.names("sampler")
+        if admitted
+    ]
     return [replace(case, _rules=rules) for case in planned]
+
+
+def _with_sampler(name: str, hosts: Sequence[HostConfig], selection: Selection) -> Case:
+    """A sampler only chooses rows, so it need not meet each other plugin."""
+    node, default = (
+        {"name": name, **(registry().plugins["sampler"][name].example_options or {})},
+        next(iter(experiments())),
+    )
+    refused = []
+    for host in sorted(hosts, key=lambda host: host.name != default):
+        case = Case(host, (Placement("sampler", name, name, node),), renderer=selection.renderers[0])
+        with quietly():
+            if not (reason := _refusal_of(case)):
+                return case
+        refused.append(replace(case, known=("refused", reason)))
+    return refused[0]
 
 
 def _steps_on_kinds(
@@ -213,7 +241,7 @@ def _screen(host: HostConfig, selection: Selection) -> tuple[list[Placement] | N
         for name in selection.names("source"):
             case = Case(host, (), source=name)
             if _takes(host, name):
-                reason = "" if name == PYTHON else _refusal_of_source(case)
+                reason = "" if name == PYTHON else _refusal_of(case)
             elif selection.sources is None:
                 continue
             else:
@@ -236,8 +264,8 @@ def _takes(host: HostConfig, source: str) -> bool:
     return bool(marker.photo(example) and example.find(Classes) and not example.axes)
 
 
-def _refusal_of_source(case: Case) -> str:
-    """A source that breaks in any other way is admitted, and its cases then show the fault."""
+def _refusal_of(case: Case) -> str:
+    """A plugin that breaks in any other way is admitted, and its cases then show the fault."""
     try:
         row_groups(case.config)
     except Exception as error:

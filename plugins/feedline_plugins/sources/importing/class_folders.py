@@ -101,6 +101,7 @@ def conversion(
 ) -> feedline.Conversion:
     """A record of each file. `names` holds the class of each, if they have classes."""
     label_map = medium.state({id: name for name, id in ids.items()} if names else {})
+    medium.ledger.state("stored", None, by_class=bool(names))
 
     def record(number: int) -> dict[str, Any]:
         label = {medium.id_key: ids[names[number]], medium.text_key: names[number]} if names else {}

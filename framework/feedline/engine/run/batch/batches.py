@@ -12,9 +12,9 @@ import tensorflow as tf
 from feedline.base.rng import Rng
 from feedline.base.tensors import zeros_of
 from feedline.data.storage.index import UNREAD
+from feedline.engine.plan.order import Order
 from feedline.engine.plan.plan import Plan
 from feedline.engine.plan.rows import RowKey
-from feedline.engine.plan.sampler import Sampler
 from feedline.engine.plan.siblings import in_place_of
 from feedline.engine.plan.stream import Stream
 from feedline.engine.plan.table import Table
@@ -33,11 +33,11 @@ def unfinished_batches(plan: Plan, graphs: Sequence[BatchRowGraph], start: int, 
     of an error that must end the run, or "")."""
 
     def batches(step: tf.Tensor) -> Dataset:
-        sampler, settings = Sampler(plan), plan.settings
-        keys, most = sampler.steps(start, step), sampler.most_members(start)
+        order, settings = Order(plan), plan.settings
+        keys, most = order.steps(start, step), order.most_members(start)
         # A stream would fill its buffer again, and the data service divides the keys among its workers.
         first_alone = not (plan.portable or plan.datasets[0].index.streams)
-        batcher = _Batcher(plan, graphs, sampler)
+        batcher = _Batcher(plan, graphs, order)
         return batcher.batches(keys, settings.batch_size, settings.thread_count, most, first_alone)
 
     if plan.portable or plan.rows < _FEW_ROWS:
@@ -52,8 +52,8 @@ def count_names(graphs: Sequence[BatchRowGraph]) -> list[str]:
 
 
 class _Batcher(Guard):
-    def __init__(self, plan: Plan, graphs: Sequence[BatchRowGraph], sampler: Sampler) -> None:
-        self._settings, self._groups, self._graphs, self._sampler = plan.settings, plan.groups, graphs, sampler
+    def __init__(self, plan: Plan, graphs: Sequence[BatchRowGraph], order: Order) -> None:
+        self._settings, self._groups, self._graphs, self._order = plan.settings, plan.groups, graphs, order
         self._counts = count_names(graphs)
         tables = functools.cache(functools.partial(Table.of, embedded=plan.portable))
         self._tables = [tables(group.dataset.rows) for group in plan.groups]
@@ -63,7 +63,7 @@ class _Batcher(Guard):
         self._plan, self.allows_python = plan, plan.allows_python
 
     def twin(self) -> _Batcher:
-        return _Batcher(self._plan, self._graphs, Sampler(self._plan))
+        return _Batcher(self._plan, self._graphs, Order(self._plan))
 
     def read_batch(self, keys: RowKey) -> RowKey:
         if len(self._graphs) == 1:
@@ -131,7 +131,7 @@ class _Batcher(Guard):
             count = len(self._groups[group].rows)
             rng = Rng(self._settings.seed, tf.stack([key["visit"], key["row"]]), ("substitute",))
             places = rng.permutation(count) if count <= _SUBSTITUTES else rng.integer(0, count, [_SUBSTITUTES])
-            return self._sampler.row(group, tf.cast(places, tf.int64))
+            return self._order.row(group, tf.cast(places, tf.int64))
 
         rows = self._by_group(drawn, failed)
         if "serialized" not in failed:

@@ -133,7 +133,10 @@ class RowProgram:
                 with naming_bugs(name, found):
                     tensors = _static(name, found.pad(example.sizes), example).outputs(name)
                 (features if found.role == "feature" else labels).update(tensors)
-        if self._settings.keep_transform or not self._settings.training:
+        traceable = self._settings.keep_transform or not self._settings.training
+        if example.view in example.views and (traceable or self.dataset.padding):
+            features.setdefault("picture_size", tf.cast(tf.round(tf.gather(example.window(), [3, 2])), tf.int32))
+        if traceable:
             for name, view in example.views.items():
                 label = "transform" if name == example.view else f"transform_{name}"
                 features[label] = view.from_source()
@@ -235,7 +238,10 @@ class RowProgram:
             return example
 
     def _row(self, key: RowKey) -> Row:
-        return Row(self._settings.training, key["epoch"], 0, self.dataset.image_size, self.dataset.renderer)
+        dataset, settings = self.dataset, self._settings
+        return Row(
+            settings.training, key["epoch"], 0, dataset.image_size, dataset.renderer, run_epochs=settings.run_epochs
+        )
 
     def _by_shared_trace(self, key: RowKey, rng: Rng, steps: Mapping[str, Augmentation], gate: Any) -> Example:
         """As `_augmented`, by a call of a function that is traced once."""

@@ -2,39 +2,44 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from feedline.base.rng import stable_hash
-from feedline.base.tracing import traced_once
+from feedline.engine.plan.epoch import Epoch
+from feedline.engine.plan.permutation import permute, scramble
 from feedline.engine.plan.plan import Plan
 from feedline.engine.plan.rows import RowKey, row_key
 from feedline.engine.plan.siblings import FAMILY, with_siblings
 from feedline.engine.plan.stream import Stream
 from feedline.engine.plan.table import large_tensor
+from feedline.errors import ConfigError, PluginError
+from feedline.plugin.calls import calling
 
 Dataset: TypeAlias = tf.data.Dataset
-_ROUNDS = 40
 _KEYS_AT_ONCE = 2048
 _MIX_PERIOD = 10_000
 
 
-class Sampler:
+class Order:
     """It holds tensors, so each dataset makes its own."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._settings = plan, plan.settings
-        self._sizes = np.array([len(group.rows) for group in plan.groups])
-        if plan.bucketed:
+        self._sizes, self._bucketed = np.array(plan.lengths), plan.bucketed and not plan.scaled
+        self._sampled = plan.groups[0].dataset.sampler is not None
+        if self._bucketed:
             rows = [np.asarray(group.rows, np.int32) for group in plan.groups]
-            self._bucket_rows = large_tensor(lambda: rows, tf.int32, [plan.rows], plan.portable)
+            self._firsts = np.cumsum([0, *map(len, rows)])
+            self._bucket_rows = large_tensor(lambda: rows, tf.int32, [int(self._firsts[-1])], plan.portable)
         if plan.settings.training:
-            weights = np.array([group.weight for group in plan.groups])
+            weights = np.array([group.weight for group in plan.groups[: len(self._sizes)]])
             turns = np.maximum(np.round(weights / weights.sum() * _MIX_PERIOD), 1).astype(int)
-            turns = self._sizes if plan.bucketed else turns
-            self._turns, self._unit = turns // np.gcd.reduce(turns), plan.settings.global_batch if plan.bucketed else 1
+            turns = self._sizes if self._bucketed else turns
+            self._turns, self._unit = turns // np.gcd.reduce(turns), plan.settings.global_batch if self._bucketed else 1
             period = _spread(self._turns)
             self._schedule = large_tensor(lambda: [period], tf.int32, list(period.shape), plan.portable)
 
@@ -74,6 +79,8 @@ class Sampler:
     def key_of(self, group: int, row: int, visit: int) -> RowKey:
         """The key of a visit to a row, with the siblings that training gives it then."""
         key, rows = row_key(row, epoch=visit, group=group), self._plan.groups[group].rows
+        if self._sampled or self._plan.scaled:
+            return self._first_visit(group, row, visit)
         if not self._plan.has_siblings:
             return key
         if (dataset := self._plan.groups[0].dataset).index.streams:  # only reading it tells where a row stands
@@ -85,10 +92,30 @@ class Sampler:
 
     def row(self, group: Any, place: tf.Tensor) -> tf.Tensor:
         """The row at a place among those of a group."""
-        if not self._plan.bucketed:
+        if not self._bucketed:
             return place
-        first = tf.gather(np.cumsum(self._sizes) - self._sizes, group)
-        return tf.cast(tf.gather(self._bucket_rows, first + place), tf.int64)
+        return tf.cast(tf.gather(self._bucket_rows, tf.gather(self._firsts, group) + place), tf.int64)
+
+    def check_sampler(self) -> None:
+        """Run it on its first places, so that what it refuses, or gets wrong, shows at once."""
+        for number, group in enumerate(self._plan.groups[: len(self._sizes)] if self._sampled else ()):
+            places = tf.range(min(self._sizes[number], _KEYS_AT_ONCE), dtype=tf.int64)
+            rows, count = self._sampled_rows(number, places, tf.zeros_like(places)), len(group.dataset.rows)
+            if rows.shape != places.shape or np.min(rows) < 0 or np.max(rows) >= count:
+                raise PluginError(f"`rows_at` must give each place a row from 0 to {count - 1}.", "sampler")
+
+    def _first_visit(self, group: int, row: int, epoch: int) -> RowKey:
+        size = self._sizes[group]
+        taken = tf.range(epoch * size, (epoch + 1) * size, dtype=tf.int64)
+        groups = tf.zeros_like(taken) + group
+        if not len(found := np.flatnonzero(self._key(groups, taken, taken)["row"] == row)):
+            raise ConfigError(f"leaves the row {row} out of epoch {epoch}.", "sampler")
+        own = groups[found[0]], taken[found[0]]
+        key = self._family(*own) if self._plan.has_siblings else self._key(*own, own[1])
+        return key | {
+            "epoch": tf.constant(epoch, tf.int64),
+            "group": self._scale_at(own[1]) if self._plan.scaled else own[0],
+        }
 
     def _in_turn(self, positions: tf.Tensor) -> RowKey:
         """Each bucket ends with fillers of its own. Otherwise there are fillers after the last group only."""
@@ -103,14 +130,37 @@ class Sampler:
         turn, unit, period = positions // self._unit, self._unit, self._turns.sum()
         group, rank, _ = self._scheduled(turn % period)
         taken = (turn // period * tf.gather(self._turns, group) + rank) * unit + positions % unit
-        return self._family(group, taken) if self._plan.has_siblings else self._key(group, taken, positions)
+        key = self._family(group, taken) if self._plan.has_siblings else self._key(group, taken, positions)
+        return key | {"group": self._scale_at(positions)} if self._plan.scaled else key
+
+    def _scale_at(self, positions: tf.Tensor) -> tf.Tensor:
+        """The number of the size that the batch of each position has."""
+        options, batch = self._settings.multi_scale, self._settings.global_batch
+        if options.epochs:
+            epoch = positions // batch * batch // self._plan.rows
+            return tf.math.count_nonzero(epoch[..., None] >= np.array(options.epochs, np.int64), -1) - 1
+        drawn = scramble(scramble(positions // batch + stable_hash(self._settings.seed, "scale")))
+        return tf.bitwise.right_shift(drawn, 32) % len(options.sizes)
 
     def _key(self, group: tf.Tensor, taken: tf.Tensor, position: tf.Tensor) -> RowKey:
         """Of the row that a group gives after `taken` others."""
         size = tf.gather(self._sizes, group)
         visit = taken // size
-        row = self.row(group, permute(taken % size, size, self._secret(visit, group), False))
-        return row_key(row, epoch=position // self._plan.rows, visit=visit, group=group)
+        if not self._sampled:
+            row = self.row(group, permute(taken % size, size, self._secret(visit, group), False))
+            return row_key(row, epoch=position // self._plan.rows, visit=visit, group=group)
+        row = tf.zeros_like(taken)
+        for number, length in enumerate(self._sizes):
+            row = tf.where(group == number, self._sampled_rows(number, taken % length, taken // length), row)
+        # An epoch may hold a row several times, and each time it must get other draws.
+        return row_key(row, epoch=position // self._plan.rows, visit=taken, group=group)
+
+    def _sampled_rows(self, number: int, places: tf.Tensor, epoch: tf.Tensor) -> tf.Tensor:
+        group, secret = self._plan.groups[number], self._secret(epoch, number)
+        assert group.visits and group.dataset.sampler
+        own = Epoch(secret, group.visits, self._settings.global_batch, partial(self.row, number), self._plan.portable)
+        with calling("sampler", group.dataset.sampler):
+            return tf.cast(group.dataset.sampler.rows_at(places, own), tf.int64)
 
     def _family(self, group: tf.Tensor, taken: tf.Tensor) -> RowKey:
         """As `_key`, with its siblings."""
@@ -145,8 +195,8 @@ class Sampler:
     def _scheduled(self, places: tf.Tensor) -> list[tf.Tensor]:
         return tf.unstack(tf.cast(tf.gather(self._schedule, places), tf.int64), axis=-1)
 
-    def _secret(self, visit: tf.Tensor, group: tf.Tensor) -> tf.Tensor:
-        return _scramble(_scramble(visit + stable_hash(self._settings.seed, "order")) + group)
+    def _secret(self, visit: tf.Tensor, group: Any) -> tf.Tensor:
+        return scramble(scramble(visit + stable_hash(self._settings.seed, "order")) + group)
 
 
 def _spread(turns: np.ndarray) -> np.ndarray:
@@ -158,25 +208,3 @@ def _spread(turns: np.ndarray) -> np.ndarray:
     ranks = np.concatenate([np.arange(count, dtype=np.int32) for count in turns])
     order = np.argsort((ranks + 0.5) / turns[groups], kind="stable")
     return np.stack([groups[order], ranks[order], np.argsort(order).astype(np.int32)], 1)
-
-
-@traced_once
-def permute(places: tf.Tensor, size: tf.Tensor, secret: tf.Tensor, backwards: bool) -> tf.Tensor:
-    """A keyed permutation of the numbers below `size`: the swap-or-not shuffle of Hoang, Morris and Rogaway.
-
-    TensorFlow's `index_shuffle` is no permutation at some sizes. Stored resume states depend on this function.
-    """
-
-    def swap(turn: tf.Tensor, places: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        turn_secret = _scramble(secret + (_ROUNDS - 1 - turn if backwards else turn))  # each swap undoes itself
-        partners = (turn_secret % size - places) % size
-        return turn + 1, tf.where(_scramble(turn_secret + tf.maximum(places, partners)) < 0, partners, places)
-
-    return tf.while_loop(lambda turn, _: turn < _ROUNDS, swap, (tf.constant(0, tf.int64), places))[1]
-
-
-def _scramble(value: tf.Tensor) -> tf.Tensor:
-    """Scramble int64s, with the multipliers of SplitMix64."""
-    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        value = tf.bitwise.bitwise_xor(value, tf.bitwise.right_shift(value, 31)) * (multiplier - 2**64)
-    return value

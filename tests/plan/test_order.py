@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from feedline.engine.plan.sampler import permute
+from feedline.engine.plan.permutation import permute
 from support import assert_same_bytes, batches, numbered, rows, small, write_records
 
 

@@ -1,0 +1,5 @@
+# Pictures without labels.
+name: example
+id_key: image/filename
+fields:
+  image: {key: image/encoded, kind: image}

@@ -1,0 +1,1 @@
+"""Batches for PyTorch. Only `feedline.torch` imports this."""

@@ -1,0 +1,1 @@
+"""Which rows an epoch holds, and in what order."""
