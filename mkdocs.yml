@@ -5,45 +5,30 @@ watch: [README.md, CONTRIBUTING.md, CHANGELOG.md, framework]
 nav:
   - Home: index.md
   - Tutorial: tutorial.md
-  - Data:
-      - your-data.md
-      - sources.md
-      - importers.md
-      - tables.md
-      - containers.md
-      - any-example.md
-  - Pipelines and training:
-      - configs.md
-      - augmentations.md
-      - pixels.md
-      - padding.md
-      - launching.md
-      - training.md
-      - performance.md
-  - Tasks:
-      - detection.md
-      - oriented-boxes.md
-      - segmentation.md
-      - pose.md
-      - rasters.md
-      - lidar.md
-      - audio.md
-      - od-api.md
-      - parity.md
-  - Extending:
-      - plugins.md
-      - field-kinds.md
-      - recipes.md
-      - testing.md
-      - architecture.md
-      - contributing.md
-  - Look-up:
+  - Guides: [data.md, configs.md, sampling.md, augmentations.md, pixels.md, padding.md, launching.md, training.md]
+  - Tasks: [detection.md, segmentation.md, pose.md, lidar.md, audio.md]
+  - Coming from: [coming-from.md, od-api.md, other-readers.md]
+  - Extending: [plugins.md, sources.md, field-kinds.md, testing.md]
+  - Background: [performance.md, parity.md, architecture.md, contributing.md, changelog.md]
+  - Reference:
       - glossary.md
-      - changelog.md
-      - Config reference: reference.md
+      - reference/keys.md
+      - reference/commands.md
+      - reference/source/index.md
+      - reference/importer/index.md
+      - reference/sampler/index.md
+      - reference/format/index.md
+      - reference/field/index.md
+      - reference/augmentation/index.md
+      - reference/padding/index.md
+      - reference/target/index.md
+      - reference/model/index.md
+      - reference/metric/index.md
       - api/pipelines.md
       - api/plugins.md
       - api/fields.md
+
+not_in_nav: /reference/*/*.md
 
 validation:
   omitted_files: warn

@@ -18,6 +18,8 @@ LUMINOTH = {"shrink": False, "rounding": "down"}
         (LUMINOTH, (500, 333), (900, 600)),
         (LUMINOTH, (700, 910), (700, 910)),
         (LUMINOTH, (300, 2000), (153, 1024)),
+        ({"rounding": "long_down"}, (500, 333), (900, 600)),
+        ({"rounding": "long_down"}, (300, 2000), (154, 1024)),
     ],
 )
 def test_both_limits_hold(options, size, scaled):

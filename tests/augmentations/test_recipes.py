@@ -19,8 +19,8 @@ from feedline.engine.run.row.program import RowProgram
 from feedline.pipeline import plan_of
 from support import changed, example, numbered, rows, small, smooth_image, write_records
 
-PAGE = (Path(__file__).parents[2] / "docs" / "augmentations.md").read_text(encoding="utf-8")
-TABLE = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", PAGE.partition("## From the Object Detection API")[2], re.M))
+PAGE = (Path(__file__).parents[2] / "docs" / "od-api.md").read_text(encoding="utf-8")
+TABLE = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", PAGE.partition("## Augmentations")[2], re.M))
 CONFIGS = {option: yaml.safe_load(f"{{{cell.strip('`')}}}") for option, cell in TABLE.items() if cell.startswith("`")}
 LONG_CHAIN = [
     "augment.rotate={before:scale_jitter,degrees:28}",

@@ -13,7 +13,7 @@ SMALL = ["image_size=[64,96]", "batch_size=8"]
 def test_the_demo_learns_and_leaves_a_run_folder(command, tmp_path):
     status, output = command("train", *SMALL, "train.epochs=3", "data.split=train", "hydra.run.dir=run")
     assert status == 0
-    assert "generated demo records" in output and "Batches land on" in output and "% padding" in output
+    assert "generated demo records" in output and "Training on cpu:0" in output and "% padding" in output
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert metrics["loss"][-1] < 0.6 * metrics["loss"][0]
     assert metrics["val_loss"][-1] < metrics["val_loss"][0]

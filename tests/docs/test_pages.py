@@ -7,6 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted((ROOT / "docs").rglob("*.md"))
+WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|bash)", page.read_text("utf-8"))]
 
 
 def tool(name, *arguments):
@@ -15,7 +16,7 @@ def tool(name, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
 def test_examples_run(page):
     done = tool("docs_examples.py", page)
     assert done.returncode == 0, done.stdout[-4000:]

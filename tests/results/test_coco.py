@@ -188,7 +188,7 @@ def test_boxes_from_0_to_1_are_refused_but_an_untrained_networks_are_scored(two_
     assert pipe.score(lambda *_: outputs | {"boxes": shares - 0.5}, {"coco": {}})["AP"] == 0
 
 
-def test_tiles_of_one_picture_are_not_scored(two_objects, own_registry):
+def test_the_tiles_of_a_third_partys_step_are_merged(two_objects, own_registry):
     @feedline.register
     @dataclass(frozen=True)
     class Halves(feedline.Augmentation):
@@ -199,8 +199,7 @@ def test_tiles_of_one_picture_are_not_scored(two_objects, own_registry):
             return tf.constant(2)
 
     pipe = small(two_objects[0], "mode=eval", "augment=null", "augment.halves={}")
-    with pytest.raises(feedline.ConfigError, match=r"augment\.halves: makes several rows of one picture"):
-        pipe.score(lambda features, labels: labels, {"coco": {}})
+    assert pipe.score(lambda features, labels: labels, {"coco": {}})["AP"] == pytest.approx(1)
 
 
 def test_more_objects_than_the_limit_are_told_of_and_can_be_scored(tmp_path, caplog):

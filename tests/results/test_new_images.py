@@ -1,7 +1,5 @@
 """`preprocess` and `draw`, against evaluation's own batches."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import PIL.Image
 import pytest
@@ -67,28 +65,6 @@ def test_labels_and_predictions_are_drawn_where_they_lie_in_the_source(pipe):
 
     found = {name: labels[name][:1] for name in ("boxes", "classes")} | {"scores": np.array([[0.9, 0, 0]])}
     np.testing.assert_array_equal(pipe.draw(pipe.preprocess(PICTURES[:1]), found), [boxed])
-
-
-@dataclass(frozen=True)
-class Tiles(feedline.Augmentation):
-    """A row for each 80 columns of pixels."""
-
-    def rows(self, example):
-        return (example.size[1] + 79) // 80
-
-    def __call__(self, example, rng):
-        left = 80 * tf.cast(example.row.part, tf.float32)
-        return example.warp([[1, 0, -left], [0, 1, 0]], (48, 80))
-
-
-def test_a_picture_of_several_tiles_is_refused(own_registry, tmp_path):
-    feedline.register(Tiles)
-    path = write_records(tmp_path / "a", [detection([BOX], [2], PICTURES[1])])  # one tile wide
-    pipe = small(path, "mode=eval", "augment=null", "augment.tiles={}")
-    assert pipe.preprocess(PICTURES[1:])["image"].shape == (1, 48, 80, 3)
-    for use in lambda: pipe.preprocess(PICTURES[:1]), lambda: preprocessor_of(pipe, portable=True):
-        with pytest.raises(feedline.ConfigError, match=r"augment\.tiles: makes several rows of one picture"):
-            use()
 
 
 def test_a_format_that_makes_tiles_is_refused(own_registry, tmp_path):

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import feedline
 from feedline_plugins.metrics.mean_ap import MeanAp
@@ -31,6 +32,22 @@ def test_mean_ap_by_hand():
         MeanAp()({"classes_scores": np.array(s)}, {"classes": np.array(r)}) for s, r in zip(scores, right, strict=True)
     ]
     assert MeanAp().result(each) == pytest.approx({"mAP": ((1 + 2 / 3) / 2 + 1 / 2) / 2, "classes_without_rows": 1})
+
+
+def test_mean_ap_is_that_of_scikit_learn():
+    reference = pytest.importorskip("sklearn.metrics")
+    random = np.random.default_rng(0)
+    right, scores = random.integers(0, 2, (60, 5)), random.random((60, 5)).round(1)  # with many ties
+    each = [MeanAp()({"classes_scores": s}, {"classes": r}) for s, r in zip(scores, right, strict=True)]
+    assert MeanAp().result(each)["mAP"] == pytest.approx(reference.average_precision_score(right, scores))
+
+
+@pytest.mark.parametrize(("several", "caption"), [(True, "a, 25% c"), (False, "100% a, 25% c")])
+def test_a_preview_names_the_shares(several, caption):
+    panels = feedline.Panels(Figure())
+    shares = feedline.Classes(np.float32([1, 0, 0.25]), names={0: "a", 1: "b", 2: "c"}, first=0, several=several)
+    shares.draw("classes", feedline.Example({"classes": shares}), panels)
+    assert panels.notes == [caption]
 
 
 def test_a_mix_blends_the_classes_as_the_pixels(table):

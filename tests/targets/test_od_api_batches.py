@@ -129,6 +129,7 @@ def test_names_shapes_and_types(batch):
         **dict.fromkeys(["source_id", "filename", "key"], ((), "object")),
         "record": ((), "int64"),
         "transform": ((3, 3), "float32"),
+        "picture_size": ((2,), "int32"),
     }
     assert labels.pop("num_groundtruth_boxes") == ((), "int32")
     assert labels.pop("multiclass_scores") == ((100, CLASSES + 1), "float32")

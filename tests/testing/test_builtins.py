@@ -12,6 +12,7 @@ NEVER_SKIPPED = {
     "importer": set(),
     "metric": set(),
     "model": set(),
+    "sampler": {"gives_rows_that_exist", "depends_on_the_place_alone", "holds_no_python"},
     "source": {"recognizes_its_files", "epochs_and_resume"},
 }
 # Building pipelines takes seconds. The matrix builds every step, and the steps of one module share their ops.

@@ -1,5 +1,6 @@
 """The kit catches plugins that are broken on purpose."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -167,8 +168,29 @@ def test_a_check_catches(fault):
         run(check, plugin, **NO_BOXES if plugin.kind == "format" else {})
 
 
+BUILDS = itertools.count()
+BROKEN_SAMPLERS = {
+    "gives_rows_that_exist": {"rows_at": lambda self, places, epoch: places + tf.cast(places == 29, tf.int64)},
+    "depends_on_the_place_alone": {"rows_at": lambda self, places, epoch: tf.reverse(places, [-1])},
+    "same_rows_in_another_build": {"visits": lambda self, data: np.roll(np.arange(30) % 3, next(BUILDS))},
+    "holds_no_python": {
+        "rows_at": lambda self, places, epoch: tf.ensure_shape(
+            tf.numpy_function(np.copy, [places], tf.int64, stateful=False), places.shape
+        )
+    },
+}
+
+
+@pytest.mark.parametrize("check", BROKEN_SAMPLERS)
+def test_a_check_catches_a_sampler(check):
+    broken = type("Broken", (feedline.Sampler,), {"__doc__": "Broken.", **BROKEN_SAMPLERS[check]})
+    with pytest.raises(AssertionError, match=f"fails {check}: "):
+        feedline.testing.check_plugin(broken, experiment="classification", overrides=["image_size=[16,16]"])
+
+
 def test_every_check_has_a_broken_plugin():
-    assert {check for check, *_ in FAULTS.values()} == {n for n, each in CHECKS.items() if each.kinds != ["source"]}
+    caught = {check for check, *_ in FAULTS.values()} | set(BROKEN_SAMPLERS)
+    assert caught == {name for name, each in CHECKS.items() if each.kinds != ["source"]}
 
 
 def noisy_keypoints(example):

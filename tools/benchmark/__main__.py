@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))  # for `environments` 
 from environments import default_folder, programs
 from gil import gil_time
 from records import write_inputs
-from report import Results, chart, table, verdict
+from report import Results, chart, misses, table, verdict
 from running import started
 from workloads import OURS, WORKLOADS, Workload
 
@@ -77,7 +77,7 @@ def run(workloads: list[Workload], data: Path, options: argparse.Namespace) -> N
             failures.append(workload.title)
             print(error, file=sys.stderr)
     if results:
-        print(table(results))
+        print(table(results), *misses(results), sep="\n")
         if options.chart:
             chart(results, options.chart)
     if failures:

@@ -19,28 +19,28 @@ def verdict(met: bool) -> str:
 
 
 def table(results: list[tuple[Workload, Results]]) -> str:
-    lines = [
-        "| Workload | Contender | Examples/s (range) | CPU ms each | Peak GB | Feedline against it (range) | Target |",
-        "|---|---|---|---|---|---|---|",
-    ]
+    lines = ["| Workload | Examples/s | CPU ms each | Peak GB | Against (range) |", "|---|---|---|---|---|"]
     for workload, runs in results:
-        for name, taken in runs.items():
-            rates = [each["rate"] for each in taken]
-            cells = [
-                workload.title if name == OURS else "",
-                name,
-                f"{median(rates):.0f} ({min(rates):.0f}–{max(rates):.0f})",
-                f"{median(each['cpu'] for each in taken):.2f}",
-                f"{max(each['memory'] for each in taken):.1f}",
-                *(("", "") if name == OURS else _compared(runs[OURS], taken, workload.targets.get(name))),
-            ]
-            lines.append(f"| {' | '.join(cells)} |")
+        rate, cpu, memory = ([each[key] for each in runs[OURS]] for key in ("rate", "cpu", "memory"))
+        others = "; ".join(f"{name}: {_compared(workload, runs, name)[0]}" for name in runs if name != OURS)
+        lines.append(f"| {workload.title} | {median(rate):.0f} | {median(cpu):.2f} | {max(memory):.1f} | {others} |")
     return "\n".join(lines)
 
 
-def _compared(ours: Measurements, theirs: Measurements, target: Faster | Cost | None) -> tuple[str, str]:
-    """The ratio as the target states it, and the verdict. Round by round, since a shared machine's speed drifts."""
-    match target:
+def misses(results: list[tuple[Workload, Results]]) -> list[str]:
+    """The project's own targets that were not reached."""
+    return [
+        f"{workload.title}, against {name}: the target is {target.times}×"
+        for workload, runs in results
+        for name, target in workload.targets.items()
+        if name in runs and not _compared(workload, runs, name)[1]
+    ]
+
+
+def _compared(workload: Workload, runs: Results, name: str) -> tuple[str, bool]:
+    """The ratio in words, and whether it meets its target. Round by round, since a shared machine's speed drifts."""
+    ours, theirs = runs[OURS], runs[name]
+    match target := workload.targets.get(name):
         case Cost():
             words, key, pairs = "the cost", "cpu", (ours, theirs)
         case Faster(by_rate=True):
@@ -49,10 +49,8 @@ def _compared(ours: Measurements, theirs: Measurements, target: Faster | Cost | 
             words, key, pairs = "as fast", "cpu", (theirs, ours)
     ratios = [above[key] / below[key] for above, below in zip(*pairs, strict=True)]
     ratio = round(median(ratios), 2)
-    found = f"{ratio:.2f}× {words} ({min(ratios):.2f}–{max(ratios):.2f})"
-    if isinstance(target, Cost):
-        return found, f"at most {target.times}×: {verdict(ratio <= target.times)}"
-    return found, f"at least {target.times}×: {verdict(ratio >= target.times)}" if target else ""
+    met = target is None or (ratio <= target.times if isinstance(target, Cost) else ratio >= target.times)
+    return f"{ratio:.2f}× {words} ({min(ratios):.2f}–{max(ratios):.2f})", met
 
 
 def chart(results: list[tuple[Workload, Results]], path: Path) -> None:

@@ -24,8 +24,9 @@ def import_tensorflow() -> None:
     """
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3" or "tensorflow" in sys.modules or not sys.stderr:
         return
-    # Estimators warn of each deprecated class that they use themselves.
-    logging.getLogger("tensorflow").addFilter(lambda record: "Instructions for updating" not in str(record.msg))
+    # Estimators warn of each deprecated class that they use themselves, and a sweep traces once for each of its runs.
+    idle = "Instructions for updating", "triggered tf.function retracing"
+    logging.getLogger("tensorflow").addFilter(lambda record: not any(each in str(record.msg) for each in idle))
     command, stderr = [sys.executable, "-I", "-S", "-c", _FILTER], os.dup(2)
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as sieve:  # out of Ctrl-C's reach
         assert sieve.stdin

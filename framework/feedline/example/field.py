@@ -260,7 +260,7 @@ class Classes(Field):
         elif self.soft and not self.axes:
             shares = enumerate(self.value.numpy(), self.first)
             named = [(share, panels.legible(self.names.get(id, id), id)) for id, share in shares if share]
-            panels.note(", ".join(f"{share:.0%} " * (share < 1 or not self.several) + str(n) for share, n in named))
+            panels.note(", ".join(str(n) if self.several and share >= 1 else f"{share:.0%} {n}" for share, n in named))
 
 
 @dataclass(frozen=True, eq=False)

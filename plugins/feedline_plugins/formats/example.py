@@ -18,6 +18,27 @@ class Example(_Declared):
     """Any Example or SequenceExample, with its fields declared in the config.
 
     Each axis of any length also gives the field `num_<axis>`.
+
+    Each kind is stored as follows. Where no `shape` is stated, it lies on the axis in brackets.
+
+    - `tensor`: numbers. `classes`: ids. `text`: bytes, which reach the batch only with `keep_strings=true`.
+    - `image`: a file, or pixels with `shape: [H, W, C]`. `raster`, `class_map` and `flow`: a PNG of 8 or 16 bits, a
+      TIFF (with the extra `tiff` and the `opencv` renderer), or an array.
+    - `masks` (instances): a PNG for each, or pixels with `shape: [H, W]`.
+    - `boxes` (instances): four keys, or four values a box under one. `{kind: boxes, shape: [4]}` is a single box.
+    - `oriented_boxes` (instances): centre, width, height and angle.
+    - `keypoints`: keys for x, y and perhaps visibility with `shape: [K]`, or one key with `shape: [K, 2 or 3]`.
+    - `points_3d` (points): x, y, z. `boxes_3d` (instances): centre, length, width, height and yaw.
+    - `waveform` (time): floats, or signed PCM with `type: raw` and its `dtype`. `frames` (time): values for each frame.
+
+    A record is bad if a field of fixed shape is missing, or if a key holds the wrong number of values, or one that its
+    `dtype` cannot hold. A field on an axis may be missing, and then reads as empty. A misspelt key would look the same,
+    so the config is refused if none of the first 100 records has the key and the field has no `default`.
+
+    A raster of the wrong kind would be spoiled without an error. So these are refused at the start, with the right
+    kind's name: a class map declared as `masks` or `image`, 16 bits as an `image` beside the photo, and a `tensor` of
+    the image's size. `count_images_cut_to_8_bits` and `count_images_with_alpha` count the PNG files that lose
+    something.
     """
 
     example_options = {  # noqa: RUF012

@@ -22,6 +22,8 @@ class OneHot(_FromLabels):
     A row that has several classes gets a 1 for each.
 
     The last column is that of the last class: as the format states it, or else the highest in the data.
+
+    A record with an id that has no column is bad.
     """
 
     field: str = "classes"

@@ -42,7 +42,11 @@ class Brightness(feedline.Augmentation):
 
 @dataclass(frozen=True)
 class Contrast(feedline.Augmentation):
-    """Scale each value's distance from a centre."""
+    """Scale each value's distance from a centre.
+
+    Mid-grey, the default, turns much of a dark photo black. For dark data set `center: channel_mean`, or `center: 0` as
+    the original SSD does.
+    """
 
     factor: NonNegativeRange = (0.8, 1.25)
     """The range of the factor."""

@@ -48,15 +48,19 @@ class KeepAspect(feedline.Augmentation):
     """[height, width] of the canvas. Unset: `image_size`."""
     shrink: bool = True
     """False leaves a short side that is longer than `min_size` as it is, so long as the picture fits."""
-    rounding: Literal["nearest", "down"] = "nearest"
-    """How the scaled sides become whole pixels."""
+    rounding: Literal["nearest", "down", "long_down"] = "nearest"
+    """How the scaled sides become whole pixels. `long_down` rounds only the long side down, as DETR does."""
 
     def __call__(self, example: feedline.Example, rng: feedline.Rng) -> feedline.Example:
         size, extent = self.size or example.image_size, tf.stack(example.extent)
         factor = self.min_size / tf.reduce_min(extent)
         scaled = extent * tf.minimum(factor if self.shrink else tf.maximum(factor, 1), tf.reduce_min(size / extent))
         # Round-off must not cost a side that is exactly at its limit a pixel.
-        scaled = tf.round(scaled) if self.rounding == "nearest" else tf.floor(scaled * (1 + 3e-7))
+        nearest, down = tf.round(scaled), tf.floor(scaled * (1 + 3e-7))
+        if self.rounding == "long_down":
+            scaled = tf.where(extent > tf.reduce_min(extent), down, nearest)
+        else:
+            scaled = nearest if self.rounding == "nearest" else down
         return place(example, tf.maximum(scaled, 1), size)
 
 

@@ -22,6 +22,9 @@ class LogMel(feedline.Augmentation):
 
     It draws nothing, so it runs in evaluation too. It is a step so that `spec_augment` can follow it. Its frames
     are on the waveform's axis, and are cropped and padded with it.
+
+    Frames of padding hold `log(offset)`, the value of silence. The sides of the triangles are straight in hertz. The
+    defaults suit 16 kHz; for a higher rate, `feedline inspect` prints options that keep 25 ms every 10 ms.
     """
 
     window: PositiveInt = 400

@@ -36,6 +36,19 @@ class Kitti(feedline.Format):
     """KITTI frames in Lingvo's layout, which `feedline convert kitti` writes. Parts that are off are never parsed.
 
     Fields have Lingvo's names. The target `lingvo_outputs` adds those that are derived from others.
+
+    Records may be partial: without points they give none, and an object that is labelled in the image only gets no 3D
+    box. With that target, a batch has:
+
+    - the features `points_xyz`, `points_feature`, `points_padding`, `num_points`, `image`, the stored `height` and
+      `width`, `velo_to_image_plane`, `velo_to_camera` and `camera_to_velo`;
+    - the 3D labels `bboxes_3d`, `bboxes_3d_mask`, `unfiltered_bboxes_3d_mask`, `bboxes_3d_num_points`, `bboxes_td` and
+      `bboxes_td_mask`;
+    - the image's labels `bboxes`, `bboxes3d_proj_to_image_plane`, `bboxes3d_proj_mask` and `box_image_height`;
+    - `labels`, `difficulties`, `occlusion`, `truncation`, `bboxes_padding` and `bboxes_count`, and with
+      `keep_strings=true` also `source_id` and `texts`.
+
+    `difficulties` and `box_image_height` describe the stored labels, whatever later happens to the picture.
     """
 
     id_keys = ("image/source_id",)

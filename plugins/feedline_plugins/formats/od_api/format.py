@@ -42,6 +42,32 @@ class OdApi(KeypointOptions, ClassOptions, feedline.Format):
 
     Fields: `image`, `boxes`, `classes`, `num_instances`, `source_id` and `filename`; on request, `keypoints` and those
     of `load`. A sequence gives rows of one frame each, which also have `is_annotated`.
+
+    Further fields cost time, so they are read only on request. They are stored under these keys:
+
+    - `masks`: `image/object/mask`, as PNG files or numbers of the image's size. A record without them is bad.
+    - `is_crowd`, `group_of`, `difficult`, `area`: `image/object/NAME`, or else 0. `area` stays in stored pixels.
+    - `weights`, `mask_weights`: `image/object/weight` and `image/object/mask/weight`, or else 1.
+    - `track_ids`: `image/object/track/label`, or else 0.
+    - `multiclass_scores`: `image/object/class/multiclass_scores`, with or without a background column, or else one-hot.
+    - `densepose`: `image/object/densepose/*`. Points that leave the image are removed. A flip needs `densepose_table`
+      and the extra `densepose`.
+    - `oriented_boxes`: `image/object/corners/x` and `y`, as shares of the image's sides, or else the upright box.
+    - `image_classes`: `image/class/label` or `text`, as 1 or 0 for each class, or else all 1.
+    - `image_confidences`: `image/class/confidence`, placed likewise, or else 1 for each listed class.
+    - `verified_neg_classes`, `not_exhaustive_classes`: `image/neg_category_ids` and
+      `image/not_exhaustive_category_ids`, or else all 0.
+    - `additional_channels`: `image/additional_channels/encoded`, of the image's size. A record without them is bad.
+    - `context_features`: `image/context_features`. Set `padding.sizes.context`.
+    - `original_image`: the image once more, changed only by steps that have `view: all`, such as the final resize.
+
+    Validation files may lack the last class, so set `num_classes` or `label_map`. A class's text is looked up by `name`
+    and `display_name`. Where two items share a text, the stored id decides if it is one of them, and else the larger
+    wins. Items that share an id are several names of one class, which gives a warning.
+
+    `padding=fit` and filters cannot know which frame of a sequence will be drawn, so set `frame` when you use them. On
+    data without the API's keys, the only options are `label_map`, `num_classes`, `first_class`, and `is_crowd`, `area`
+    and `difficult` in `load`.
     """
 
     id_keys = ("image/source_id", "image/filename", "clip/media_id")

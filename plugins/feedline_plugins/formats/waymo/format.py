@@ -41,6 +41,22 @@ class Waymo(feedline.Format):
 
     Fields have Lingvo's names. Each camera is a view, and its fields start with its name, as in `FRONT_image`.
     The vehicle's `pose` is read if the first records have it.
+
+    A batch has:
+
+    - the features `points_xyz`, `points_feature` (intensity, elongation, no-label flag), `points_padding`,
+      `num_points`, `pose` and `run_start_offset`;
+    - for each camera, after its name: `image`, `image_shape`, `projection`, `intrinsics`, `extrinsics`, `pose`,
+      `velocity`, `rolling_shutter_direction`, `pose_timestamp`, `shutter`, `camera_trigger_time` and
+      `camera_readout_done_time`;
+    - the labels `bboxes_3d`, `bboxes_3d_mask`, `unfiltered_bboxes_3d_mask`, `bboxes_3d_num_points`, `labels`, `speed`,
+      `acceleration`, `detection_difficulties`, `tracking_difficulties` and `single_frame_detection_difficulties`;
+    - with `keep_strings=true`: `run_segment`, `time_of_day`, `location`, `weather` and the label `label_ids`.
+
+    `projection` is a 3×4 pinhole matrix, which ignores lens distortion and the rolling shutter. Speeds, accelerations
+    and flow turn and scale with 3D steps, and `pose` still takes the moved points to the same world. The image shape
+    and the shutter's direction describe the stored picture. The cameras' times are stored as float32, which resolves a
+    present-day timestamp only to 128 seconds.
     """
 
     cameras: tuple[CameraName, ...] = ("FRONT",)

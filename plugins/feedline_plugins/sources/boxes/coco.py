@@ -55,6 +55,16 @@ class Coco(_DetectionImporter):
     """COCO JSON to Object Detection API records. SOURCE is the JSON file, or a dataset folder with one for each split.
 
     It keeps boxes, areas, crowds, keypoints, and masks from polygons and both RLE forms, which it stores as PNG.
+
+    Making masks takes time, so in place it is done only if the config loads them. Of a folder with several kinds of
+    JSON file, `instances*.json` is read. For keypoints, name `person_keypoints_*.json`.
+
+    - If a category has the id 0, as from Roboflow and Label Studio, all ids rise by 1, since ids in records start at 1.
+    - Of a `file_name` that is a path on another machine, the longest end that exists in the image folder counts.
+      Without a `file_name`, as in LVIS, the end of `coco_url` does.
+    - An object without a `bbox` gets the box around its polygons, mask or labelled keypoints, or else is left out.
+    - `annotations`, `width` and `height` may be missing or null.
+    - CVAT's `attributes.rotation` gives an oriented box.
     """
 
     masks: bool = True

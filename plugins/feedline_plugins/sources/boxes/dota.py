@@ -23,7 +23,10 @@ _NOTES = re.compile(r"classes|readme|license|train|val|test", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Dota(_SidecarImporter):
-    """DOTA's text labels to Object Detection API records with oriented boxes. SOURCE holds `labelTxt` and `images`."""
+    """DOTA's text labels to Object Detection API records with oriented boxes. SOURCE holds `labelTxt` and `images`.
+
+    A line has four corners in pixels, a class, and perhaps a flag, which `format.load=[difficult]` reads.
+    """
 
     suffix = ".txt"
 

@@ -32,6 +32,9 @@ class Labelme(_SidecarImporter):
     """LabelMe JSON to Object Detection API records. SOURCE is a folder with a JSON file for each image, at any depth.
 
     Rectangles, polygons, circles and masks each give a box and a mask. Shapes of one label and group are one object.
+
+    Points, lines and shapes labelled `__ignore__` are left out and counted. The image must be there as a file, since
+    `imageData` is not read.
     """
 
     suffix = ".json"

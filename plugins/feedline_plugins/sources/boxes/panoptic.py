@@ -41,6 +41,11 @@ class CocoPanoptic(_DetectionImporter):
     """COCO panoptic to records with a class map of all segments, and with boxes and masks of the things.
 
     SOURCE is the JSON file or the dataset's folder. The map's ids count the sorted categories from 0.
+
+    Unlabelled pixels are ignored. A folder that also has `instances*.json` stands for that, so name the panoptic file.
+
+    `experiment=segmentation` gets the map, and experiments with boxes get the things. For both at once, add
+    `'format.fields.class_map={key:image/segmentation/class/encoded,kind:class_map}'` to the latter.
     """
 
     precedence = 1

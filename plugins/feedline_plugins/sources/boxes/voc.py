@@ -39,7 +39,13 @@ _PER_CLASS = re.compile(r"(.+?)\s+(-1|0|1)")
 
 @dataclass(frozen=True)
 class Voc(_DetectionImporter):
-    """Pascal VOC XML to Object Detection API records. SOURCE is the folder of the XML files, or a folder above it."""
+    """Pascal VOC XML to Object Detection API records. SOURCE is the folder of the XML files, or a folder above it.
+
+    An XML file belongs to the image of the same name, or else to the one in its `<filename>`. Images without an XML
+    file are left out, and so are the `<part>`s of objects. CVAT's attribute `rotation` and roLabelImg's `<robndbox>`
+    give an oriented box. Splits come from `ImageSets/Main`, or from folders. Of a list for one class, `subset` takes
+    every image, those marked -1 too.
+    """
 
     names: Path | None = None
     """The classes in order: a name on each line, or a YAML file with `names`. Unset: the names found, sorted."""

@@ -63,6 +63,26 @@ class Yolo(_DetectionImporter):
 
     A line is a box, a polygon, a pose or an oriented box, in shares of the image. Class 0 gets the id 1.
     An image without a label file is kept as background.
+
+    A split with no label files at all is more likely a mistake, so it is refused unless it is the test split. A label
+    file lies beside its image, or at the same path with `labels` in place of the last `images`.
+
+    In `data.yaml`, a split is a folder, a text file that lists images, an image, or a list of these. Paths start from
+    the key `path`, or from the YAML file's folder where that does not exist. A missing split is an error only when it
+    is read, and the key `download` is never run. Without a YAML file, names come from `*.names` or `classes.txt`. A
+    class that has no name is called by its number, as `class_3`, and counted.
+
+    After the class, a line has:
+
+    - `x y width height` for a box.
+    - x and y of 3 or more corners for a polygon, which gives a mask and the box around it. A box among polygons has an
+      empty mask of weight 0. If every polygon of the split has 4 corners, they are also oriented boxes.
+    - a box and keypoints, as `kpt_shape` says. `flip_idx` or `kpt_names` tell left from right.
+    - one more number: a track id if all such numbers are whole, and else a score. Two more are a score and a track id.
+
+    Six numbers could be a triangle, or a box with a score and a track id. They are the latter if every line of even
+    length ends in a whole number from 1 up. Track ids are stored for `format.load=[track_ids]`, with -1 for none, and
+    scores under `image/object/score`.
     """
 
     names: Path | None = None

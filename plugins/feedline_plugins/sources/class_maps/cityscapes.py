@@ -33,6 +33,8 @@ class Cityscapes(_MapImporter):
     """Cityscapes to DeepLab records. SOURCE holds `leftImg8bit` and `gtFine` or `gtCoarse`, at any depth.
 
     The ids are those of the 19 classes that the benchmark scores. All others are ignored.
+
+    It reads `labelIds`, or else `labelTrainIds`, and prefers fine masks to coarse ones.
     """
 
     precedence = 0

@@ -126,6 +126,35 @@ class ClassMaps(_MapImporter):
 
     A mask has its image's name, in another folder or with a word such as `_mask`.
     It holds grey levels, palette indices or colours.
+
+    A mask's path is its image's, with a marker in the name of one folder or at an end of the file's name, as in
+    `masks/a.png`, `masks/a.jpg.png`, `trainannot/a.png`, `train_labels/a_L.png` or `a_mask.tif`. The markers are
+    `mask`, `label`, `annotation`, `annot`, `gt`, `ground truth`, `seg`, `segmentation`, `trimap`, `matte` and their
+    plurals. The folders `images` and `masks`, or `JPEGImages` and `SegmentationClass`, come before any other pair. Any
+    other marker might name a class of photos, so it counts only if the files have few colours and nearly every pixel
+    equals its neighbour. Splits come from folders such as `val` and `TestDataset`, or else from lists such as `val.txt`
+    and those in `ImageSets/Segmentation`.
+
+    The classes' names come from one of these files. Without any, the masks of all splits tell how many classes there
+    are, and a folder such as `VOC2012` has VOC's 21.
+
+    - `classes.txt`: a name on each line.
+    - `labelmap.txt`, from CVAT: `name:red,green,blue::` on each line.
+    - `dataset_meta.json`, from Datumaro: `label_map` and `segmentation_colors`.
+    - `class_dict.csv`: the columns `name,r,g,b`.
+    - `_classes.csv`, from Roboflow: `Pixel Value, Class`.
+    - `objectInfo150.txt`, from ADE20K: its levels 1 to 150 become the ids 0 to 149, and 0 is ignored.
+
+    A mask's ids depend on what it holds:
+
+    - Grey levels, in one channel or three, are the ids. If all masks hold only 0 and 255, those are 0 and 1, unless
+      more than two classes are named.
+    - A palette gives its indices. If the list has colours, or the files' palettes differ, it is read by colour.
+    - Colours are those of the list, or else sorted. Full transparency is black, and VOC's border colour is ignored.
+    - Two classes that were smoothed are refused without `threshold`, and such a JPEG is a bad record.
+
+    A colour or id that no class has is a bad record, and so is a mask of another size than its image. Every mask is
+    opened once beforehand. One that is not a PNG of ids is recoded at each read, so convert a large set of those.
     """
 
     layout = f"`images/a.jpg` and `masks/a.png`. Give the word that marks masks with {option('marker')}"

@@ -24,7 +24,12 @@ _RANDOM_ACCESS = "readahead_buffer_size:0,max_parallelism:0"
 
 @dataclass(frozen=True)
 class ArrayRecord(feedline.Source):
-    """ArrayRecord files of serialised Examples. It needs `feedline[array-record]`."""
+    """ArrayRecord files of serialised Examples. It needs `feedline[array-record]`.
+
+    Reaching one record means decompressing its whole group. So only files written with `group_size:1` are read
+    directly, and others are unpacked once into a local copy, as remote files always are. Every record's checksum is
+    verified.
+    """
 
     suffixes = (".array_record", ".arrayrecord")
 

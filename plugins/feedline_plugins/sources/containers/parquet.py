@@ -28,6 +28,14 @@ class Parquet(feedline.Source):
     """Parquet files, with Hugging Face's images and class names. It needs `feedline[parquet]`.
 
     A row's keys are its columns. Those of a struct, or of a list of structs, are joined as in `objects/bbox`.
+
+    Hugging Face's image struct is read as its file. Where it holds only a path, a replaced file is noticed at the next
+    start. Columns with dates, times, decimals or maps are left out and counted. A test split whose labels are all -1 is
+    called `unlabelled`, so that no run validates on it.
+
+    A row can be reached only from the start of its row group, so each file is unpacked once into a local copy.
+    `data.read=stream` needs no copy, even of a remote file. To check that its data is unchanged, a resumed run compares
+    all columns, but binary ones only by size.
     """
 
     suffixes = (".parquet",)

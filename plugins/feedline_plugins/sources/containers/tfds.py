@@ -27,6 +27,12 @@ class Tfds(feedline.Source):
     """A folder that TensorFlow Datasets has prepared, with TFRecord or ArrayRecord shards.
 
     Splits, fields and class names come from its `dataset_info.json`, `features.json` and `*.labels.txt`.
+
+    Name the folder of one version, such as `mnist/3.0.1`, or the folder above it if that has no other version. The
+    library itself is not needed. Of several images or labels, the dataset's `supervised_keys` are taken.
+
+    A shard that is absent, or holds another number of records than is stated, is an error. Shards in the file formats
+    `riegeli` and `parquet` are refused. TFRecord shards can be read remotely and by the tf.data service.
     """
 
     precedence = 3

@@ -43,6 +43,18 @@ class WebDataset(feedline.Source):
     """WebDataset `.tar` files. A sample's keys are `__key__` and its files' extensions, such as `jpg` and `cls`.
 
     `.cls`, `.json`, `.npy` and `.npz` files are decoded, and a JSON object gives keys such as `json/label`.
+
+    Neighbouring files whose names agree up to the first dot, such as `7.jpg` and `7.cls`, are one record. `cls`,
+    `cls2`, `index`, `inx` and `id` are integers, and a uint8 array in the shape of a picture is an image. Any other
+    file gives its bytes: nothing is unpickled. Some records may have their picture as `jpg` and others as `jpeg`, `png`
+    or `webp`. In a folder from img2dataset, the Parquet files beside the shards are passed over.
+
+    `.tar.gz` and `.tgz` are read too, but need a local copy if they are remote. Links, hidden files and files without
+    an extension are left out and counted. An archive without its end marker has been cut off, so its last record is
+    bad. An archive in which a record's files are not neighbours is refused: write it with `tar --sort=name`.
+
+    Tar files have no checksums of their contents. So a resumed run compares every name and size, the contents of the
+    files that are decoded, and those of any other file of 4 KiB or less.
     """
 
     name = "webdataset"

@@ -19,7 +19,15 @@ from feedline_plugins.sources.importing.splits import split_of_folder, usual_nam
 
 @dataclass(frozen=True)
 class Folders(class_folders._FolderImporter):
-    """Class folders of images to ImageNet-style records. SOURCE holds one folder for each class, or for each split."""
+    """Class folders of images to ImageNet-style records. SOURCE holds one folder for each class, or for each split.
+
+    Images may lie at any depth in their class's folder. An empty folder keeps its id. A split without class folders, as
+    test sets often are, is left out. The records come in a fixed order that mixes the classes, so that a stream does
+    not get one class after another.
+
+    Splits under one SOURCE share their ids. Folders that you convert separately disagree if one lacks a class, so give
+    the others the first one's `label_map.pbtxt`.
+    """
 
     precedence, suffixes, absence = -1, IMAGE_SUFFIXES, "images. It should hold one folder of them for each class"
 

@@ -15,7 +15,12 @@ from feedline_plugins.videos import VIDEO_SUFFIXES
 
 @dataclass(frozen=True)
 class Videos(class_folders._FolderImporter):
-    """Video files to records for `clips`. Folders directly under SOURCE are classes. It needs `feedline[video]`."""
+    """Video files to records for `clips`. Folders directly under SOURCE are classes. It needs `feedline[video]`.
+
+    It reads MP4, MOV, AVI, MKV, WebM, MPEG and WMV, and turns videos as players show them. A row decodes only from the
+    key frame before each frame that it needs, and may decode 4 GiB of frames. An AVI or WMV file whose frames refer to
+    later ones does not say when each is shown, so it is decoded whole.
+    """
 
     precedence, suffixes, absence = -1, VIDEO_SUFFIXES, f"videos ({', '.join(VIDEO_SUFFIXES)})"
 

@@ -19,7 +19,12 @@ from feedline_plugins.sources.importing.media import Sounds, load_medium
 
 @dataclass(frozen=True)
 class Wav(class_folders._FolderImporter):
-    """WAV, FLAC, Ogg, MP3 and AIFF files to mono `audio` records. Folders directly under SOURCE are classes."""
+    """WAV, FLAC, Ogg, MP3 and AIFF files to mono `audio` records. Folders directly under SOURCE are classes.
+
+    It needs `feedline[audio]`. Channels are averaged and files are resampled, since a batch needs one channel and one
+    rate. These changes are counted, as are WAV files that end early. In place they are made at each read, and `convert`
+    makes them once. A record has `audio`, `sample_rate` and `source_id`, and with classes `label` and `label_text`.
+    """
 
     precedence, suffixes, absence = -1, SOUND_SUFFIXES, f"audio files ({', '.join(SOUND_SUFFIXES)})"
 

@@ -27,7 +27,11 @@ _MATRICES = {"P2": (3, 4), "R0_rect": (3, 3), "Tr_velo_to_cam": (3, 4)}
 
 @dataclass(frozen=True)
 class Kitti(_PictureImporter):
-    """Raw KITTI to Lingvo's layout. SOURCE is KITTI's root, or a folder such as `training` that holds `velodyne`."""
+    """Raw KITTI to Lingvo's layout. SOURCE is KITTI's root, or a folder such as `training` that holds `velodyne`.
+
+    That folder also needs `calib`. `label_2` and `image_2` are used if they are there. Boxes are moved from the
+    camera's coordinates to the lidar's. Each scan is read once beforehand, to count the points that must be left out.
+    """
 
     split: Path | None = None
     """A text file of frame names, such as `ImageSets/val.txt`, or just `val` for that one. Unset: every scan."""

@@ -37,6 +37,32 @@ class Table(_DetectionImporter):
     """Images, sounds or videos whose labels are in CSV, TSV or JSON Lines. SOURCE is the table or the dataset's folder.
 
     A row gives its file one class, several, or a box. Further columns are stored under their names, as floats or text.
+
+    Tables count if they lie in the dataset's folder or in a folder directly inside it, and a `.txt` file counts if its
+    lines start with a file's name. A sample submission is never read. The separator is a comma, a semicolon or a tab. A
+    byte order mark, empty rows, and a title above the header do no harm. A first row that names a file is no header,
+    and the columns are then called `1`, `2` and so on.
+
+    Columns that no option names are looked for, and where two could be meant, the table is refused:
+
+    - The label is a column called `label`, `class`, `category`, `target`, `tags` or the like; else several of 0 and 1;
+      else the only one of text or whole numbers, unless class folders say otherwise.
+    - Boxes are columns such as `xmin ymin xmax ymax`, `x y w h` or `x_center y_center w h`, or one called `bbox` (x, y,
+      width, height) or `boxes` (two corners). Each box has its own row, or a cell lists them. Beside boxes, only
+      columns with a number for each box are kept.
+    - Splits are a column that holds `train`, `val` and `test`, or one such as `is_valid`. The table's name or folder
+      may state them too, or else the files' folders, or lists such as `val.txt`. A test split without labels is left
+      out. Where only the validation split has a table, as in Tiny ImageNet, training gets its classes from folders.
+
+    Ids start at 1 and follow the sorted names, a column of ids, or the order of the columns of 0 and 1. Names that
+    differ only in letter case are refused. Whole numbers stay the ids, except that those of boxes rise by 1 if one is
+    0.
+
+    A cell may list several classes as JSON does, or divide them by `|` or `;`. A space or a comma could be part of a
+    name, so it divides them only if the column's name is a plural and the cells are made of the same parts.
+
+    A row whose file is missing or could be either of two, or whose class or box cannot be read, is a bad record. Its
+    message has the table, the line and the column. Files that no table lists are counted.
     """
 
     precedence = -3

@@ -26,6 +26,10 @@ class Anchors(_Detection):
     For each level, `anchor_classes_L` is int32 [rows, columns, anchors]: the class counted from 0, -1 for background
     or -2 for ignored. `anchor_boxes_L` [rows, columns, anchors, 4] is 0 except at positive anchors, where it holds
     the shift of the centre in anchor widths and heights, and the logarithms of the ratios of width and height.
+
+    Among equally good anchors, `force_match` gives a box the lowest level, then the first shape, then the nearest
+    centre. That claim beats a match by threshold. Between two claims the higher IoU wins, and then the earlier box. The
+    anchors that a crowd would match are ignored. `anchor_boxes(level)` returns the anchors.
     """
 
     levels: tuple[NonNegativeInt, NonNegativeInt] = (3, 7)

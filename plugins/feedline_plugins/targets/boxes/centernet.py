@@ -22,6 +22,11 @@ class Centernet(_Detection):
     `center_heatmaps` is [rows, columns, classes]. At the peaks, `center_offsets` [rows, columns, 2] holds the centre's
     x and y within its cell, `center_sizes` the width and height in cells, and `center_weights` [rows, columns] is 1.
     Of two centres in one cell, both get their peak, and the first its offset and size.
+
+    `count_boxes_sharing_a_cell` counts the others. Crowds get no peak.
+
+    The published models were trained with a formula that solves for the radius wrongly. It is the default, so that
+    their results can be reproduced. For a box of 10 × 10 cells it gives 2.73, and `radius=corrected` gives 0.82.
     """
 
     stride: PositiveInt = 4

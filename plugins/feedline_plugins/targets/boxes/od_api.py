@@ -42,6 +42,26 @@ class OdApi(feedline.Target):
     `image` is float32 from 0 to 255, with any additional channels appended. Other plugins' labels are passed on.
     Coordinates are y before x, as shares of the padded image, and unlabelled keypoints are NaN. For one-hot classes,
     run `one_hot` with `into: groundtruth_classes` first.
+
+    Without the batch axis, for N instances, Q classes and A additional channels, the features are:
+
+    - `image` [H, W, 3 + A], and as uint8 `original_image` [H, W, 3] and `image_additional_channels` [H, W, A];
+    - `true_image_shape` [3], beyond which there is only padding, and the stored `original_image_spatial_shape` [2];
+    - `hash`, of the source id, or without one of the file name and the image's bytes;
+    - `context_features` [vectors, length], `valid_context_size` and `context_feature_length`;
+    - with `keep_strings=true`: `source_id`, `filename`, `key` and `context_features_image_id_list`.
+
+    The labels are `num_groundtruth_boxes`, `multiclass_scores`, `is_annotated` and, after the prefix `groundtruth_`:
+
+    - `boxes` [N, 4], and `classes` and `confidences` [N, Q], whose first column is the id 1;
+    - [N]: `weights`, `area`, `is_crowd`, `group_of`, `difficult`, `track_ids`, `label_types` and `label_weights`. Flags
+      are int32;
+    - [Q]: `image_classes`, `image_confidences`, `verified_neg_classes`, `not_exhaustive_classes` and `labeled_classes`;
+    - `instance_masks`, float32 [N, H, W], which `finish=device` sends as uint8, and `instance_mask_weights` [N]. At
+      1024 × 1024, 100 masks take 400 MiB for each picture;
+    - `keypoints` [N, K, 2], and [N, K]: `keypoint_visibilities`, `keypoint_weights`, `keypoint_depths` and
+      `keypoint_depth_weights`;
+    - `dp_num_points` [N], `dp_part_ids` [N, 336] and `dp_surface_coords` [N, 336, 4], as y, x, v, u.
     """
 
     densepose_points: PositiveInt | None = field(default=None, metadata={"former_default": _USUAL_POINTS})
