@@ -86,7 +86,7 @@ class Loader:
 
         def predicted(*batch: Any) -> Any:
             outputs = predict(*converter.arrived(converter.send(*map(in_numpy, batch))))
-            return stacked(outputs) if isinstance(outputs, list) else outputs
+            return stacked(outputs) if isinstance(outputs, list) else converter.channels_last(outputs)
 
         return self.pipe.score(predicted, metrics)
 

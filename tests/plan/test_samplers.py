@@ -55,8 +55,8 @@ def test_each_epoch_rounds_the_expected_visits_up_or_down(name):
 
 def test_sequential_and_repeated():
     assert order(pipeline({"name": "sequential"}), 10).ravel().tolist() == [*range(30)] * 2
-    for epoch in (found := order(pipeline({"name": "repeated"}), 10).reshape(2, 10, 3)):
-        assert not np.ptp(epoch, axis=1).any() and len(set(epoch[:, 0])) == 10
+    for epoch in (found := order(pipeline({"name": "repeated"}), 10).reshape(2, 30)):
+        assert not np.ptp(epoch[:24].reshape(3, 8), axis=0).any() and len(set(epoch)) == 8 + 6
     assert set(found[0].ravel()) != set(found[1].ravel())
 
 
@@ -91,8 +91,8 @@ def test_lvis_rule_on_real_annotations(samples):
 
 
 def test_a_row_that_comes_twice_has_other_draws_and_example_shows_its_first(tmp_path):
-    pipe = small(write_records(tmp_path / "a.tfrecord", [detection()] * 4), "sampler=repeated", "sampler.times=4")
-    found = rows(pipe, 1)
+    pipe = small(write_records(tmp_path / "a.tfrecord", [detection()] * 32), "sampler=repeated", "sampler.times=4")
+    found = {name: values[::8] for name, values in rows(pipe, 8).items()}
     assert len(set(found["record"])) == 1 and len({boxes.tobytes() for boxes in found["boxes"]}) == 4
     np.testing.assert_allclose(pipe.example(found["record"][0])["boxes"], found["boxes"][0], atol=1e-3)
 

@@ -36,14 +36,25 @@ def test_progressive_resizing_under_a_mosaic(files):
     assert pipe.example(0, epoch=2).size == (32, 32)
 
 
+def test_a_resume_with_another_batch_size_keeps_one_size_in_a_batch(files):
+    options = "augment=null", "augment.resize={}", "multi_scale.sizes=[16,24]"
+    resumed = small(files, *options, "batch_size=3").resume((pipe := small(files, *options)).state(1))
+    assert [*rows(resumed, 1)["record"]] == [*batches(pipe, 2)[1][0]["record"][:3]]
+    assert len({*sizes(batches(resumed, 12))}) == 2
+
+
 def test_sizes_that_no_step_follows_are_refused(files):
     with pytest.raises(feedline.ConfigError, match="would change nothing"):
         small(files, "multi_scale.sizes=[16,32]", "augment.scale_jitter.size=[8,8]")
 
 
-def test_epochs_count_from_the_end_of_the_run(files):
-    steps = "augment=null", "augment.resize={}", "augment.flip={p:1,epochs:[1,-2]}"
-    flipped = rows(small(files, *steps, "train.epochs=5"), 10)["boxes"][:, 0, 0] > 20
-    assert flipped.reshape(5, 8).mean(1).tolist() == [0, 1, 1, 0, 0]
+@pytest.mark.parametrize("read", ["random", "stream"])
+def test_epochs_count_from_the_end_of_the_run(files, read):
+    """Five epochs of two steps take more than five passes over the eight rows."""
+    steps = "augment=null", "augment.resize={}", "augment.flip={p:1,epochs:[1,-2]}", "batch_size=6", f"data.read={read}"
+    flipped = rows(pipe := small(files, *steps, "train.epochs=5"), 10)["boxes"][:, 0, 0] > 20
+    assert flipped.reshape(5, 12).mean(1).tolist() == [0, 1, 1, 0, 0]
+    with pytest.raises(feedline.ConfigError, match=r"train\.epochs.* was 5 and is 9.*accept_changes"):
+        small(files, *steps, "train.epochs=9").resume(pipe.state(1))
     with pytest.raises(feedline.ConfigError, match=r"augment\.flip\.epochs: .*`train\.epochs`"):
         small(files, *steps)

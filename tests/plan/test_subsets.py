@@ -62,6 +62,14 @@ def test_slices_are_those_of_tensorflow_datasets(split):
     )
 
 
+def test_a_slice_of_train_stays_on_its_side_of_the_hash_split():
+    train, half, validation, both = (
+        records(pipeline(split=split, validation_fraction=0.3))
+        for split in ("train", "train[:50%]", "validation", "train+validation")
+    )
+    assert half == train[: round(len(train) / 2)] and sorted(train + validation) == both == [*range(50)]
+
+
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     sizes = {"train/cat": 20, "train/dog": 10, "val/cat": 3, "val/dog": 2}
@@ -88,6 +96,14 @@ def test_class_folders_and_what_a_run_validates_on(folders, override, trained, v
     assert [(each["cat"], each["dog"]) for each in map(classes, (pipe, held_out(pipe, None)))] == [trained, validated]
 
 
+def test_check_shows_what_a_sampler_does_and_refuses_what_training_would(folders, command):
+    options = "experiment=classification", f"data.files={folders}", "image_size=[8,8]"
+    lines = [line.split() for line in command("check", *options, "sampler=balanced")[1].splitlines()]
+    assert [line[:3] for line in lines[1:3]] == [["1", "cat", "23"], ["2", "dog", "12"]]
+    assert [int(line[3]) for line in lines[1:3]] == pytest.approx([15, 15], abs=2)
+    assert "only 2 classes" in command("check", *options, "sampler=classes_per_batch")[1]
+
+
 def test_inspect_counts_the_classes_of_each_split(folders, command):
     lines = [line.split() for line in command("inspect", folders)[1].splitlines()]
     assert ["class", "name", "train", "val"] in lines and ["2", "dog", "10", "2"] in lines
@@ -96,9 +112,13 @@ def test_inspect_counts_the_classes_of_each_split(folders, command):
 @pytest.mark.slow
 def test_a_run_on_a_fold_is_scored_on_that_fold_and_on_all_of_other_data(folders, command):
     options = "experiment=classification", f"data.files={folders}", "image_size=[8,8]", "train.steps=1"
-    assert command("train", *options, "data.folds=5", "data.fold=3", "hydra.run.dir=run")[0] == 0
+    assert (
+        command("train", *options, "data.split=train[:50%]", "data.folds=5", "data.fold=3", "hydra.run.dir=run")[0] == 0
+    )
     assert json.load(open("run/metrics.json"))["val_accuracy"]  # noqa: SIM115
-    assert "fold 3" in (said := command("evaluate", "run")[1]) and "6 rows" in said
+    assert "fold 3" in (said := command("evaluate", "run")[1]) and "3 rows" in said
+    for same in "data.split=validation", f"data.files={folders}":
+        assert command("evaluate", "run", same)[1] == said
     assert "5 rows" in command("evaluate", "run", "data.split=val")[1]
     assert command("check", *options, "data.folds=5")[0] == command("predict", "run", folders / "val")[0] == 0
 
@@ -112,11 +132,14 @@ def test_refusals(folders):
         ({"group_by": "patient"}, "no effect"),
         ({"split": "train[:0]"}, "leaves none"),
         ({"split": "train[10%]"}, "Write it as"),
-        ({"split": "train+validation"}, "no validation split"),
+        ({"split": "train+validation", "folds": 2}, "no validation split"),
     ]:
         with pytest.raises(feedline.ConfigError, match=message):
             pipeline(**data)
     with pytest.raises(feedline.ConfigError, match="none of the 10 records of the class 'dog'"):
         feedline.load("classification", [f"data.files={folders}", "data.split=train[:4%]"])
+    mix = [f"data.mix.{name}.files={folders}" for name in "ab"]
+    with pytest.raises(feedline.ConfigError, match="folds of several datasets"):
+        feedline.load("classification", [*mix, "data.folds=2", "data.group_by=classes"])
     with pytest.raises(feedline.ConfigError, match=r"data\.fold was 1"):
         pipeline(folds=5, fold=2).resume(pipeline(folds=5, fold=1).state(1))

@@ -43,6 +43,16 @@ jax.distributed.initialize(address, count, rank, **local)
 import feedline.jax
 """,
 }
+MISSED = """
+import feedline.base.processes
+feedline.base.processes.PATIENCE = 0.1
+def accuracy(shift):
+    return held_out.score(lambda _, y: {"classes": y["classes"] + shift}, {"accuracy": {"top_k": [1]}})["accuracy"]
+if rank == 0:
+    accuracy(0)
+torch.distributed.barrier()
+result["after_a_miss"] = [accuracy(1), accuracy(0)]
+"""
 SCORE = """
 held_out, seen = feedline.load("classification", [*config, "mode=eval", "batch_size=4"]), []
 def predict(features, labels):
@@ -117,12 +127,13 @@ def test_pytorch_ranks_share_rows_and_scoring_and_two_resume_on_three(tmp_path, 
     evaluation = feedline.torch.Loader(feedline.load("classification", [*config, "mode=eval", "batch_size=4"]))
     result["evaluated"] = len(evaluation), [features["record"].tolist() for features, _ in evaluation]
     """
-    first, second = results = launch(tmp_path, 2, config, GROUPS["torch"], body, SCORE)
+    first, second = results = launch(tmp_path, 2, config, GROUPS["torch"], body, SCORE, MISSED)
     assert np.hstack([first["rows"], second["rows"]]).ravel().tolist() == unsharded(config, 8, 2)
     assert first["length"] == 4 and first["state"] == second["state"]
     assert [each["evaluated"][0] for each in results] == [len(each["evaluated"][1]) for each in results] == [4, 3]
     assert sorted(record for each in results for batch in each["evaluated"][1] for record in batch) == [*range(26)]
     assert_scored_once(results)
+    assert [each["after_a_miss"] for each in results] == [[0, 1]] * 2
     rest, loader = [], feedline.torch.Loader(feedline.load("classification", [*config, "batch_size=2"]))
     for rank in range(3):  # as torchrun tells them
         monkeypatch.setenv("RANK", str(rank)), monkeypatch.setenv("WORLD_SIZE", "3")
@@ -200,7 +211,8 @@ def test_training_on_two_devices_gives_the_losses_of_one(tmp_path, backend):
     """
     config = [
         "experiment=retinanet",
-        "image_size=[64,64]",
+        "image_size=[32,32]",
+        "target.anchors.levels=[3,3]",
         "data.demo_records=24",
         "data.split=train",
         "train.epochs=2",

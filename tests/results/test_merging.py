@@ -2,12 +2,14 @@
 
 import json
 
+import cv2
 import numpy as np
 import PIL.Image
 import pytest
 import tensorflow as tf
 
 import feedline
+from feedline.geometry.convex import shared_area, sides_around
 from importer_support import tree
 from support import detection, encoded, rows, small, smooth_image, write_records
 
@@ -50,6 +52,33 @@ def test_true_boxes_of_tiles_score_as_the_truth_on_real_photos(samples, tmp_path
     assert pipe.rows > 150 and pipe.score(truth, {"coco": {}})["AP"] >= 0.98
 
 
+@pytest.mark.parametrize("step", ["tiles.overlap=0.4", "flip_test={}"])
+def test_ships_that_lie_side_by_side_stay_apart(tmp_path, step):
+    ship = np.array([[0, 0], [35, 35], [31, 39], [-4, 4]])
+    ships = [ship + np.array([x, y]) for x in range(10, 260, 9) for y in (20, 120, 170)]
+    lines = "\n".join(" ".join(map(str, each.ravel())) + " ship 0" for each in ships)
+    tree(tmp_path, {"images/a.png": encoded(smooth_image(230, 300)), "labelTxt/a.txt": lines})
+    size = "image_size=[192,192]" if "tiles" in step else "augment.resize={size:[230,300]}"
+    options = f"data.files={tmp_path}", "mode=eval", "augment=null", "target=null", size, f"augment.{step}"
+    random = np.random.default_rng(0)
+
+    def found(features, labels):
+        return {**labels, "scores": random.uniform(0.8, 1, labels["classes"].shape).astype(np.float32)}
+
+    assert feedline.load("oriented_detection", options).score(found, {"oriented_ap": {}})["oriented_AP"] >= 0.98
+
+
+def test_shared_areas_are_those_of_opencv():
+    random = np.random.default_rng(0)
+    boxes = [(random.uniform(40, 60, 2), random.uniform(5, 40, 2), random.choice([0, 30, 90, 77])) for _ in range(60)]
+    first = np.array([cv2.boxPoints((tuple(centre), tuple(sides), float(angle))) for centre, sides, angle in boxes])
+    second = np.concatenate([first[:10, ::-1], first[:-10]])  # the first ten are equal, but go the other way round
+    wanted = [cv2.contourArea(each) for each in first[:10]]
+    wanted += [cv2.intersectConvexConvex(a, b)[0] for a, b in zip(first[10:], second[10:], strict=True)]
+    np.testing.assert_allclose(shared_area(sides_around(first), sides_around(second)), wanted, atol=0.01)
+    assert shared_area(sides_around(first[:1]), sides_around(first[:1, [0, 1, 1, 0]])).numpy().tolist() == [0]
+
+
 def test_maps_and_scores_are_averaged(tmp_path):
     ids = np.random.default_rng(0).integers(0, 3, (50, 70), np.uint8)
     tree(tmp_path, {"images/a.png": encoded(smooth_image(50, 70)), "masks/a.png": encoded(ids)})
@@ -71,7 +100,7 @@ def test_maps_and_scores_are_averaged(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("experiment", ["centernet", "segmentation"])
 def test_evaluate_predict_and_the_exported_model_agree(experiment, command, tmp_path):
-    options = f"experiment={experiment}", "image_size=[96,128]", "data.demo_records=32", "train.steps=120"
+    options = f"experiment={experiment}", "image_size=[96,128]", "data.demo_records=6", "train.steps=80", "batch_size=8"
     assert command("train", *options, *TILES, "hydra.run.dir=run")[0] == command("export", "run", "model")[0] == 0
     from feedline.adapters.runs.folder import open_run
     from feedline.pipeline import plan_of, scoring

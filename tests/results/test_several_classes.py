@@ -40,6 +40,8 @@ def test_mean_ap_is_that_of_scikit_learn():
     right, scores = random.integers(0, 2, (60, 5)), random.random((60, 5)).round(1)  # with many ties
     each = [MeanAp()({"classes_scores": s}, {"classes": r}) for s, r in zip(scores, right, strict=True)]
     assert MeanAp().result(each)["mAP"] == pytest.approx(reference.average_precision_score(right, scores))
+    own = MeanAp(per_class=True, names={3: "d"}).result(each)["AP_d"]
+    assert own == pytest.approx(reference.average_precision_score(right[:, 3], scores[:, 3]))
 
 
 @pytest.mark.parametrize(("several", "caption"), [(True, "a, 25% c"), (False, "100% a, 25% c")])

@@ -29,6 +29,14 @@ def test_a_sample_weight_weighs_its_row_in_a_loss_for_each_pixel(pipe):
     ]
 
 
+def test_losses_by_name_go_with_their_outputs(pipe):
+    x = keras.Input((8, 6, 1), name="x")
+    outputs = [keras.layers.Conv2D(count, 1, name=name)(x) for name, count in (("size", 1), ("kind", 3))]
+    made = keras.Model(x, outputs)
+    made.compile("sgd", {"size": "mse", "kind": "sparse_categorical_crossentropy"})
+    assert np.isfinite(feedline.keras.fit(made, pipe, outputs=["ids", "ids"], verbose=0).history["loss"][0])
+
+
 def test_a_wrong_stride_and_too_few_outputs_are_named(pipe):
     with pytest.raises(feedline.ConfigError, match=r"at the size \(4, 3\), but that label has \(8, 6\).*stride"):
         feedline.keras.fit(model(stride=2), pipe, verbose=0)

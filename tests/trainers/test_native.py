@@ -1,5 +1,7 @@
 """Loops in JAX and PyTorch."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -62,6 +64,28 @@ def test_lists_as_torchvisions_detectors_take_them_and_their_score(files):
         return [{**each, "scores": torch.ones(len(each["boxes"]), requires_grad=True).bfloat16()} for each in targets]
 
     assert loader.score(predict, {"coco": {}})["AP"] == pytest.approx(1)
+
+
+def test_lists_of_other_lengths_and_maps_with_their_channels_first_are_scored(files):
+    torch = pytest.importorskip("torch")
+    flips = small(files, "mode=eval", "augment.flip_test={}", "batch_size=3")
+    repeats = itertools.count(1)
+
+    def listed(images, targets):
+        count = next(repeats)
+        scores = (torch.arange(count) == 0).float()
+        return [
+            {"boxes": each["boxes"].repeat(count, 1), "labels": each["labels"].repeat(count), "scores": scores}
+            for each in targets
+        ]
+
+    assert feedline.torch.Loader(flips, lists=True).score(listed, {"coco": {}})["AP"] == pytest.approx(1)
+
+    def mapped(features, labels):
+        return {"class_map": torch.stack([labels["class_map"] == id for id in range(4)], 1).float()}
+
+    pipe = feedline.load("segmentation", ["mode=eval", "image_size=[96,128]", "data.demo_records=2", "batch_size=2"])
+    assert feedline.torch.Loader(pipe, channels_first=True).score(mapped, {"mean_iou": {}})["mean_iou"] > 0.8
 
 
 def test_each_pass_of_a_loader_is_an_epoch_and_a_state_gives_the_rest_of_one(files):

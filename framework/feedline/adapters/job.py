@@ -34,7 +34,8 @@ class TrainOptions:
     """The figure, such as `val_AP`, whose best epoch is kept as `best.weights.h5` and given to Hydra's sweepers.
     Unset: sweepers get the last `val_loss`, or without validation the last `loss`."""
     monitor_mode: Literal["auto", "min", "max"] = "auto"
-    """Which end of `monitor` is best. `auto` is `min` for a name with `loss` or `error` in it, and else `max`."""
+    """Which end of `monitor` is best. `auto` is `min` for a name with `loss`, `error`, `mae`, `mse` or `rmse` in it,
+    and else `max`."""
     mixed_precision: Literal["bfloat16", "float16"] | None = None
     """The type that layers compute in. Weights and losses stay float32."""
     initial_weights: str | None = None

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from feedline.app.main import COMMANDS
@@ -20,6 +21,7 @@ from feedline.errors import under_key
 from feedline.plugin.configs import CONFIG_MODULE, CONFIG_NAME, install_configs
 from feedline.plugin.files import load_files
 from feedline.plugin.registry import registry
+from feedline.plugin.search_path import refuse_hidden_files
 
 Options = TypeVar("Options")
 Task = Callable[[dict[str, Any]], int | float | None]
@@ -63,6 +65,7 @@ def run(command: str, arguments: list[str], task: Task, folder: bool = False) ->
     def application(config: DictConfig) -> float | None:
         try:
             load_files(files)
+            refuse_hidden_files(HydraConfig.get())
             result = task(to_plain(config))
             if isinstance(result, int) and result:
                 raise _Status(result)

@@ -15,6 +15,7 @@ from feedline.base.internals import all_arrive_in_jax, all_arrive_in_torch
 PATIENCE = 60  # seconds that a process waits for the others
 _TORCH, _JAX, _VARIABLES = "torch.distributed", "jax.distributed", "RANK and WORLD_SIZE"
 _meetings = itertools.count()
+_missed: list[str] = []
 
 
 class Place(NamedTuple):
@@ -39,15 +40,20 @@ def place_in_job() -> Place:
 
 
 def can_meet(place: Place) -> bool:
-    return place.processes > 1 and place.origin != _VARIABLES
+    """Not after a missed meeting: from then on, the processes' n-th calls may be for different things."""
+    return place.processes > 1 and place.origin != _VARIABLES and not _missed
 
 
 def all_arrive(place: Place) -> bool:
     """Whether all processes call this in time. All that do call it get the same answer, and none waits for ever."""
     name = f"feedline/meeting/{next(_meetings)}"
     if place.origin == _TORCH:
-        return all_arrive_in_torch(name, place.processes, PATIENCE)
-    return all_arrive_in_jax(name, PATIENCE)
+        met = all_arrive_in_torch(name, place.processes, PATIENCE)
+    else:
+        met = all_arrive_in_jax(name, PATIENCE)
+    if not met:
+        _missed.append(name)
+    return met
 
 
 def gathered(place: Place, value: Any) -> list[Any]:

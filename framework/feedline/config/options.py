@@ -112,8 +112,17 @@ def _validate(hint: Any, value: object) -> Any:
         value = pydantic.TypeAdapter(hint, config=config).validate_python(value)
     except pydantic.ValidationError as error:
         reasons = dict.fromkeys(_reason(detail) for detail in error.errors())
-        raise ConfigError(f"cannot be {value!r}: {'; or '.join(reasons)}.") from None
+        pair = f" Write it as [{value},{value}]." * (isinstance(value, int | float) and _takes(hint, [value, value]))
+        raise ConfigError(f"cannot be {value!r}: {'; or '.join(reasons)}.{pair}") from None
     return Path(os.path.expanduser(value)) if isinstance(value, Path) else value  # a shell leaves `key=~/a` as it is
+
+
+def _takes(hint: Any, value: Any) -> bool:
+    try:
+        pydantic.TypeAdapter(hint).validate_python(value)
+    except pydantic.ValidationError:
+        return False
+    return True
 
 
 def _choices(hint: Any) -> tuple[Any, ...]:

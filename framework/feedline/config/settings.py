@@ -278,6 +278,15 @@ _NULL_IF_UNSET = {
 }  # where it matters whether the user chose the default
 
 
+def counts_from_end(node: Any) -> bool:
+    """Whether a chain has a step, at any depth, with a negative number in its `epochs`."""
+    if not isinstance(node, Mapping):
+        return False
+    epochs = node.get("epochs")
+    own = isinstance(epochs, list | tuple) and any(isinstance(each, int) and each < 0 for each in epochs)
+    return own or any(map(counts_from_end, node.values()))
+
+
 def default_config() -> dict[str, Any]:
     """What every Hydra config starts from."""
     config = asdict(Settings())

@@ -210,7 +210,7 @@ class Classes(Field):
     """Integer class ids [*axes]: one for the whole row, or with the axis `instances` one for each instance.
 
     Where rows were mixed, the value is `soft`: float32 [..., count], each class's share.
-    So it is where a row has `several` classes, with 1 for each.
+    Where a row has `several` classes, the value has that shape too, with 1 for each. Column 0 is the id `first`.
     """
 
     kind: ClassVar[str] = "classes"

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from importlib import resources
-from pathlib import Path
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import yaml
@@ -13,6 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
 from feedline.errors import ConfigError
+from feedline.plugin.search_path import config_paths
 
 _CHAINS = ("augment", "target", "steps", "metrics", "callbacks")
 
@@ -30,27 +29,13 @@ def refuse_bare_steps(steps: Collection[str], hydra: Any = None) -> None:
     hydra = hydra or HydraConfig.get()
     overrides, loader = [*hydra.overrides.hydra, *hydra.overrides.task], GlobalHydra.instance().config_loader()
     for used in loader.compute_defaults_list(hydra.job.config_name, overrides, RunMode.RUN).defaults:
-        if file := _file(used.config_path or "", hydra.runtime.config_sources):
+        for _, file in config_paths(used.config_path or "", hydra.runtime.config_sources)[:1]:
             for key in _bare_keys(yaml.compose(file.read_text("utf-8")), (used.package or "").rpartition(".")[2]):
                 if (step := key.value) in steps:
                     raise ConfigError(
                         f"`{step}:` has nothing after it in {file}, line {key.start_mark.line + 1}. Write "
                         f"`{step}: {{}}` to use it with its defaults, or `{step}: null` to remove it."
                     )
-
-
-def _file(name: str, sources: Sequence[Any]) -> Any:
-    for source in sources:
-        if source.schema in ("file", "pkg"):
-            try:
-                folder = (
-                    Path(source.path) if source.schema == "file" else resources.files(source.path.replace("/", "."))
-                )
-            except ImportError:  # Hydra passes over these too
-                continue
-            if (file := folder / f"{name.removesuffix('.yaml')}.yaml").is_file():
-                return file
-    return None
 
 
 def _bare_keys(node: yaml.Node | None, name: str) -> Iterator[yaml.Node]:

@@ -24,6 +24,7 @@ from feedline.config.overrides import GROUPS, STORED, chosen_group, config_error
 from feedline.config.settings import default_config
 from feedline.plugin.bare_steps import null_steps, refuse_bare_steps
 from feedline.plugin.registry import registry
+from feedline.plugin.search_path import refuse_hidden_files
 
 CONFIG_MODULE, CONFIG_NAME = "feedline_conf", "feedline"
 _HYDRA_LOCK = threading.Lock()
@@ -89,8 +90,11 @@ def compose(experiment: str | None = None, overrides: Sequence[str] = ()) -> Dic
     with _HYDRA_LOCK, _own_hydra(), config_errors():
         plain = [plain_override(override) for override in (*chosen, *overrides)]
         config = hydra_compose(CONFIG_NAME, plain)
-        if removed := set(null_steps(OmegaConf.to_container(config))):
-            refuse_bare_steps(removed, hydra_compose(CONFIG_NAME, plain, return_hydra_config=True).hydra)
+        removed = set(null_steps(OmegaConf.to_container(config)))
+        if removed or any("hydra.searchpath" in each for each in plain):
+            hydra = hydra_compose(CONFIG_NAME, plain, return_hydra_config=True).hydra
+            refuse_hidden_files(hydra)
+            refuse_bare_steps(removed, hydra)
         return config
 
 

@@ -249,7 +249,7 @@ class Sampler(Plugin):
     whole_batches: ClassVar[bool] = False
     """True if it decides which rows share a batch. An epoch is then rounded up to whole batches."""
     in_runs: ClassVar[bool] = False
-    """True if a row often follows itself, so that its decoded picture is worth keeping for a moment."""
+    """True if a row often comes again within a few places, so that its decoded picture is worth keeping."""
 
     def visits(self, data: Survey) -> np.ndarray | None:
         """[rows]: how often an epoch holds each row on average, or None for once. Their sum is the epoch's length."""

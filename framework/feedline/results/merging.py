@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +16,7 @@ from feedline.engine.run import passes
 from feedline.errors import ConfigError
 from feedline.example.planar import Planar
 from feedline.example.raster import Raster
+from feedline.geometry.convex import shared_area, sides_around, sides_of_boxes
 from feedline.plugin.kinds import Tensors
 from feedline.results.decoding import Decoder
 
@@ -92,18 +93,25 @@ def _instances(decoder: Decoder, rows: Tensors, listed: list[str], transforms: t
     places = tf.where(real)
     moved = _each_to_source(decoder, own, transforms, size)
     flat = {name: tf.gather_nd(moved[name], places) for name in decoder.listed(moved)}
-    found: Any = decoder.fields[outlined[0]]
-    boxes = found.with_value(flat[outlined[0]]).bounds()
+    outlines = [cast(Planar, decoder.fields[name]).with_value(flat[name]) for name in outlined]
+    # An object with several outlines, such as a turned box and the upright one around it, lies inside all.
+    boxes, sides = outlines[0].bounds(), tf.concat([sides_around(each.corners()) for each in outlines], 1)
     ids = [flat[name] for name in listed if hasattr(decoder.fields.get(name), "names") and flat[name].shape.rank == 1]
     scores = flat["scores"] if "scores" in flat and flat["scores"].shape.rank == 1 else tf.ones_like(boxes[:, 0])
     windows = tf.gather(_windows(transforms, decoder.canvas, size), places[:, 0])
-    kept, best = _suppressed(boxes, scores, ids[0] if ids else places[:, 0] * 0, places[:, 0], windows, size)
+    kept, best = _suppressed(boxes, sides, scores, ids[0] if ids else places[:, 0] * 0, places[:, 0], windows, size)
     flat |= {"scores": best} if scores is flat.get("scores") else {}
     return {name: tf.gather(value, kept) for name, value in flat.items()} | {"num_instances": tf.size(kept)}
 
 
 def _suppressed(
-    boxes: tf.Tensor, scores: tf.Tensor, classes: tf.Tensor, rows: tf.Tensor, windows: tf.Tensor, size: tf.Tensor
+    boxes: tf.Tensor,
+    sides: tf.Tensor,
+    scores: tf.Tensor,
+    classes: tf.Tensor,
+    rows: tf.Tensor,
+    windows: tf.Tensor,
+    size: tf.Tensor,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The numbers of the boxes that stay, the best first, and each box's highest score among those that it stands for.
 
@@ -112,20 +120,25 @@ def _suppressed(
     """
     whole_picture = tf.pad(tf.cast(size[::-1], tf.float32), [[2, 0]])
     slack = _NEAR_EDGE * tf.tile(windows[:, 2:] - windows[:, :2], [1, 2])
-    cut = tf.reduce_any((tf.abs(boxes - windows) <= slack) & (tf.abs(windows - whole_picture) > 0.5), 1)
+    cut = tf.reduce_any(((boxes - windows) * [1, 1, -1, -1] <= slack) & (tf.abs(windows - whole_picture) > 0.5), 1)
     order = tf.argsort(-_area(boxes), stable=True)
     for key in tf.where(cut, 0.0, -scores), tf.cast(cut, tf.float32):
         order = tf.gather(order, tf.argsort(tf.gather(key, order), stable=True))
-    limits = tf.where(cut[:, None], windows, whole_picture)
+    limits = sides_of_boxes(tf.where(cut[:, None], windows, whole_picture))
 
     def suppress(waiting: tf.Tensor, kept: tf.Tensor, best: tf.Tensor) -> tuple[tf.Tensor, ...]:
         first, rest = waiting[0], waiting[1:]
-        own, others = _inside(boxes[first], tf.gather(limits, rest)), _inside(tf.gather(boxes, rest), limits[first])
-        shared = _area(_inside(own, others))
-        same = (shared > _SAME_OBJECT * (_area(own) + _area(others) - shared)) & (tf.gather(rows, rest) != rows[first])
-        same &= tf.gather(classes, rest) == classes[first]
-        highest = tf.reduce_max(tf.where(same, tf.gather(scores, rest), -np.inf))
+        near = (_area(_inside(tf.gather(boxes, rest), boxes[first])) > 0) & (tf.gather(rows, rest) != rows[first])
+        near &= tf.gather(classes, rest) == classes[first]
+        others = tf.boolean_mask(rest, near)
+        pair = tf.fill(tf.shape(others), first), others
+        own, theirs, own_limits, their_limits = (tf.gather(of, each) for of in (sides, limits) for each in pair)
+        shared = shared_area(own, theirs, own_limits, their_limits)
+        areas = (shared_area(each, own_limits, their_limits) for each in (own, theirs))
+        alike = shared > _SAME_OBJECT * (sum(areas) - shared) + 1e-3
+        highest = tf.reduce_max(tf.where(alike, tf.gather(scores, others), -np.inf))
         best = tf.tensor_scatter_nd_max(best, [[first]], [highest])
+        same = tf.tensor_scatter_nd_update(near, tf.where(near), alike)
         return tf.boolean_mask(rest, ~same), tf.concat([kept, [first]], 0), best
 
     vector = tf.TensorShape([None])

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from feedline.base.tensors import pad_or_clip
 from feedline.engine.plan.order import Order
 from feedline.engine.plan.plan import DatasetPlan, Plan
 from feedline.engine.run.finish import Batch
@@ -91,7 +92,7 @@ class Scorer:
         kept = {}
         while waiting:
             rows = waiting.popitem()[1]
-            stacked = {name: tf.stack([row.predictions[name] for row in rows]) for name in rows[0].predictions}
+            stacked = {name: _stacked([row.predictions[name] for row in rows]) for name in rows[0].predictions}
             size = np.asarray(rows[0].truth.get("source_size", (1, 1)), np.int32)
             found = self._merge(stacked, tf.constant(checked([row.transform for row in rows])), tf.constant(size))
             found = {name: value.numpy() for name, value in found.items()}
@@ -124,6 +125,14 @@ class Scorer:
                         raise ConfigError(f"gives {figure!r}, as another metric does. Give it a key of its own.")
                     results[figure] = float(value)
         return results
+
+
+def _stacked(values: list[tf.Tensor]) -> tf.Tensor:
+    """Rows of different batches may have their instances padded to different lengths."""
+    if not values[0].shape.rank:
+        return tf.stack(values)
+    longest = max(each.shape[0] for each in values)
+    return tf.stack([pad_or_clip(each, [longest]) for each in values])
 
 
 def scorer_for(plan: Plan, metrics: Mapping[str, Any] | None, key: str, model: Model | None) -> Scorer | None:

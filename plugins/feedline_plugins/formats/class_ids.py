@@ -34,6 +34,8 @@ class ClassIds:
         if not several:
             return feedline.Classes(tf.cast(ids, tf.int32), axes, **options)
         if not (count := self.count or (max(self.names) - self.first + 1 if self.names else 0)):
-            raise feedline.ConfigError(f"needs `num_classes`, for the several classes under {key!r}.")
+            raise feedline.ConfigError(
+                f"cannot count the several classes under {key!r}. Give that field `num_classes`."
+            )
         present = tf.reduce_any(tf.cast(ids, tf.int32)[:, None] == tf.range(self.first, self.first + count), 0)
         return feedline.Classes(tf.cast(present, tf.float32), **options | {"count": count}, several=True)

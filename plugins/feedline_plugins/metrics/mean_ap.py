@@ -20,12 +20,15 @@ class MeanAp(feedline.Metric):
 
     field: str = "classes"
     """The classes of the row: several, or one id."""
+    per_class: bool = False
+    """Also give `AP_<class>` for each class."""
     first: int = feedline.derived(0)
+    names: Mapping[int, str] = feedline.derived()
 
     def prepare(self, data: feedline.Survey) -> Self:
         if (classes := data.field(self.field, feedline.Classes)).axes:
             raise feedline.ConfigError("needs the classes of the whole row, but these are of instances.", "field")
-        return replace(self, first=classes.first)
+        return replace(self, first=classes.first, names=classes.names)
 
     def __call__(self, predictions: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray]) -> np.ndarray:
         """[2, classes]: the scores, and 1 for each right class."""
@@ -37,8 +40,9 @@ class MeanAp(feedline.Metric):
 
     def result(self, rows: Sequence[np.ndarray]) -> dict[str, float]:
         classes = np.transpose(rows)
-        each = [_average_precision(scores, right) for scores, right in classes if right.any()]
-        return {"mAP": float(np.mean(each or np.nan)), "classes_without_rows": len(classes) - len(each)}
+        each = {id: _average_precision(*own) for id, own in enumerate(classes, self.first) if own[1].any()}
+        figures = {"mAP": float(np.mean([*each.values()] or np.nan)), "classes_without_rows": len(classes) - len(each)}
+        return figures | {f"AP_{self.names.get(id, id)}": value for id, value in each.items() if self.per_class}
 
 
 def _average_precision(scores: np.ndarray, right: np.ndarray) -> float:

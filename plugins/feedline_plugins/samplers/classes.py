@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
@@ -11,6 +12,8 @@ import tensorflow as tf
 from pydantic import Field, PositiveInt
 
 import feedline
+
+log = logging.getLogger("feedline")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +51,9 @@ class _ByClass(feedline.Sampler):
 class Balanced(_ByClass):
     """Each class equally often, or by a power of its frequency. An epoch keeps its length.
 
-    A row of several classes counts by its rarest. One without any comes once.
+    A row's weight is 1 over the number of rows that have its class. Where it has several classes, as tags or as
+    instances, the rarest of them counts. Common classes then still come more often, since they share rows with rare
+    ones. A row without any class comes once. `feedline check` shows what an epoch holds.
     """
 
     power: feedline.Fraction = 0.0
@@ -74,7 +79,10 @@ class RepeatFactor(_ByClass):
     """The frequency below which a class's rows repeat."""
 
     def visits(self, data: feedline.Survey) -> np.ndarray:
-        return np.maximum(self._by_rarest(data, lambda counts, rows: np.sqrt(self.threshold * rows / counts)), 1)
+        factors = self._by_rarest(data, lambda counts, rows: np.sqrt(self.threshold * rows / counts))
+        if factors.max() <= 1:
+            log.warning(f"No class is rarer than `sampler.threshold` ({self.threshold}), so no row is repeated.")
+        return np.maximum(factors, 1)
 
 
 @dataclass(frozen=True)

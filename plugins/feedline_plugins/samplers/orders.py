@@ -9,6 +9,8 @@ from pydantic import PositiveInt
 
 import feedline
 
+_APART = 8  # the size of a family
+
 
 @dataclass(frozen=True)
 class Shuffle(feedline.Sampler):
@@ -25,9 +27,10 @@ class Sequential(feedline.Sampler):
 
 @dataclass(frozen=True)
 class Repeated(feedline.Sampler):
-    """Each chosen row several times in a row, with other draws, as DeiT trains. The repeats share one decode.
+    """Each chosen row several times, with other draws, as DeiT trains. The repeats share one decode.
 
-    An epoch keeps its length, and so holds only a part of the rows.
+    An epoch keeps its length, and so holds only a part of the rows. Repeats are 8 places apart, so that a row is not
+    mixed with its own picture.
     """
 
     in_runs = True
@@ -36,4 +39,5 @@ class Repeated(feedline.Sampler):
     """How often a row comes."""
 
     def rows_at(self, places: tf.Tensor, epoch: feedline.Epoch) -> tf.Tensor:
-        return epoch.rows(epoch.shuffled(places // self.times, epoch.visits))
+        chosen = places // (_APART * self.times) * _APART + places % _APART
+        return epoch.rows(epoch.shuffled(chosen, epoch.visits))

@@ -43,6 +43,11 @@ def require_fitting_outputs(plugin: Model, network: Any, pipe: Pipeline) -> None
         given = {name: tuple(spec.shape[1:]) for name, spec in specs.items() if spec.shape.rank > 2}
         raise ConfigError(f"its loss cannot compare the outputs {shapes} with the labels {given}. {_STRIDE}", "model")
     for name, found in pipe.fields.items():
+        if hasattr(found, "names") and name in shapes.keys() & specs.keys() and specs[name].dtype.is_integer:
+            # A score for each class of each pixel or instance. A single one stands for two classes.
+            count = pipe.survey.class_count(name) if isinstance(found, Classes) else getattr(found, "count", None)
+            if count and len(shapes[name]) == specs[name].shape.rank > 1 and 1 < shapes[name][-1] < count:
+                raise ConfigError(f"has {shapes[name][-1]} outputs for {count} classes of {name!r}. {_MORE}", "model")
         if isinstance(found, Classes) and not found.value.shape.rank and name in specs and specs[name].dtype.is_integer:
             highest = found.first + pipe.survey.class_count(name) - 1
             lowest, own, beyond = (
@@ -56,14 +61,14 @@ class CompiledOutputs:
     """The checks for a Keras model whose outputs are known before it runs, and whose losses are Keras's own."""
 
     def __init__(self, model: Any, names: Any, pipe: Pipeline) -> None:
-        self._limits: dict[
-            str, tuple[int, Any]
-        ] = {}  # for a label of ids: how many outputs it has, and what is ignored
-        specs, losses = pipe.finished_specs[0][1], tf.nest.flatten(getattr(model, "loss", None))
+        self._limits: dict[str, tuple[int, Any]] = {}  # for a label of ids: how many outputs, and the ignored id
+        specs, given = pipe.finished_specs[0][1], getattr(model, "loss", None)
         try:
             outputs, labels = tf.nest.flatten(model.output), tf.nest.flatten(names)
+            keys = sorted(model.output) if isinstance(model.output, Mapping) else model.output_names
         except (AttributeError, ValueError):  # a subclass has no outputs until it runs
             return
+        losses = [given.get(key) for key in keys] if isinstance(given, Mapping) else tf.nest.flatten(given)
         losses = losses * len(outputs) if len(losses) == 1 else losses
         for label, output, loss in (
             zip(labels, outputs, losses, strict=True) if len(labels) == len(outputs) == len(losses) else ()

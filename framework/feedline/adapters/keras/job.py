@@ -180,16 +180,17 @@ class _Validation(keras.callbacks.Callback):
 
 
 class _ShortLine(keras.callbacks.ProgbarLogger):
-    """Keras's progress, with as many figures as fit the terminal. Those that are monitored come first."""
+    """Keras's progress, with as many figures as fit the terminal. The loss and the main score come first."""
 
     def __init__(self, monitors: Collection[str]) -> None:
         super().__init__(**({"count_mode": "steps"} if keras.__version__.startswith("2.") else {}))
-        self._first = ["loss", *monitors, "val_loss"]
+        self._first = ["loss", *monitors]
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         room = shutil.get_terminal_size().columns - (_BAR if sys.stdout.isatty() else _NO_BAR)
         shown: dict[str, Any] = {}
-        for name in dict.fromkeys(name for name in (*self._first, *logs) if name in logs):
+        score = [name for name in logs if name.startswith("val_") and name != "val_loss"][:1]
+        for name in dict.fromkeys(name for name in (*self._first, *score, "val_loss", *logs) if name in logs):
             if (room := room - len(f" - {name}: 10.0000")) < 0 and shown:
                 break
             shown[name] = logs[name]

@@ -76,6 +76,7 @@ def on_jax() -> bool:
 
 def weights_in(labels: Tensors) -> Any:
     weights = labels.get(SAMPLE_WEIGHT, np.float32(1))
+    weights = weights[:, 0] if weights.shape[1:] == (1,) else weights  # it would broadcast against the rows' losses
     return tf.cast(weights, tf.float32) if tf.is_tensor(weights) else weights.astype("float32")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ BEST_WEIGHTS = "best.weights.h5"
 def mode_of(monitor: str, mode: str = "auto") -> str:
     if mode != "auto":
         return mode
-    return "min" if any(word in str(monitor).lower() for word in ("loss", "error")) else "max"
+    return "min" if re.search(r"loss|error|(\b|_)(mae|r?mse)(\b|_)", str(monitor).lower()) else "max"
 
 
 class Best:

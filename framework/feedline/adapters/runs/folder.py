@@ -25,6 +25,7 @@ from feedline.base.cache import whole_file
 from feedline.config.options import build_options
 from feedline.config.overrides import chosen_group, config_errors, to_plain
 from feedline.config.settings import Settings, pipeline_keys, upgraded
+from feedline.data.finding.slices import names_only
 from feedline.data.finding.splits import SIDES
 from feedline.engine.plan.learned import Note, NotLearned
 from feedline.engine.plan.survey import learning
@@ -98,10 +99,14 @@ def _other_data(config: dict[str, Any], own: dict[str, Any], overrides: Sequence
     if not any(".".join(key.split(".")[:2]) in _NAMES_DATA for key in changed):
         return None
     same_files = all(config["data"].get(key) == own.get(key) for key in ("files", "mix"))
-    split = "validation" if same_files and own["split"] == "train" else "auto"
+    split = "validation" if same_files and names_only(own["split"], ["train"]) else "auto"
     rules: Any = {} if same_files or "data.earlier_rules" in changed else {"earlier_rules": False}
     own_side = same_files and ("data.split" not in changed or config["data"]["split"] in SIDES)
     rules |= {} if own_side or "data.folds" in changed else {"folds": None, "fold": 0}
+    if own_side and own.get("folds") and own["split"] not in ("auto", *SIDES):  # it names what the folds divide
+        if config["data"]["split"] == "train":
+            raise ConfigError(f"cannot name the training folds of {own['split']!r}. Leave it out.", "data.split")
+        return for_evaluation(config, **rules, split=own["split"])
     return for_evaluation(config, **rules, **({} if "data.split" in changed else {"split": split}))
 
 

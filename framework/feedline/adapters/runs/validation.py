@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from feedline.data.finding.slices import Part, parts_of
+from feedline.data.finding.slices import names_only
 from feedline.engine.plan.survey import LONGEST, Survey
 from feedline.engine.run import passes
 from feedline.errors import ConfigError
@@ -24,7 +24,7 @@ def held_out(pipe: Pipeline, files: str | list[str] | None) -> Pipeline | None:
         return other
     splits = [dataset.index.split for dataset in plan_of(pipe).datasets]
     data = pipe.settings.data
-    trains = all(part.name in ("auto", "train") for part in parts_of(data.split) or [Part(data.split)])
+    trains = names_only(data.split, ["auto", "train"])
     if data.folds or (trains and all(split.hashed or split.opposite for split in splits)):
         return evaluation_pipeline(pipe, split="validation")
     return None
@@ -51,7 +51,7 @@ def for_evaluation(config: dict[str, Any], **data: Any) -> dict[str, Any]:
     elif own.get("folds") and data.get("split") == "validation" and own["split"] != "train":
         del data["split"]  # that names what the folds divide, and the mode chooses the side
     data = {**own, "per_class": None, **data}
-    if data.get("split") not in ("train", "validation"):  # the run's fraction would have no effect, which is refused
+    if not names_only(data["split"], ["train", "validation"]):  # the fraction would have no effect, which is refused
         data.pop("validation_fraction", None)
     return {**config, "mode": "eval", "data": data}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,11 +41,11 @@ class Converter:
         features, labels = pipe.finished_specs[0]
         self._ids = {name for name, found in pipe.fields.items() if hasattr(found, "names") and name in labels}
         self._ids |= {name for name, spec in labels.items() if spec.dtype.name == "int32"}
+        self._ranks = {name: len(found.axes) + 4 for name, found in pipe.fields.items() if isinstance(found, Raster)}
         self._with_channels = {
             name
             for name, spec in (features | labels).items()
-            if (channels_first or lists) and isinstance(found := pipe.fields.get(name), Raster)
-            if spec.shape.rank == len(found.axes) + 4
+            if (channels_first or lists) and spec.shape.rank == self._ranks.get(name)
         }
         self._listed = [
             name for name in labels if "instances" in getattr(pipe.fields.get(name), "axes", ())[:1] and lists
@@ -86,6 +86,17 @@ class Converter:
             return features, labels
         rows = [{name: labels[name][row, :count] for name in self._listed} for row, count in enumerate(sent.counts)]
         return list(features["image"]), [{"labels": row.pop("classes"), **row} for row in rows]
+
+    def channels_last(self, outputs: Any) -> Any:
+        """A network that takes its channels first gives them first too, as the scores of a class map."""
+        if not (self._with_channels and isinstance(outputs, Mapping)):
+            return outputs
+        return {
+            name: torch.as_tensor(value).movedim(-3, -1)
+            if len(getattr(value, "shape", ())) == self._ranks.get(name)
+            else value
+            for name, value in outputs.items()
+        }
 
     def _tensor(self, array: np.ndarray) -> Any:
         """A copy, since a loop may change a tensor in place, and the array's memory is TensorFlow's."""

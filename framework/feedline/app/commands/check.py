@@ -15,12 +15,14 @@ from pydantic import NonNegativeInt
 
 from feedline.adapters.runs.rehearsal import check_options, rehearse
 from feedline.app.diagnostics.audit import Audit, audit
+from feedline.app.diagnostics.class_counts import rows_in_epoch
 from feedline.app.hydra_app import command_options, run
 from feedline.base.terminal import print_table, printable
 from feedline.config.options import build_options
-from feedline.config.settings import Settings, pipeline_keys
+from feedline.config.settings import Settings, Shard, pipeline_keys
 from feedline.data.finding.slices import parts_of
 from feedline.engine.plan.build import build_plan
+from feedline.engine.plan.order import Order
 from feedline.engine.run import passes
 from feedline.errors import RecordError
 
@@ -49,13 +51,18 @@ def check(config: dict[str, Any], as_json: bool = False) -> int:
         result = Audit(faults=[fault])
     else:
         result = audit(plan, options.explained)
+    epoch = {}
     if not result.faults:
+        if settings.sampler or settings.data.folds or settings.data.per_class or settings.data.group_by:
+            training = build_plan(replace(settings, mode="train", shard=Shard()), passes)
+            Order(training).check_sampler()
+            epoch = {field: rows_in_epoch(training, field) for field in result.classes if settings.sampler}
         with redirect_stdout(sys.stderr):  # what a model prints would spoil the JSON
             rehearse(config)
     if as_json:
         print(json.dumps(_as_json(result), indent=2))
     else:
-        _print(result)
+        _print(result, epoch)
     return int(bool(result.faults))
 
 
@@ -90,9 +97,13 @@ def _finite(value: object) -> object:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _print(result: Audit) -> None:
+def _print(result: Audit, epoch: dict[str, Any]) -> None:
     for field in result.classes:
-        print_table([field, "name", "count"], _class_rows(result, field))
+        rows = _class_rows(result, field)
+        if sampled := epoch.get(field):
+            print_table([field, "name", "count", "rows in an epoch"], [(*row, sampled[row[0]]) for row in rows])
+        else:
+            print_table([field, "name", "count"], rows)
         print()
     for axis, size in _unclipped_sizes(result).items():
         key = "max_instances" if axis == "instances" else f"sizes.{axis}"

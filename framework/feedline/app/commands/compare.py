@@ -55,13 +55,13 @@ def print_comparison(found: Mapping[str, Any]) -> None:
         [
             os.path.relpath(run["run"], top),
             *(_text(run["keys"][key]) for key in keys[:_KEYS]),
-            run["epochs"],
+            f"{run['best_epochs'].get(found['figure'], '')}/{run['epochs']}",
             *(f"{run['best'][name]:.4f}" if name in run["best"] else "" for name in figures),
         ]
         for run in runs
     ]
     print(printable(f"Runs in {top}, by their best {found['figure']}:"))
-    print_table(["run", *keys[:_KEYS], "epochs", *figures], rows)
+    print_table(["run", *keys[:_KEYS], "best at", *figures], rows)
     if keys[_KEYS:]:
         print(f"{len(keys) - _KEYS} more keys differ. `--json` lists them.")
 
@@ -84,7 +84,8 @@ def _figures(folder: Path, modes: Mapping[str, str]) -> dict[str, Any]:
     except (ValueError, TypeError, AttributeError) as error:
         raise DataError(f"{path} is damaged ({error}). Leave that run out.") from None
     best = {k: (min if mode_of(k, modes.get(k, "auto")) == "min" else max)(own) for k, own in finite.items() if own}
-    return {"epochs": max(map(len, lists.values()), default=0), "best": best}
+    at = {name: lists[name].index(value) + 1 for name, value in best.items()}
+    return {"epochs": max(map(len, lists.values()), default=0), "best": best, "best_epochs": at}
 
 
 def _flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from feedline.errors import ConfigError
@@ -17,6 +18,7 @@ class Part(NamedTuple):
     name: str
     start: str = ""
     stop: str = ""
+    side: str = ""  # of the hash split, if that divides the split first
 
     @property
     def in_percent(self) -> bool:
@@ -34,6 +36,11 @@ class Part(NamedTuple):
         return slice(place(self.start), place(self.stop))
 
 
+def names_only(wanted: str, names: Collection[str]) -> bool:
+    """Whether a `data.split` is made of these splits alone, whole or in slices."""
+    return all(part.name in names for part in parts_of(wanted) or [Part(wanted)])
+
+
 def parts_of(wanted: str) -> list[Part]:
     """Empty for the plain name of a split."""
     if not set(wanted) & set("[]+"):
@@ -42,7 +49,7 @@ def parts_of(wanted: str) -> list[Part]:
     parts = [
         Part(match[1] or "auto", match[2] or "", match[3] or "") for match in matches if match and match[0].strip()
     ]
-    shares = (abs(float(bound[:-1])) for part in parts for bound in part[1:] if bound.endswith("%"))
+    shares = (abs(float(bound[:-1])) for part in parts for bound in (part.start, part.stop) if bound.endswith("%"))
     if len(parts) < len(matches) or max(shares, default=0) > 100:
         raise ConfigError(
             f"cannot be {wanted!r}. Write it as `train[:10%]`, `train[100:]` or `train+test`.", "data.split"

@@ -39,16 +39,17 @@ def choose_split(data: Data, training: bool, stated: Collection[str], place: str
     parts = [] if data.split in stated else parts_of(data.split)
     if not parts and not data.folds:
         return _plain_split(data.split, training, stated, place)
-    splits = []
-    for name in [part.name for part in parts] or ["auto" if data.split in SIDES else data.split]:
-        if (split := _plain_split(name, training, stated, place)).hashed and name == "validation":
-            problem = f"{place} has no validation split to slice or add. Slice the other, as in `train[90%:]`."
-            raise ConfigError(problem, "data.split")
-        splits.append(split)
-    own = tuple(part._replace(name=split.name) for part, split in zip(parts, splits, strict=False))
+    wanted = [part.name for part in parts] or ["auto" if data.split in SIDES else data.split]
+    splits = [_plain_split(name, training, stated, place) for name in wanted]
+    if data.folds and any(split.hashed and name == "validation" for name, split in zip(wanted, splits, strict=True)):
+        raise ConfigError(f"{place} has no validation split to divide into folds.", "data.split")
+    own = tuple(  # folds take the place of the hash split
+        part._replace(name=split.name, side=part.name if split.hashed and not data.folds else "")
+        for part, split in zip(parts, splits, strict=False)
+    )
     names = list(dict.fromkeys(split.name for split in splits))
     opposite = splits[0].opposite if len(names) == 1 and not data.folds else None
-    return Split("all" if "all" in names else "+".join(names), opposite=opposite, parts=own)
+    return Split("all" if "all" in names else "+".join(names), any(part.side for part in own), opposite, own)
 
 
 def _plain_split(wanted: str, training: bool, stated: Collection[str], place: str) -> Split:

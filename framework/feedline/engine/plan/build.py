@@ -19,6 +19,7 @@ from feedline.engine.plan.plan import DatasetPlan, Plan, RowGroup
 from feedline.engine.plan.rows import RowKey, Rows
 from feedline.engine.plan.runner import Program, Runner
 from feedline.engine.plan.sampling import is_plain_shuffle, with_sampler
+from feedline.engine.plan.siblings import FAMILY
 from feedline.engine.plan.subset import with_chosen_records
 from feedline.engine.plan.survey import (
     MixSurvey,
@@ -173,7 +174,7 @@ def _for_rows(dataset: DatasetPlan, sampler: Sampler | None) -> Renderer:
     in_runs = sampler and sampler.in_runs if settings.training else rows.record_count < len(rows)
     if settings.renderer == "graph" or not in_runs:
         return dataset.renderer
-    return OpenCvRenderer(settings.pixels, latest=4 * settings.thread_count)
+    return OpenCvRenderer(settings.pixels, latest=(FAMILY + 4 if settings.training else 4) * settings.thread_count)
 
 
 def _refuse_conflicts(dataset: DatasetPlan, bucketed: bool) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from feedline.base.rng import stable_hash
+from feedline.config.settings import counts_from_end
 from feedline.engine.plan.epoch import Epoch
 from feedline.engine.plan.permutation import permute, scramble
 from feedline.engine.plan.plan import Plan
@@ -31,6 +32,9 @@ class Order:
         self._plan, self._settings = plan, plan.settings
         self._sizes, self._bucketed = np.array(plan.lengths), plan.bucketed and not plan.scaled
         self._sampled = plan.groups[0].dataset.sampler is not None
+        # A trainer rounds each epoch up to whole steps. To meet the end of its run, epochs must be counted as it does.
+        as_trainer = plan.settings.training and (counts_from_end(plan.settings.augment) or plan.scaled)
+        self._epoch_rows = plan.steps_per_epoch * plan.settings.global_batch if as_trainer else plan.rows
         if self._bucketed:
             rows = [np.asarray(group.rows, np.int32) for group in plan.groups]
             self._firsts = np.cumsum([0, *map(len, rows)])
@@ -54,7 +58,7 @@ class Order:
             if self._plan.has_siblings:
                 return self._streamed_families(stream, start, position).batch(size, drop_remainder=True)
             if settings.training:
-                rows = stream.endless(settings, position)
+                rows = stream.endless(settings, position, self._epoch_rows)
             else:
                 rows = stream.one_pass(steps_per_epoch * batch).skip(position)
             return rows.batch(batch, drop_remainder=True).map(lambda each: {k: v[mine] for k, v in each.items()})
@@ -65,7 +69,9 @@ class Order:
 
         def keys(first: tf.Tensor) -> RowKey:
             steps = tf.range(first, tf.minimum(first + chunk, end))
-            return at(start + steps[:, None] * batch + np.arange(batch)[mine])
+            firsts = start + steps[:, None] * batch
+            key = at(firsts + np.arange(batch)[mine])
+            return key | {"group": key["group"] + self._scale_at(firsts)} if self._plan.scaled else key
 
         return Dataset.range(first_step, end, chunk).map(keys).unbatch()
 
@@ -114,7 +120,7 @@ class Order:
         key = self._family(*own) if self._plan.has_siblings else self._key(*own, own[1])
         return key | {
             "epoch": tf.constant(epoch, tf.int64),
-            "group": self._scale_at(own[1]) if self._plan.scaled else own[0],
+            "group": self._scale_at(own[1] + epoch * (self._epoch_rows - size)) if self._plan.scaled else own[0],
         }
 
     def _in_turn(self, positions: tf.Tensor) -> RowKey:
@@ -130,14 +136,13 @@ class Order:
         turn, unit, period = positions // self._unit, self._unit, self._turns.sum()
         group, rank, _ = self._scheduled(turn % period)
         taken = (turn // period * tf.gather(self._turns, group) + rank) * unit + positions % unit
-        key = self._family(group, taken) if self._plan.has_siblings else self._key(group, taken, positions)
-        return key | {"group": self._scale_at(positions)} if self._plan.scaled else key
+        return self._family(group, taken) if self._plan.has_siblings else self._key(group, taken, positions)
 
     def _scale_at(self, positions: tf.Tensor) -> tf.Tensor:
-        """The number of the size that the batch of each position has."""
+        """The number of the size that a batch has which starts at each position."""
         options, batch = self._settings.multi_scale, self._settings.global_batch
         if options.epochs:
-            epoch = positions // batch * batch // self._plan.rows
+            epoch = positions // self._epoch_rows
             return tf.math.count_nonzero(epoch[..., None] >= np.array(options.epochs, np.int64), -1) - 1
         drawn = scramble(scramble(positions // batch + stable_hash(self._settings.seed, "scale")))
         return tf.bitwise.right_shift(drawn, 32) % len(options.sizes)
@@ -148,12 +153,12 @@ class Order:
         visit = taken // size
         if not self._sampled:
             row = self.row(group, permute(taken % size, size, self._secret(visit, group), False))
-            return row_key(row, epoch=position // self._plan.rows, visit=visit, group=group)
+            return row_key(row, epoch=position // self._epoch_rows, visit=visit, group=group)
         row = tf.zeros_like(taken)
         for number, length in enumerate(self._sizes):
             row = tf.where(group == number, self._sampled_rows(number, taken % length, taken // length), row)
         # An epoch may hold a row several times, and each time it must get other draws.
-        return row_key(row, epoch=position // self._plan.rows, visit=taken, group=group)
+        return row_key(row, epoch=position // self._epoch_rows, visit=taken, group=group)
 
     def _sampled_rows(self, number: int, places: tf.Tensor, epoch: tf.Tensor) -> tf.Tensor:
         group, secret = self._plan.groups[number], self._secret(epoch, number)
@@ -188,9 +193,8 @@ class Order:
                 lambda slot: with_siblings(members, slot, family)
             )
 
-        return (
-            stream.endless(settings, first * FAMILY).batch(FAMILY, drop_remainder=True).enumerate(first).flat_map(keys)
-        )
+        rows = stream.endless(settings, first * FAMILY, self._epoch_rows)
+        return rows.batch(FAMILY, drop_remainder=True).enumerate(first).flat_map(keys)
 
     def _scheduled(self, places: tf.Tensor) -> list[tf.Tensor]:
         return tf.unstack(tf.cast(tf.gather(self._schedule, places), tf.int64), axis=-1)

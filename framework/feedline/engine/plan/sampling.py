@@ -27,7 +27,7 @@ def with_sampler(groups: Sequence[RowGroup], dataset: DatasetPlan, sampler: Samp
         raise ConfigError("needs random access to the records. Set `data.read=random`.", "sampler")
     if sampler.whole_batches and (settings.data.mix or len(groups[0].rows) < len(dataset.rows)):
         raise ConfigError("fills whole batches, which cannot go with buckets or with `data.mix`.", "sampler")
-    survey = Survey(_labelled(dataset), runner)
+    survey = Survey(labelled(dataset), runner)
     sampler = prepared("sampler", sampler, survey)
     with calling("sampler", sampler):
         expected = sampler.visits(survey)
@@ -52,7 +52,7 @@ def with_sampler(groups: Sequence[RowGroup], dataset: DatasetPlan, sampler: Samp
         ]
 
 
-def _labelled(dataset: DatasetPlan) -> DatasetPlan:
+def labelled(dataset: DatasetPlan) -> DatasetPlan:
     """With the steps that decide which rows there are or what their classes are called, and no crop after those."""
     deciding = [number for number, step in enumerate(dataset.steps.values()) if decides_rows(step, dataset.settings)]
     steps = enumerate(dataset.steps.items())

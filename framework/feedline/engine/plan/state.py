@@ -22,6 +22,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline.config.options import default_of, option_fields
+from feedline.config.settings import counts_from_end
 from feedline.engine.plan.plan import DatasetPlan, Plan
 from feedline.errors import ConfigError, DataError
 from feedline.plugin.kinds import Plugin
@@ -30,7 +31,7 @@ log = logging.getLogger("feedline")
 VERSION = 3
 _FILE = "a file with checksum"
 _REPAIR = "data.repair_boxes"
-_CONTENTS = re.compile(r"(image_size|pixels|augment|the order of augment|padding|target)\b")
+_CONTENTS = re.compile(r"(image_size|multi_scale|run_epochs|pixels|augment|the order of augment|padding|target)\b")
 
 
 def state_of(plan: Plan, step: int, position: int) -> dict[str, Any]:
@@ -49,7 +50,10 @@ def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
     hashed = any(split.hashed for split in splits)
     facts["data.split"] = [settings.data.split, settings.data.validation_fraction] if hashed else [splits[0].name, 0]
     facts[_REPAIR] = settings.data.repair_boxes
-    if plan.bucketed:
+    bucketed = plan.bucketed and not plan.scaled
+    if settings.training and counts_from_end(settings.augment):
+        facts["run_epochs or train.epochs, from which steps count back,"] = settings.run_epochs
+    if bucketed:
         facts["batch_size × shard.count, which schedules the buckets"] = settings.global_batch
     if sampler := plan.groups[0].dataset.sampler:
         facts["sampler"] = sampler
@@ -59,7 +63,7 @@ def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
     chosen = {name: getattr(settings.data, name) for name in ("per_class", "folds", "fold", "group_by")}
     chosen["slices"] = settings.data.split if splits[0].parts else None
     facts["data"] = {name: value for name, value in chosen.items() if value}
-    for number, group in enumerate(plan.groups):
+    for number, group in enumerate(plan.groups[: len(plan.lengths)]):
         dataset, index = group.dataset, group.dataset.index
         data = f"data.mix.{dataset.name}" if dataset.name else "data"
         contents = hashlib.sha256("".join(file.fingerprint for file in index.files).encode()).hexdigest()[:16]
@@ -68,7 +72,7 @@ def fingerprint(plan: Plan, any_text_is_a_path: bool = False) -> dict[str, Any]:
         facts[f"{data}.read"] = ["stream", settings.data.stream_buffer_mb] if index.streams else "random"
         facts[dataset.format_key] = dataset.format
         facts |= {"augment": dataset.steps, "the order of augment": list(dataset.steps), "target": dataset.targets}
-        facts[f"padding (bucket {number})" if plan.bucketed else "padding"] = dataset.padding
+        facts[f"padding (bucket {number})" if bucketed else "padding"] = dataset.padding
         facts[f"the number of rows{f' of lane {number}' if number else ''}"] = len(group.rows)
     # Further keys of an image only make records readable that were bad. Earlier states do not have them.
     pairs = {key: value for fact in facts.items() for key, value in _flat(*fact) if not key.endswith(".other_keys")}

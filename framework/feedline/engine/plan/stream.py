@@ -32,7 +32,7 @@ class Stream:
         fillers = Dataset.from_tensors({**row_key(-1), "serialized": UNREAD}).repeat(total - len(self._rows))
         return rows.concatenate(fillers)
 
-    def endless(self, settings: Settings, position: Any) -> Dataset:
+    def endless(self, settings: Settings, position: Any, epoch_rows: int) -> Dataset:
         """The training rows from `position` on. The part of its epoch before it is read again, but not parsed."""
         count = len(self._rows)
         room = settings.data.stream_buffer_mb * 2**20 / max(self._index.mean_size(), 256)
@@ -42,7 +42,10 @@ class Stream:
             rows = Dataset.from_tensor_slices(files).interleave(lambda f: self._file(f, number), _FILES_AT_ONCE)
             return _shuffled(rows, int(min(max(room, 1), count)), stable_hash(settings.seed, "buffer"), number)
 
-        return Dataset.range(position // count, 2**62).flat_map(epoch).skip(position % count)
+        keys = Dataset.range(position // count, 2**62).flat_map(epoch).skip(position % count)
+        if epoch_rows == count:
+            return keys
+        return keys.enumerate(position).map(lambda place, key: key | {"epoch": place // epoch_rows})
 
     def _file(self, file: tf.Tensor, epoch: Any) -> Dataset:
         def rows(record: tf.Tensor, serialized: tf.Tensor) -> Dataset:

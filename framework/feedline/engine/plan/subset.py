@@ -35,10 +35,13 @@ def with_chosen_records(dataset: DatasetPlan, runner: Runner) -> DatasetPlan:
     if data.group_by and not (data.folds or split.hashed) and dataset.settings.training:
         problem = "would have no effect. Set `data.folds`, or `data.split=train` on data without a held-out split."
         raise ConfigError(problem, "data.group_by")
+    if data.group_by and data.folds and len(data.mix) > 1:
+        problem = "cannot keep a group on one side of the folds of several datasets. Join them, or use the hash split."
+        raise ConfigError(problem, "data.group_by")
     if not (split.hashed or split.parts or data.folds or data.per_class):
         return dataset
     records = _Records(dataset, runner)
-    chosen = records.side_of_hash() if split.hashed else records.sliced(split.parts)
+    chosen = records.side_of_hash(data.split) if split.hashed and not split.parts else records.sliced(split.parts)
     chosen = records.side_of_fold(chosen) if data.folds else chosen
     chosen = records.first_of_each_class(chosen) if data.per_class else chosen
     if not (rows := chosen[dataset.rows.records]).any():
@@ -53,7 +56,7 @@ class _Records:
         self._dataset, self._data, self._index = dataset, dataset.settings.data, dataset.index
         self._survey = Survey(replace(dataset.format_only(), rows=Rows.of(dataset.index)), runner)
 
-    def side_of_hash(self) -> np.ndarray:
+    def side_of_hash(self, side: str) -> np.ndarray:
         def bucket(record: Record) -> tf.Tensor:
             source_id = self._dataset.format.source_id(record)
             identity = tf.where(source_id == "", record.serialized, source_id)
@@ -64,10 +67,8 @@ class _Records:
             buckets = self._groups % _SPLIT_BUCKETS
         else:
             buckets = self._survey.measure_records(bucket, _SPLIT_BUCKETS)
-        if not (chosen := (buckets < data.validation_fraction * _SPLIT_BUCKETS) == (data.split == "validation")).any():
-            raise ConfigError(
-                f"leaves none of the {len(chosen)} rows on the {data.split} side.", "data.validation_fraction"
-            )
+        if not (chosen := (buckets < data.validation_fraction * _SPLIT_BUCKETS) == (side == "validation")).any():
+            raise ConfigError(f"leaves none of the {len(chosen)} rows on the {side} side.", "data.validation_fraction")
         return chosen
 
     def sliced(self, parts: tuple[Part, ...]) -> np.ndarray:
@@ -75,7 +76,9 @@ class _Records:
         chosen, by_class = np.full(len(index), not parts), index.source.layout().get("stored", {}).get("by_class")
         for part in parts:
             own = [part.name == "all" or part.name in file.splits for file in index.files]
-            records = np.flatnonzero(np.repeat(own, np.diff(index.starts)))
+            records = np.flatnonzero(
+                np.repeat(own, np.diff(index.starts)) & (not part.side or self.side_of_hash(part.side))
+            )
             per_class = bool(by_class and part.in_percent and self._field)
             for members in self._by_class(records) if per_class else [records]:
                 if not len(taken := members[part.of(len(members))]):

@@ -220,7 +220,12 @@ def _of_example(function: Callable[[Example], Any]) -> Work[Any]:
     def work(row: Program, key: RowKey) -> Any:
         example = row.example(key, random=False)
         with blaming_plugin():
-            return function(example)
+            measured = function(example)
+        if tf.is_tensor(measured) and not measured.shape.is_fully_defined():
+            raise PluginError(
+                f"`measure` needs the same shape from every row, but its function gives {measured.shape}."
+            )
+        return measured
 
     return work
 

@@ -18,6 +18,7 @@ from feedline.testing.host import Experiment, HostConfig, host_configs, is_refus
 from feedline.testing.kit.checks import check, require_stock_ops
 
 _BATCH, _RECORDS = 12, 30
+_ELSEWHERE = "If it is meant for other labels, name a suitable `experiment` in its test."
 
 
 @dataclass(eq=False)
@@ -46,9 +47,10 @@ class SamplerFixture:
                 return Pipeline(host.with_plugins(sampler=node, batch_size=_BATCH, data=data, renderer="graph"))
             except Error as error:
                 if not is_refusal(error):
-                    raise
+                    raise AssertionError(f"in the experiment {host.name!r}: {error} {_ELSEWHERE}") from error
                 refusals.append(f"  {host.name}: {error}")
-        raise AssertionError("\n".join([f"No config accepts {self.cls.name!r}. Give it `example_options`.", *refusals]))
+        remedy = "Mend the test's `overrides`." if self.experiment else f"Give it `example_options`. {_ELSEWHERE}"
+        raise AssertionError("\n".join([f"No config accepts {self.cls.name!r}. {remedy}", *refusals]))
 
     def rows(self, pipe: Pipeline | None = None, first: int = 0, steps: int | None = None) -> np.ndarray:
         """[steps, batch]. By default, those of three epochs."""

@@ -51,7 +51,10 @@ class Tiles(feedline.Augmentation):
 
 @dataclass(frozen=True)
 class FlipTest(feedline.Augmentation):
-    """In evaluation, give each picture twice: as it is, and mirrored."""
+    """In evaluation, give each picture twice: as it is, and mirrored.
+
+    At the end of a chain it mirrors the padding too. Put it first if the model needs that on the right.
+    """
 
     only: Literal["train", "eval"] | None = "eval"
     direction: Literal["horizontal", "vertical"] = "horizontal"

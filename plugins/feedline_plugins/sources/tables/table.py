@@ -38,15 +38,15 @@ class Table(_DetectionImporter):
 
     A row gives its file one class, several, or a box. Further columns are stored under their names, as floats or text.
 
-    Tables count if they lie in the dataset's folder or in a folder directly inside it, and a `.txt` file counts if its
+    Tables are looked for in the dataset's folder and in the folders directly inside it. A `.txt` file is one if its
     lines start with a file's name. A sample submission is never read. The separator is a comma, a semicolon or a tab. A
     byte order mark, empty rows, and a title above the header do no harm. A first row that names a file is no header,
     and the columns are then called `1`, `2` and so on.
 
     Columns that no option names are looked for, and where two could be meant, the table is refused:
 
-    - The label is a column called `label`, `class`, `category`, `target`, `tags` or the like; else several of 0 and 1;
-      else the only one of text or whole numbers, unless class folders say otherwise.
+    - The label is a column called `label`, `class`, `category`, `target`, `tags` or the like. Failing that, it is a
+      column of 0 and 1 for each class, or the only column of text or whole numbers, unless class folders say otherwise.
     - Boxes are columns such as `xmin ymin xmax ymax`, `x y w h` or `x_center y_center w h`, or one called `bbox` (x, y,
       width, height) or `boxes` (two corners). Each box has its own row, or a cell lists them. Beside boxes, only
       columns with a number for each box are kept.
@@ -59,7 +59,8 @@ class Table(_DetectionImporter):
     0.
 
     A cell may list several classes as JSON does, or divide them by `|` or `;`. A space or a comma could be part of a
-    name, so it divides them only if the column's name is a plural and the cells are made of the same parts.
+    name. It divides them only in a column with a plural name, such as `tags`, where the same words recur in other
+    combinations. `separator` settles any doubt.
 
     A row whose file is missing or could be either of two, or whose class or box cannot be read, is a bad record. Its
     message has the table, the line and the column. Files that no table lists are counted.
