@@ -65,9 +65,11 @@ refused:
   - augmentation.solarize
   - augmentation.some_of
   - augmentation.spec_augment
+  - augmentation.tiles
   - augmentation.timm_randaugment
   - augmentation.translate_world
   - augmentation.trivial_augment
+  - augmentation.views
   - augmentation.zoom_out
   - padding.buckets
   - padding.fixed
@@ -150,9 +152,11 @@ refused:
   - augmentation.shuffle_points
   - augmentation.solarize
   - augmentation.some_of
+  - augmentation.tiles
   - augmentation.timm_randaugment
   - augmentation.translate_world
   - augmentation.trivial_augment
+  - augmentation.views
   - augmentation.zoom_out
   - padding.buckets
   - padding.fixed
@@ -407,6 +411,54 @@ refused:
   - target.oriented_centers
   - target.pillars
   - target.simcc
+  dino:
+  - augmentation.audio_crop
+  - augmentation.audio_gain
+  - augmentation.audio_noise
+  - augmentation.audio_shift
+  - augmentation.class_crop
+  - augmentation.copy_paste
+  - augmentation.count_points
+  - augmentation.crop_instance
+  - augmentation.drop_crowds
+  - augmentation.drop_frustum
+  - augmentation.drop_points
+  - augmentation.filter_boxes
+  - augmentation.filter_classes
+  - augmentation.filter_objects
+  - augmentation.flip_world
+  - augmentation.frame_instance
+  - augmentation.half_body
+  - augmentation.iou_crop
+  - augmentation.jitter_boxes
+  - augmentation.keep_in_camera
+  - augmentation.keep_in_range
+  - augmentation.log_mel
+  - augmentation.paste_objects
+  - augmentation.per_instance
+  - augmentation.remap_classes
+  - augmentation.rotate_world
+  - augmentation.sample_frames
+  - augmentation.scale_world
+  - augmentation.shuffle_points
+  - augmentation.spec_augment
+  - augmentation.translate_world
+  - padding.buckets
+  - target.anchors
+  - target.bev_centers
+  - target.box_masks
+  - target.centernet
+  - target.contiguous_classes
+  - target.coordinates
+  - target.heatmaps
+  - target.luminoth
+  - target.mars_heatmaps
+  - target.mars_labels
+  - target.od_api
+  - target.one_hot
+  - target.oriented_centers
+  - target.pillars
+  - target.simcc
   fields:
   - augmentation.mixup + field.flow
   - augmentation.paste_objects + field.boxes
@@ -459,6 +511,7 @@ refused:
   - augmentation.shuffle_points
   - augmentation.spec_augment
   - augmentation.translate_world
+  - augmentation.views
   - augmentation.zoom_out
   - padding.buckets
   - target.anchors
@@ -604,6 +657,7 @@ refused:
   - augmentation.spec_augment
   - augmentation.timm_randaugment
   - augmentation.trivial_augment
+  - augmentation.views
   - padding.buckets
   - padding.fixed
   - target.anchors
@@ -619,153 +673,6 @@ refused:
   - target.od_api
   - target.one_hot
   - target.oriented_centers
-  - target.simcc
-  luminoth:
-  - augmentation.audio_crop
-  - augmentation.audio_gain
-  - augmentation.audio_noise
-  - augmentation.audio_shift
-  - augmentation.class_crop
-  - augmentation.copy_paste
-  - augmentation.count_points
-  - augmentation.crop_instance
-  - augmentation.drop_crowds
-  - augmentation.drop_frustum
-  - augmentation.drop_points
-  - augmentation.filter_objects
-  - augmentation.flip_world
-  - augmentation.frame_instance
-  - augmentation.half_body
-  - augmentation.keep_in_camera
-  - augmentation.keep_in_range
-  - augmentation.log_mel
-  - augmentation.paste_objects
-  - augmentation.rotate_world
-  - augmentation.sample_frames
-  - augmentation.scale_world
-  - augmentation.shuffle_points
-  - augmentation.spec_augment
-  - augmentation.translate_world
-  - target.bev_centers
-  - target.box_masks
-  - target.coordinates
-  - target.heatmaps
-  - target.mars_heatmaps
-  - target.mars_labels
-  - target.oriented_centers
-  - target.pillars
-  - target.simcc
-  mars_eval:
-  - augmentation.audio_crop
-  - augmentation.audio_gain
-  - augmentation.audio_noise
-  - augmentation.audio_shift
-  - augmentation.class_crop
-  - augmentation.copy_paste
-  - augmentation.count_points
-  - augmentation.drop_crowds
-  - augmentation.drop_frustum
-  - augmentation.drop_points
-  - augmentation.filter_boxes
-  - augmentation.filter_classes
-  - augmentation.filter_objects
-  - augmentation.flip_world
-  - augmentation.frame_instance
-  - augmentation.half_body
-  - augmentation.keep_in_camera
-  - augmentation.keep_in_range
-  - augmentation.log_mel
-  - augmentation.paste_objects
-  - augmentation.remap_classes
-  - augmentation.rotate_world
-  - augmentation.sample_frames
-  - augmentation.scale_world
-  - augmentation.shuffle_points
-  - augmentation.spec_augment
-  - augmentation.translate_world
-  - target.anchors
-  - target.bev_centers
-  - target.box_masks
-  - target.centernet
-  - target.contiguous_classes
-  - target.luminoth
-  - target.od_api
-  - target.one_hot
-  - target.oriented_centers
-  - target.pillars
-  mars_train:
-  - augmentation.audio_crop
-  - augmentation.audio_gain
-  - augmentation.audio_noise
-  - augmentation.audio_shift
-  - augmentation.class_crop
-  - augmentation.copy_paste
-  - augmentation.count_points
-  - augmentation.drop_crowds
-  - augmentation.drop_frustum
-  - augmentation.drop_points
-  - augmentation.filter_boxes
-  - augmentation.filter_classes
-  - augmentation.filter_objects
-  - augmentation.flip_world
-  - augmentation.frame_instance
-  - augmentation.half_body
-  - augmentation.keep_in_camera
-  - augmentation.keep_in_range
-  - augmentation.log_mel
-  - augmentation.paste_objects
-  - augmentation.remap_classes
-  - augmentation.rotate_world
-  - augmentation.sample_frames
-  - augmentation.scale_world
-  - augmentation.shuffle_points
-  - augmentation.spec_augment
-  - augmentation.translate_world
-  - target.anchors
-  - target.bev_centers
-  - target.box_masks
-  - target.centernet
-  - target.contiguous_classes
-  - target.luminoth
-  - target.mars_labels
-  - target.od_api
-  - target.one_hot
-  - target.oriented_centers
-  - target.pillars
-  od_api:
-  - augmentation.audio_crop
-  - augmentation.audio_gain
-  - augmentation.audio_noise
-  - augmentation.audio_shift
-  - augmentation.class_crop
-  - augmentation.copy_paste
-  - augmentation.count_points
-  - augmentation.crop_instance
-  - augmentation.drop_frustum
-  - augmentation.drop_points
-  - augmentation.filter_objects
-  - augmentation.flip_world
-  - augmentation.frame_instance
-  - augmentation.half_body
-  - augmentation.keep_in_camera
-  - augmentation.keep_in_range
-  - augmentation.log_mel
-  - augmentation.paste_objects
-  - augmentation.rotate_world
-  - augmentation.sample_frames
-  - augmentation.scale_world
-  - augmentation.shuffle_points
-  - augmentation.spec_augment
-  - augmentation.translate_world
-  - padding.buckets
-  - target.bev_centers
-  - target.box_masks
-  - target.coordinates
-  - target.heatmaps
-  - target.mars_heatmaps
-  - target.mars_labels
-  - target.oriented_centers
-  - target.pillars
   - target.simcc
   oriented_detection:
   - augmentation.audio_crop
@@ -808,19 +715,15 @@ refused:
   - augmentation.per_instance + target.bev_centers
   - augmentation.per_instance + target.centernet
   - augmentation.per_instance + target.od_api
-  - augmentation.rescale + target.mars_heatmaps
+  - augmentation.rescale + padding.fixed
+  - augmentation.rescale + target.coordinates
+  - augmentation.rescale + target.heatmaps
   - augmentation.self_concat + padding.fixed
-  - augmentation.self_concat + padding.sensors
   - augmentation.self_concat + target.coordinates
   - augmentation.self_concat + target.heatmaps
   - augmentation.self_concat + target.mars_heatmaps
   - augmentation.self_concat + target.simcc
-  - augmentation.zoom_out + padding.fixed
-  - augmentation.zoom_out + padding.sensors
-  - augmentation.zoom_out + target.coordinates
-  - augmentation.zoom_out + target.heatmaps
-  - augmentation.zoom_out + target.mars_heatmaps
-  - augmentation.zoom_out + target.simcc
+  - augmentation.views + padding.buckets
   pose:
   - augmentation.audio_crop
   - augmentation.audio_gain
@@ -979,6 +882,7 @@ refused:
   - augmentation.spec_augment
   - augmentation.timm_randaugment
   - augmentation.trivial_augment
+  - augmentation.views
   - padding.buckets
   - padding.fixed
   - target.anchors
