@@ -19,7 +19,8 @@ from feedline.engine.run.row.program import RowProgram
 from feedline.pipeline import plan_of
 from support import changed, example, numbered, rows, small, smooth_image, write_records
 
-PAGE = (Path(__file__).parents[2] / "docs" / "od-api.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "od-api.md").read_text(encoding="utf-8")
 TABLE = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", PAGE.partition("## Augmentations")[2], re.M))
 CONFIGS = {option: yaml.safe_load(f"{{{cell.strip('`')}}}") for option, cell in TABLE.items() if cell.startswith("`")}
 LONG_CHAIN = [
@@ -104,7 +105,7 @@ def test_the_row_for_ssds_crop_keeps_the_instances_that_reach_its_threshold():
 
 
 def test_the_page_gives_model_gardens_colour_operations_at_magnitude_9():
-    (block,) = re.findall(r"```yaml\n(# Model Garden.*?)```", PAGE, re.S)
+    (block,) = re.findall(r"```yaml\n(# Model Garden.*?)```", (DOCS / "augmentations.md").read_text("utf-8"), re.S)
     steps = yaml.safe_load(block)["augment"]["some_of"]["steps"]
     levels = np.arange(256, dtype=np.uint8).repeat(3).reshape(8, 32, 3)
     wanted = {

@@ -1,6 +1,7 @@
 """Comparing runs, and rehearsing a folder of configs."""
 
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -61,6 +62,7 @@ def test_a_sweep_ends_with_that_table_and_its_lines_fit_a_terminal(command, monk
     status, said = command("train", "-m", *options, "train.learning_rate=0.01,0.02")
     epochs = [line for line in said.splitlines() if "val_AP50:" in line and "loss" in line]
     assert not status and len(epochs) == 2 and max(map(len, epochs)) <= 80
+    assert len({path.read_text() for path in Path("multirun").rglob("metrics.json")}) == 2
     assert ["run", "train.learning_rate", "best", "at", "val_AP50"] in [line.split()[:5] for line in said.splitlines()]
 
 

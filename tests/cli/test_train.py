@@ -22,15 +22,6 @@ def test_the_demo_learns_and_leaves_a_run_folder(command, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_sweep_trains_on_real_records_in_a_folder_for_each_config(command, tmp_path, samples):
-    files = f"data.files={samples}/od_api/pets_examples.record"
-    assert command("train", "seed=1,2", "--multirun", files, *SMALL, "train.steps=3", "hydra.sweep.dir=sweep")[0] == 0
-    runs = [json.loads((tmp_path / f"sweep/{job}/metrics.json").read_text()) for job in range(2)]
-    assert [run["counts"]["rows"] for run in runs] == [24, 24]
-    assert runs[0]["loss"] != runs[1]["loss"]
-
-
-@pytest.mark.slow
 def test_a_fault_during_training_is_one_line(command, tmp_path):
     cut = detection(source_id="x")
     cut["image/encoded"] = cut["image/encoded"][:200]

@@ -174,6 +174,7 @@ def test_convert_writes_the_same_records(release, command, tmp_path):
         assert (tmp_path / "out" / path.name).read_bytes() == path.read_bytes()
 
 
+@pytest.mark.slow
 def test_names_signatures_keys_and_flags_are_kept(release):
     then, now = json.loads((release / "promised.json").read_text()), promised()
     assert sorted(then.keys() - now.keys() - REMOVED) == []

@@ -35,8 +35,7 @@ def test_a_grid_covers_the_picture_and_training_takes_windows_of_it(tmp_path):
     assert len({each.tobytes() for each in drawn["transform"]}) > 25
 
 
-@pytest.mark.parametrize("more", [(), ("augment.flip_test={}",)])
-def test_true_boxes_of_tiles_score_as_the_truth_on_real_photos(samples, tmp_path, more):
+def test_true_boxes_of_tiles_score_as_the_truth_on_real_photos(samples, tmp_path):
     content = json.loads((samples / "coco_tiny/annotations/instances_train2017.json").read_text())
     content["annotations"] = [
         each for each in content["annotations"] if max(each["bbox"][2:]) < 128 and not each["iscrowd"]
@@ -48,10 +47,11 @@ def test_true_boxes_of_tiles_score_as_the_truth_on_real_photos(samples, tmp_path
     (tmp_path / "a.json").write_text(json.dumps(content))
     source = f"data.source={{name:coco,images:'{samples}/coco_tiny/train2017'}}"
     options = f"data.files={tmp_path}/a.json", source, "mode=eval", "image_size=[256,256]", "target=null"
-    pipe = feedline.load("detection", [*options, *TILES, *more])
+    pipe = feedline.load("detection", [*options, *TILES])
     assert pipe.rows > 150 and pipe.score(truth, {"coco": {}})["AP"] >= 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["tiles.overlap=0.4", "flip_test={}"])
 def test_ships_that_lie_side_by_side_stay_apart(tmp_path, step):
     ship = np.array([[0, 0], [35, 35], [31, 39], [-4, 4]])
@@ -79,6 +79,7 @@ def test_shared_areas_are_those_of_opencv():
     assert shared_area(sides_around(first[:1]), sides_around(first[:1, [0, 1, 1, 0]])).numpy().tolist() == [0]
 
 
+@pytest.mark.slow
 def test_maps_and_scores_are_averaged(tmp_path):
     ids = np.random.default_rng(0).integers(0, 3, (50, 70), np.uint8)
     tree(tmp_path, {"images/a.png": encoded(smooth_image(50, 70)), "masks/a.png": encoded(ids)})

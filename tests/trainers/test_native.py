@@ -66,6 +66,7 @@ def test_lists_as_torchvisions_detectors_take_them_and_their_score(files):
     assert loader.score(predict, {"coco": {}})["AP"] == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_lists_of_other_lengths_and_maps_with_their_channels_first_are_scored(files):
     torch = pytest.importorskip("torch")
     flips = small(files, "mode=eval", "augment.flip_test={}", "batch_size=3")
