@@ -194,7 +194,7 @@ class Pipeline:
             steps = max(self.steps_per_epoch - start_step, 0)
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
         dataset = (then(dataset) if then else dataset).prefetch(settings.prefetch.batches)
-        dataset = dataset.with_options(dataset_options())
+        dataset = dataset.with_options(dataset_options(for_trainers=True))
         return dataset if self.device is None else landing_on(self.device, dataset, settings.prefetch.batches)
 
     def input_fn(

@@ -1,5 +1,6 @@
 """A pipeline touches only what is its own."""
 
+import os
 import subprocess
 import sys
 
@@ -10,10 +11,18 @@ import atexit
 atexit.register(lambda: print("at exit", int(next(own)), cv2.getNumThreads()))  # runs after Feedline's handler
 import cv2, feedline, tensorflow as tf
 cv2.setNumThreads(3)
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
 own = iter(tf.data.Dataset.range(5, 9))
 pipe = feedline.load("detection", ["renderer=graph", "image_size=[32,32]", "data.demo_records=4"])
 ours = iter(pipe.dataset().take(9))
 next(ours)
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+slow = tf.data.Dataset.range(99).map(lambda _: tf.reduce_sum(tf.random.normal([2, 500_000]), 1))
+distributed = strategy.experimental_distribute_dataset(slow.with_options(pipe.dataset().options()))
+for _ in range(5):
+    next(iter(distributed))  # released while its thread reads ahead
 """
 
 
@@ -41,6 +50,7 @@ def test_a_script_that_dies_of_a_bad_record_neither_hangs_nor_aborts():
 
 
 @pytest.mark.slow
-def test_the_users_iterators_and_opencv_threads_are_left_alone():
-    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, timeout=300)
+def test_the_users_iterators_and_opencv_threads_are_left_alone_and_a_strategys_can_be_released():
+    spoiling = os.environ | {"MALLOC_PERTURB_": "165"}  # glibc then overwrites freed memory
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, timeout=300, env=spoiling)
     assert (done.returncode, done.stdout) == (0, "at exit 5 3\n"), done.stderr

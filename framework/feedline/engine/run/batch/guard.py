@@ -24,11 +24,13 @@ Outputs = dict[str, Any]
 _BATCHES_AT_ONCE = 4  # further threads work within a batch, so that memory does not grow with the cores
 
 
-def dataset_options() -> tf.data.Options:
+def dataset_options(for_trainers: bool = False) -> tf.data.Options:
     options = tf.data.Options()
     options.deterministic = True
     # Nothing here is left to tune or to fuse. Rewriting the graph delays the start, and tuning times every op.
     options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
+    # A distribution strategy's iterator frees a dataset that was never rewritten while its thread still reads it.
+    options.experimental_optimization.noop_elimination = for_trainers
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return options
 
