@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 import feedline
+from feedline.engine.run.batch.guard import or_nothing
 from feedline.engine.run.faults import fault_in
 from support import (
     NUMBER_FORMAT,
@@ -90,3 +91,15 @@ def test_a_stream_of_single_rows_substitutes_too(tmp_path):
     config = {"data": {"files": path}, "format": NUMBER_FORMAT, "batch_size": 1, "on_bad_record": "skip"}
     found = rows(feedline.Pipeline(config), 15)
     assert set(found["record"]) == {0, 1, 3, 4} and found["count_skipped"].sum() == 3
+
+
+@pytest.mark.parametrize("error", [None, tf.errors.InvalidArgumentError, tf.errors.CancelledError])
+def test_a_batch_that_fails_in_any_way_comes_out_as_nothing(error):
+    def row(number):
+        if error and number > 0:
+            raise error(None, None, "as when another branch has failed")
+        return number
+
+    batch = tf.data.Dataset.range(4).map(lambda number: {"n": tf.py_function(row, [number], tf.int64)})
+    found = or_nothing(batch.batch(4, drop_remainder=True)).as_numpy_iterator()
+    assert [each["n"].tolist() for each in found] == ([] if error else [[0, 1, 2, 3]])

@@ -1,6 +1,6 @@
 """Batches in which a row that fails is replaced.
 
-A graph has no try/except, but a sub-dataset under `ignore_errors` comes out empty when it fails. Each batch is
+A graph has no try/except, but a sub-dataset under `or_nothing` comes out empty when it fails. Each batch is
 first tried whole, which costs next to nothing. Only if that fails is it made again with a guard around each row.
 """
 
@@ -177,12 +177,24 @@ class Guard(ABC):
         batches = run(0, {"made": (), "values": ()})
         for stage in range(self.stages):
             batches = flat_mapped(batches, functools.partial(run, stage + 1))
-        return batches.ignore_errors()
+        return or_nothing(batches)
 
     def _read(self, keys: RowKey) -> Dataset:
         if self.reads_batches:  # in a dataset of its own, since `interleave` makes each batch's dataset under a lock
             return mapped(Dataset.from_tensors(keys), self.read_batch).flat_map(Dataset.from_tensor_slices)
         return Dataset.from_tensor_slices(keys)
+
+
+def or_nothing(dataset: Dataset) -> Dataset:
+    """Its one element, or none if making that fails.
+
+    `ignore_errors` would let "cancelled" through, which TensorFlow may report in place of the real error where one
+    branch fails while another starts. `window` drops any error along with a window that is not full. So an element
+    comes twice, which fills the window, and an error once.
+    """
+    once = Dataset.zip((Dataset.range(1), dataset))  # unlike `take`, this counts an error too
+    twice = flat_mapped(once, lambda pair: Dataset.from_tensors(pair[1]).repeat(2))
+    return twice.window(2, drop_remainder=True).flat_map(Dataset.zip).take(1)
 
 
 def _first_of(first: Dataset, value: Any, second: Callable[[Any], Dataset]) -> Dataset:
