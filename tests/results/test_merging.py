@@ -99,9 +99,10 @@ def test_maps_and_scores_are_averaged(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("experiment", ["centernet", "segmentation"])
-def test_evaluate_predict_and_the_exported_model_agree(experiment, command, tmp_path):
-    options = f"experiment={experiment}", "image_size=[96,128]", "data.demo_records=6", "train.steps=80", "batch_size=8"
+@pytest.mark.parametrize(("experiment", "steps"), [("centernet", 80), ("segmentation", 30)])
+def test_evaluate_predict_and_the_exported_model_agree(experiment, steps, command, tmp_path):
+    options = f"experiment={experiment}", "image_size=[96,128]", "data.demo_records=6", "batch_size=8"
+    options += (f"train.steps={steps}",)
     assert command("train", *options, *TILES, "hydra.run.dir=run")[0] == command("export", "run", "model")[0] == 0
     from feedline.adapters.runs.folder import open_run
     from feedline.pipeline import plan_of, scoring
