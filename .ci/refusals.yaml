@@ -502,7 +502,6 @@ refused:
   - augmentation.random_crop
   - augmentation.random_resized_crop
   - augmentation.remap_classes
-  - augmentation.rescale
   - augmentation.rotate_world
   - augmentation.sample_frames
   - augmentation.scale_jitter
@@ -512,7 +511,6 @@ refused:
   - augmentation.spec_augment
   - augmentation.translate_world
   - augmentation.views
-  - augmentation.zoom_out
   - padding.buckets
   - target.anchors
   - target.bev_centers
@@ -715,15 +713,14 @@ refused:
   - augmentation.per_instance + target.bev_centers
   - augmentation.per_instance + target.centernet
   - augmentation.per_instance + target.od_api
-  - augmentation.rescale + padding.fixed
-  - augmentation.rescale + target.coordinates
-  - augmentation.rescale + target.heatmaps
-  - augmentation.self_concat + padding.fixed
   - augmentation.self_concat + target.coordinates
   - augmentation.self_concat + target.heatmaps
   - augmentation.self_concat + target.mars_heatmaps
   - augmentation.self_concat + target.simcc
   - augmentation.views + padding.buckets
+  - augmentation.views + padding.fit
+  - augmentation.zoom_out + target.mars_heatmaps
+  - augmentation.zoom_out + target.simcc
   pose:
   - augmentation.audio_crop
   - augmentation.audio_gain
