@@ -43,6 +43,7 @@ def main() -> None:
         os.chdir(folder)
         sys.path[0], sys.argv[1:] = folder, []
         run(page)
+    gc.freeze()  # so that the exit does not go through them all
 
 
 if __name__ == "__main__":

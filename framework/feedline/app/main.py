@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -13,7 +14,7 @@ import threading
 import time
 
 from feedline.app.quiet import import_tensorflow
-from feedline.base.garbage import collect_rarely_from_now_on
+from feedline.base.garbage import collect_rarely_from_now_on, collecting_rarely
 from feedline.errors import Error, unknown
 
 _GRACE_SECONDS = 5
@@ -49,9 +50,13 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"feedline: {unknown('command', command, COMMANDS)}", file=sys.stderr)
         return 2
     _set_up_logging()
-    if arguments is None:  # run as a program, so we may handle its signals
+    own_process = arguments is None
+    if own_process:
         _end_on_interrupt()
-    import_tensorflow()
+    with collecting_rarely():
+        import_tensorflow()
+    if own_process:
+        gc.freeze()  # each full collection, and so the exit, would go through all of TensorFlow's modules
     import tensorflow as tf
 
     from feedline.base.terminal import printable
@@ -74,7 +79,8 @@ def main(arguments: list[str] | None = None) -> int:
 
 def start_worker(plugin_files: list[str]) -> None:
     """Set up a worker process as the command's own is: TensorFlow quiet, and the plugin files loaded."""
-    import_tensorflow()
+    with collecting_rarely():
+        import_tensorflow()
     from feedline.plugin.files import load_files
 
     load_files(plugin_files)
