@@ -13,6 +13,7 @@ import tensorflow as tf  # isort: skip
 # Tracing makes objects by the million, and each full collection would go through all of TensorFlow's modules.
 gc.freeze()
 gc.set_threshold(100_000)
+tf.debugging.disable_traceback_filtering()  # it wraps every op, and hides the frames that explain a failure
 
 # A second logical device stands in for an accelerator.
 tf.config.set_logical_device_configuration(

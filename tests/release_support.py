@@ -6,6 +6,7 @@ It uses public names only, apart from the lists of options. Never run it again f
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import io
 import json
@@ -130,6 +131,7 @@ def picture(features):
     return levels.round().astype(np.uint8)
 
 
+@functools.cache
 def promised():
     """Every public callable with its parameters, and every config key, hook and flag, each with its default."""
     found = {f"hook {name}": None for name in dir(Hooks) if name.startswith("feedline_")}

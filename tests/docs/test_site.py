@@ -46,7 +46,7 @@ def test_each_public_method_has_a_docstring_or_overrides_one():
 @pytest.mark.slow
 def test_the_site_explains_each_public_name_and_loads_nothing_from_other_hosts(tmp_path):
     pytest.importorskip("mkdocs")
-    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path], cwd=ROOT, check=True)
     html = "".join(page.read_text("utf-8") for page in tmp_path.rglob("*.html"))
     entries = {
         match[1]: match[2] for match in re.finditer(r'<h3 id="(feedline\.[\w.]+)"(.*?)(?=<h\d)', html, re.DOTALL)

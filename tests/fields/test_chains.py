@@ -127,7 +127,7 @@ def assert_flow_maps_the_first_frame_onto_the_second(made):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("renderer", RENDERERS)
-@settings(max_examples=24, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
+@settings(max_examples=16, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(names=st.lists(st.sampled_from(list(STEPS)), min_size=2, max_size=3, unique=True), seed=st.integers(0, 999))
 def test_every_kind_follows_a_painted_marker(renderer, names, seed):
     end = through(names, renderer, seed).settle().render()

@@ -1,5 +1,6 @@
 """Scenarios that open ports. The test starts this file inside a network namespace that has only loopback."""
 
+import gc
 import io
 import json
 import logging
@@ -50,5 +51,6 @@ def multi_worker(stack, files):
 
 
 if __name__ == "__main__":
+    gc.disable()  # it would spend seconds on TensorFlow's modules
     with ExitStack() as stack:
         print(json.dumps(globals()[sys.argv[1]](stack, sys.argv[2])))

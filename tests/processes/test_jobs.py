@@ -19,8 +19,9 @@ from support import encoded, rows, write_records
 pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 START = """
-import gc, itertools, json, os, runpy, sys
+import atexit, gc, itertools, json, os, runpy, sys
 gc.set_threshold(100_000)
+atexit.register(gc.freeze)
 rank, count, port, config = json.loads(sys.argv[1])
 import numpy as np
 result = {}

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.slow
 
 # Sends itself SIGKILL in the middle of writing a checkpoint, or between two steps.
 VICTIM = """
-import os, signal, sys
+import gc, os, signal, sys
+gc.disable()
 import numpy as np
 from feedline.cli import main
 from keras.callbacks import CallbackList
