@@ -209,6 +209,7 @@ def test_numbered_classes_of_boxes_go_back_out_as_they_came(tmp_path):
         ("file,label\nx.png,cat\n", "no column of .*l.csv names images"),
         ("file,label,split\na.png,cat,train\nb.png,dog,tst\n", "line 3, column 'split': 'tst' is no split"),
         ("file,label\na.png,cat\nb.png,Cat\n", "both 'Cat' and 'cat'"),
+        ("file,label\na.png,cat\nb.png,cat.\n", r"both 'cat' and 'cat\.'"),
         ("file,labels\na,ace of clubs\nb,ace of hearts\nc,two of clubs\n", "one class or several"),
         ("ImageId,EncodedPixels\na.png,264 17 300 33\n", "could be in the column 'EncodedPixels'"),
         ("a.png,10,10,30,40,cat\n", "may hold boxes"),

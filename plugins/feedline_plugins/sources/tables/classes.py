@@ -73,7 +73,8 @@ class ClassColumns:
             return list(map(class_name, self.names))
         spellings: dict[str, str] = {}
         for name in sorted(found):
-            if (other := spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)) != name:
+            plain = unicodedata.normalize("NFKC", name).casefold()
+            if (other := spellings.setdefault(plain.rstrip(".,;") or plain, name)) != name:
                 problem = f"has both {other!r} and {name!r}. Spell them alike, or list both with {option('names')}."
                 raise feedline.DataError(f"{rows[0].path}: the column {self.names[0]!r} {problem}")
         ids = {_name(str(row[self.names[0]])): number_in(row[self.numbers]) for row in rows if self.numbers}

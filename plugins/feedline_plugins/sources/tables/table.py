@@ -55,8 +55,8 @@ class Table(_DetectionImporter):
       out. Where only the validation split has a table, as in Tiny ImageNet, training gets its classes from folders.
 
     Ids start at 1 and follow the sorted names, a column of ids, or the order of the columns of 0 and 1. Names that
-    differ only in letter case are refused. Whole numbers stay the ids, except that those of boxes rise by 1 if one is
-    0.
+    differ only in letter case, or in a final period, comma or semicolon, are refused. Whole numbers stay the ids,
+    except that those of boxes rise by 1 if one is 0.
 
     A cell may list several classes as JSON does, or divide them by `|` or `;`. A space or a comma could be part of a
     name. It divides them only in a column with a plural name, such as `tags`, where the same words recur in other
