@@ -6,7 +6,6 @@ import copy
 import functools
 import logging
 import math
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,14 +14,13 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from feedline.base.cache import Arrays, load_arrays, save_arrays
 from feedline.base.graph_mode import eagerly
 from feedline.config.settings import Settings
-from feedline.data.finding.files import folder_state, is_local
 from feedline.data.schema.schema import Schema
 from feedline.data.source import Source
 from feedline.data.storage.index import Index
 from feedline.engine.plan.learned import Note, NotLearned
+from feedline.engine.plan.pass_cache import cached
 from feedline.engine.plan.plan import DatasetPlan
 from feedline.engine.plan.rows import RowKey, Rows
 from feedline.engine.plan.runner import LabelPass, Program, Runner, Work
@@ -180,7 +178,7 @@ class Survey:
 
     def _measure(self, work: Work[Any], fill: float, summed: bool = False) -> np.ndarray:
         label_pass = self._runner.label_pass(self._data(), work, summed)
-        measured = _cached(self._dataset, label_pass)
+        measured = cached(self._dataset, label_pass)
         values, bad = np.array(measured["values"]), np.flatnonzero(~measured["made"])
         # This raises a fault that is a plugin's, which must not be skipped.
         faults = [label_pass.diagnose(row) for row in bad[:_DIAGNOSED]]
@@ -296,7 +294,7 @@ def _longest(dataset: DatasetPlan, axes: tuple[str, ...], runner: Runner) -> np.
             return stated
         # A row that needs its pixels fails as a sketch, and is then read whole.
         whole = None if sketch.index is index else functools.partial(runner.label_pass, side, lengths)
-        return _cached(side, label_pass, whole)["values"].max(0)
+        return cached(side, label_pass, whole)["values"].max(0)
 
     if axes not in dataset.traces:  # each dataset of a mix asks about all
         dataset.traces[axes] = of(dataset.index)
@@ -322,28 +320,6 @@ def _stated_longest(
     }
     found = label_pass.run(others)["values"].max(0)
     return found if found[axes.index(fullest["axis"])] == fullest["count"] else None
-
-
-def _cached(dataset: DatasetPlan, label_pass: LabelPass, for_failed: Callable[[], LabelPass] | None = None) -> Arrays:
-    key = _cache_key(dataset, label_pass)
-    measured = None if key is None else load_arrays(key)
-    if measured is None or not measured["made"].all():  # what made a row fail may have been mended since
-        measured = label_pass.run(measured)
-        if for_failed and not measured["made"].all():
-            measured = for_failed().run(measured)
-        measured = measured if key is None else save_arrays(key, measured)
-    return measured
-
-
-def _cache_key(dataset: DatasetPlan, label_pass: LabelPass) -> object:
-    """None where a change to what the values depend on would go unnoticed."""
-    folder = dataset.settings.data.image_dir
-    if label_pass.calls_python or not dataset.index.lasting:
-        return None
-    if label_pass.reads_files and not (folder and is_local(folder)):
-        return None
-    images = folder_state(os.path.expanduser(folder)) if folder and label_pass.reads_files else None
-    return dataset.rows.identity, label_pass.digest, dataset.index.streams, dataset.settings.pixels, images
 
 
 def _sides(dataset: DatasetPlan, runner: Runner) -> Iterator[DatasetPlan]:
